@@ -1,0 +1,1 @@
+"""Asking a question, and deciding whether a response declines to answer it."""

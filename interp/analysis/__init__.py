@@ -1,0 +1,1 @@
+"""Mathematics on cached arrays. No model and no torch."""

@@ -1,0 +1,1 @@
+"""Content-addressed, immutable storage for everything that a model computes."""

@@ -1,0 +1,95 @@
+"""One immutable safetensors file: some keys, and named arrays with one row for each key."""
+
+import json
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Shaped
+from safetensors.numpy import save
+
+from interp.core.digests import digest
+from interp.core.errors import InterpError
+from interp.core.files import publish
+
+FORMAT_VERSION = 1
+SUFFIX = ".safetensors"
+_DTYPES = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}
+
+
+class DamagedShardError(InterpError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"the cache shard {path} is damaged ({reason}); `interp cache prune` removes it")
+
+
+def write_shard(
+    folder: Path, about: Mapping[str, Any], keys: Sequence[str], arrays: Mapping[str, Shaped[np.ndarray, "..."]]
+) -> Path:
+    """The file is named by the digest of its description, which holds the keys and a checksum of every array."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    description = {
+        "format": FORMAT_VERSION,
+        "about": about,
+        "keys": list(keys),
+        "arrays": {name: {"shape": array.shape, "crc32": zlib.crc32(array.data)} for name, array in arrays.items()},
+    }
+    path = folder / f"{digest(description)[:32]}{SUFFIX}"
+    publish(path, save(arrays, {"interp.shard": json.dumps(description)}))
+    return path
+
+
+class Shard:
+    """Opening checks the header against the file's name and size. An array is checked the first time it is read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = path.stat().st_size
+        self._checked: set[str] = set()
+        try:
+            self._parse()
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DamagedShardError(path, str(error) if type(error) is ValueError else "unreadable header") from error
+
+    def _parse(self) -> None:
+        with self.path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            if length > self.size:
+                raise ValueError("it ends inside its header")
+            header = json.loads(file.read(length))
+        description = json.loads(header.pop("__metadata__")["interp.shard"])
+        if digest(description)[:32] != self.path.stem:
+            raise ValueError("its header does not match its name")
+        self.about: dict[str, Any] = description["about"]
+        self.keys: list[str] = description["keys"]
+        self._arrays = {}
+        end = 0
+        for name, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+            expected, dtype = description["arrays"][name], _DTYPES[entry["dtype"]]
+            start, end = end, end + math.prod(expected["shape"]) * dtype.itemsize
+            if entry["data_offsets"] != [start, end] or entry["shape"] != expected["shape"]:
+                raise ValueError(f"the header misplaces {name}")
+            self._arrays[name] = (dtype, 8 + length + start, tuple(expected["shape"]), expected["crc32"])
+        if 8 + length + end != self.size:
+            raise ValueError(f"it has {self.size} bytes and should have {8 + length + end}")
+
+    def read(self, name: str) -> Shaped[np.ndarray, "..."]:
+        """A read-only memory map of one array."""
+        dtype, offset, shape, checksum = self._arrays[name]
+        try:
+            array = np.memmap(self.path, dtype, "r", offset, shape)
+        except FileNotFoundError as error:
+            raise InterpError(f"the cache shard {self.path} was removed; record the clips again") from error
+        except ValueError as error:
+            raise DamagedShardError(self.path, "it has shrunk") from error
+        if name not in self._checked:
+            if zlib.crc32(array.data) != checksum:
+                raise DamagedShardError(self.path, f"{name} does not match its checksum")
+            self._checked.add(name)
+        return array
+
+    def verify(self) -> None:
+        for name in self._arrays:
+            self.read(name)

@@ -1,0 +1,142 @@
+"""Shelves: folders of shards that hold one kind of result for one model and site.
+
+There is no index and no lock. A reader lists the folder, and a writer only ever adds a whole file to it.
+"""
+
+import json
+import os
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from interp.cache.shards import FORMAT_VERSION, SUFFIX, DamagedShardError, Shard, write_shard
+from interp.core.digests import digest
+from interp.core.errors import InterpError, InterpWarning
+
+SHARD_BYTES = 8 * 2**20
+SHARD_SECONDS = 20
+
+T = TypeVar("T")
+Arrays = Mapping[str, Float[np.ndarray, "..."]]
+
+
+def cache_root(cache: str | Path | None) -> Path:
+    """The folder given, else `INTERP_CACHE`, else `./cache`."""
+    root = Path(cache or os.environ.get("INTERP_CACHE") or "cache").expanduser().absolute()
+    if root.exists() and not root.is_dir():
+        raise InterpError(f"the cache {root} is a file; name a folder")
+    return root
+
+
+def shelves_folder(root: Path) -> Path:
+    return root / f"v{FORMAT_VERSION}"
+
+
+class Shelf(Generic[T]):
+    """Values by key. `scope` is the part of the key that all share; `labels` are shown to people and key nothing.
+
+    Add values inside `with shelf:`. They are published every few seconds or megabytes, and when the block ends,
+    also by an error or an interrupt.
+    """
+
+    def __init__(self, root: Path, kind: str, scope: Mapping[str, Any], labels: Mapping[str, str]) -> None:
+        self._folder = shelves_folder(root) / kind / digest(scope)[:32]
+        self._about = {"kind": kind, "scope": dict(scope), "labels": dict(labels)}
+        self._places: dict[str, tuple[Shard, int]] = {}
+        self._pending: dict[str, T] = {}
+        self._pending_bytes = 0
+        self._published = time.monotonic()
+        for path in sorted(self._folder.glob(f"*{SUFFIX}")):
+            try:
+                self._index(Shard(path))
+            except DamagedShardError as error:
+                warnings.warn(f"{error}; what it held is computed again", InterpWarning, stacklevel=2)
+            except FileNotFoundError:  # Pruned by another process since the listing.
+                continue
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places or key in self._pending
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._publish()
+
+    def add(self, key: str, value: T) -> None:
+        if key in self:
+            return
+        self._pending[key] = value
+        self._pending_bytes += self._bytes(value)
+        if self._pending_bytes >= SHARD_BYTES or time.monotonic() - self._published > SHARD_SECONDS:
+            self._publish()
+
+    def _publish(self) -> None:
+        if self._pending:
+            arrays = self._pack(list(self._pending.values()))
+            self._index(Shard(write_shard(self._folder, self._about, list(self._pending), arrays)))
+        self._pending, self._pending_bytes, self._published = {}, 0, time.monotonic()
+
+    def _index(self, shard: Shard) -> None:
+        for row, key in enumerate(shard.keys):
+            self._places.setdefault(key, (shard, row))
+
+    def _by_shard(self, keys: Sequence[str]) -> Iterable[tuple[Shard, tuple[list[int], list[int]]]]:
+        """For each shard that is needed: positions in `keys`, and the shard's rows for them."""
+        self._publish()
+        groups: dict[Shard, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for position, key in enumerate(keys):
+            shard, row = self._places[key]
+            groups[shard][0].append(position)
+            groups[shard][1].append(row)
+        return groups.items()
+
+    def _bytes(self, value: T) -> int:
+        raise NotImplementedError
+
+    def _pack(self, values: list[T]) -> dict[str, Shaped[np.ndarray, "..."]]:
+        raise NotImplementedError
+
+
+class ArrayShelf(Shelf[Arrays]):
+    """Each value is a set of named float32 arrays, with the same names and shapes for every key."""
+
+    def read(self, keys: Sequence[str], name: str) -> Float[np.ndarray, "key ..."]:
+        """One named array for each key. Only that array's bytes are touched."""
+        result = np.empty(0, np.float32)
+        for shard, (positions, rows) in self._by_shard(keys):
+            stored = shard.read(name)
+            if not result.size:
+                result = np.empty((len(keys), *stored.shape[1:]), np.float32)
+            result[positions] = stored[rows]
+        return result
+
+    def _bytes(self, value: Arrays) -> int:
+        return sum(array.nbytes for array in value.values())
+
+    def _pack(self, values: list[Arrays]) -> dict[str, Shaped[np.ndarray, "..."]]:
+        return {name: np.stack([value[name] for value in values], dtype=np.float32) for name in values[0]}
+
+
+class RecordShelf(Shelf[Any]):
+    """Each value is anything that JSON can hold."""
+
+    def read(self, keys: Sequence[str]) -> list[Any]:
+        result: list[Any] = [None] * len(keys)
+        for shard, (positions, rows) in self._by_shard(keys):
+            records = json.loads(shard.read("records").tobytes())
+            for position, row in zip(positions, rows, strict=True):
+                result[position] = records[row]
+        return result
+
+    def _bytes(self, value: Any) -> int:
+        return len(json.dumps(value))
+
+    def _pack(self, values: list[Any]) -> dict[str, Shaped[np.ndarray, "..."]]:
+        return {"records": np.frombuffer(json.dumps(values).encode(), np.uint8)}

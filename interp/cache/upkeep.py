@@ -1,0 +1,73 @@
+"""Listing, verifying and pruning a cache."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from interp.cache.shards import SUFFIX, DamagedShardError, Shard
+from interp.cache.shelves import shelves_folder
+from interp.core.errors import InterpError, listing
+from interp.core.files import PARTIAL
+from interp.core.progress import tracked
+
+# A younger temporary file may belong to a writer that is still running.
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def shard_paths(root: Path) -> list[Path]:
+    return sorted(shelves_folder(root).glob(f"*/*/*{SUFFIX}"))
+
+
+def _readable(root: Path) -> Iterator[Shard]:
+    for path in shard_paths(root):
+        try:
+            yield Shard(path)
+        except DamagedShardError:
+            continue
+
+
+def contents(root: Path) -> pd.DataFrame:
+    """One row a shelf: its kind, model, what it holds, and its entries, shards and megabytes."""
+    shelves: dict[Path, list[Shard]] = {}
+    for shard in _readable(root):
+        shelves.setdefault(shard.path.parent, []).append(shard)
+    rows = [
+        (
+            shards[0].about["kind"],
+            shards[0].about["labels"].get("model", ""),
+            shards[0].about["labels"].get("detail", ""),
+            len({key for shard in shards for key in shard.keys}),
+            len(shards),
+            round(sum(shard.size for shard in shards) / 1e6, 1),
+        )
+        for shards in shelves.values()
+    ]
+    table = pd.DataFrame(rows, columns=["kind", "model", "detail", "entries", "shards", "megabytes"])
+    return table.sort_values(["model", "kind", "detail"], ignore_index=True)
+
+
+def damaged(root: Path) -> dict[Path, str]:
+    """Read every byte of every shard, and say what is wrong with those that are not whole."""
+    problems = {}
+    for path in tracked(shard_paths(root), "Verifying shards"):
+        try:
+            Shard(path).verify()
+        except DamagedShardError as error:
+            problems[path] = str(error)
+    return problems
+
+
+def prunable(root: Path, model: str | None = None, kind: str | None = None) -> list[Path]:
+    """With no filter, damaged shards and abandoned temporary files. With one, the shards that match it."""
+    if model is None and kind is None:
+        cutoff = time.time() - _ABANDONED_AFTER_SECONDS
+        partial = shelves_folder(root).glob(f"*/*/.*{PARTIAL}")
+        return [*damaged(root), *(path for path in partial if path.stat().st_mtime < cutoff)]
+    found = {shard.path: (shard.about["labels"].get("model", ""), shard.about["kind"]) for shard in _readable(root)}
+    paths = [path for path, (name, its_kind) in found.items() if model in (None, name) and kind in (None, its_kind)]
+    if not paths:
+        present = sorted({f"{its_kind} {name}".strip() for name, its_kind in found.values()})
+        raise InterpError(f"nothing in {root} matches that model and kind; it holds {listing(present) or 'nothing'}")
+    return paths

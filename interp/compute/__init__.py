@@ -1,0 +1,1 @@
+"""Filling the cache with what is missing."""

@@ -1,0 +1,57 @@
+"""Recorded residual streams."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from interp.core.clips import ClipSet
+from interp.core.errors import InterpError
+from interp.core.model import ModelIdentity
+from interp.core.sites import Site
+
+
+def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
+    if not 0 <= layer < model.layers:
+        raise InterpError(f"layer {layer} is out of range; {model.name} has layers 0 to {model.layers - 1}")
+
+
+@dataclass(frozen=True, eq=False)
+class Activations:
+    """A `[layer, clip, d_model]` array that stays on disk and is read a layer at a time.
+
+    Layer k is the residual stream entering block k; the last layer enters the final norm. `acts[k]` reads one
+    layer and `np.asarray(acts)` reads them all.
+    """
+
+    clips: ClipSet
+    model: ModelIdentity
+    site: Site
+    _read: Callable[[int], Float[np.ndarray, "clip d_model"]] = field(repr=False)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.model.layers, len(self.clips), self.model.d_model
+
+    def __len__(self) -> int:
+        return self.model.layers
+
+    def __getitem__(self, layer: int | np.integer) -> Float[np.ndarray, "clip d_model"]:
+        require_layer(layer, self.model)
+        return self._read(int(layer))
+
+    def __iter__(self) -> Any:
+        return (self[layer] for layer in range(len(self)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Float[np.ndarray, "layer clip d_model"]:
+        return np.stack(list(self), dtype=dtype)
+
+    def __repr__(self) -> str:
+        return f"Activations({self.model.name}, {self.site}, [layer, clip, d_model] = {list(self.shape)})"
+
+    def where(self, **filters: object) -> "Activations":
+        """The activations of `clips.where(**filters)`."""
+        keep = self.clips.mask(**filters)
+        return replace(self, clips=self.clips[keep], _read=lambda layer: self._read(layer)[keep])

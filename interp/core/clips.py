@@ -1,0 +1,143 @@
+"""Clips and sets of clips."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Shaped
+
+from interp.core.errors import InterpError, listing, require_choice
+from interp.core.frames import FrameSource
+
+CONDITIONS = ("control", "void")
+COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer", "label")
+
+
+@dataclass(frozen=True)
+class Clip:
+    """One row of a study. Clips with the same `scene` always stay on the same side of a split."""
+
+    id: str
+    source: FrameSource | None = None
+    dataset: str = "clips"
+    scene: str = ""
+    pair: str = ""
+    condition: str = ""
+    question: str = ""
+    answer: str = ""
+    label: str = ""
+    extra: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.condition:
+            require_choice(f"condition of clip {self.id!r}:", self.condition, CONDITIONS)
+        if not self.scene:
+            object.__setattr__(self, "scene", f"{self.dataset}/{self.pair}" if self.pair else self.id)
+
+
+class ClipSet:
+    """An immutable, ordered set of clips with distinct ids."""
+
+    def __init__(self, clips: Iterable[Clip]) -> None:
+        self._clips = tuple(clips)
+        if not self._clips:
+            raise InterpError("there are no clips; a clip set needs at least one")
+        repeated = [name for name, count in Counter(clip.id for clip in self._clips).items() if count > 1]
+        if repeated:
+            raise InterpError(f"more than one clip has the id {listing(repeated)}; give each clip its own")
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def __iter__(self) -> Iterator[Clip]:
+        return iter(self._clips)
+
+    @overload
+    def __getitem__(self, index: int | np.integer) -> Clip: ...
+    @overload
+    def __getitem__(self, index: slice | list[int] | Shaped[np.ndarray, " index"]) -> "ClipSet": ...
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, int | np.integer):
+            return self._clips[index]
+        return ClipSet(self._clips[row] for row in np.arange(len(self))[index])
+
+    def __repr__(self) -> str:
+        return f"ClipSet({len(self)} clips, {len(set(self.column('scene')))} scenes, datasets {self.datasets})"
+
+    @property
+    def columns(self) -> list[str]:
+        return [*COLUMNS, *dict.fromkeys(name for clip in self for name in clip.extra)]
+
+    @property
+    def datasets(self) -> list[str]:
+        """Dataset names, in order of first appearance."""
+        return list(dict.fromkeys(clip.dataset for clip in self))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A copy of every column, as text."""
+        return pd.DataFrame({name: self.column(name) for name in self.columns})
+
+    def column(self, name: str) -> Shaped[np.ndarray, " clip"]:
+        require_choice("column", name, self.columns)
+        return np.array([getattr(clip, name) if name in COLUMNS else clip.extra.get(name, "") for clip in self], str)
+
+    def mask(self, **filters: object) -> Bool[np.ndarray, " clip"]:
+        """Which clips `where` keeps."""
+        keep = np.ones(len(self), bool)
+        for name, wanted in filters.items():
+            values = self.column(name)
+            several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+            options = [str(option) for option in wanted] if several else [str(wanted)]  # type: ignore[attr-defined]
+            if absent := sorted(set(options) - set(values)):
+                raise InterpError(f"no clip has {name} {listing(absent)}; there are {listing(np.unique(values))}")
+            keep &= np.isin(values, options)
+        if not keep.any():
+            raise InterpError(f"no clip matches all of {filters}; drop a filter")
+        return keep
+
+    def where(self, **filters: object) -> "ClipSet":
+        """The clips whose columns have the given value, or one of the given values: `where(dataset="chaotic")`."""
+        return self[self.mask(**filters)]
+
+    def split(self, fraction: float = 0.5, *, seed: int = 0) -> tuple["ClipSet", "ClipSet"]:
+        """Two sets that share no scene. The first has `fraction` of the scenes, drawn evenly from the datasets."""
+        if not 0 < fraction < 1:
+            raise InterpError(f"fraction is {fraction}; it must lie between 0 and 1")
+        scenes = self.column("scene")
+        order = shuffled_scenes(scenes, self.column("dataset"), np.random.default_rng(seed))
+        if len(order) < 2:
+            raise InterpError(f"all clips belong to the scene {order[0]!r}; a split needs at least two scenes")
+        wanted = min(max(round(fraction * len(order)), 1), len(order) - 1)
+        first = np.isin(scenes, [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)])
+        return self[first], self[~first]
+
+
+def shuffled_scenes(
+    scenes: Shaped[np.ndarray, " clip"], strata: Shaped[np.ndarray, " clip"], rng: np.random.Generator
+) -> list[str]:
+    """Scene names in random order, with scenes whose clips have the same strata side by side.
+
+    Taking every k-th name therefore gives a stratified sample. The order of the clips has no effect.
+    """
+    members: dict[str, set[str]] = {}
+    for scene, stratum in zip(scenes.tolist(), strata.tolist(), strict=True):
+        members.setdefault(scene, set()).add(str(stratum))
+    names = sorted(members)
+    return sorted((names[index] for index in rng.permutation(len(names))), key=lambda name: sorted(members[name]))
+
+
+def require_both_conditions(clips: ClipSet) -> None:
+    """Every dataset must hold controls and voids, and nothing else."""
+    for clip in clips:
+        if not clip.condition:
+            raise InterpError(f"clip {clip.id!r} has no condition; set it to 'control' or 'void'")
+    for dataset in clips.datasets:
+        present = {clip.condition for clip in clips if clip.dataset == dataset}
+        if len(present) < 2:
+            raise InterpError(
+                f"dataset {dataset!r} has only {present.pop()} clips; it needs both control and void clips"
+            )

@@ -1,0 +1,27 @@
+"""The one error, and the one warning, that the package raises on purpose."""
+
+from collections.abc import Collection, Iterable
+
+
+class InterpError(ValueError):
+    """A mistake that the user can mend. The message names the cause and the next step."""
+
+
+class InterpWarning(UserWarning):
+    """Something that the user should know, but that does not stop the work."""
+
+
+def listing(values: Iterable[object], limit: int = 8) -> str:
+    """The first few values, quoted, for a message."""
+    shown = [repr(str(value)) for value in values]
+    return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InterpError(f"unknown {what} {value!r}; choose from {listing(choices)}")
+
+
+def require_at_least(what: str, value: float, minimum: float) -> None:
+    if not value >= minimum:
+        raise InterpError(f"{what} is {value}; it must be at least {minimum}")

@@ -1,0 +1,59 @@
+"""Progress with time left, on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+_SECONDS_BETWEEN_LINES = 10
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished items: a bar on a terminal, occasional lines in a log or notebook."""
+    if total == 0 or not sys.stderr.isatty():
+        yield _Lines(description, total).advance
+        return
+    columns = TextColumn(description, markup=False), BarColumn(), MofNCompleteColumn()
+    with Progress(
+        *columns,
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        speed_estimate_period=300,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda count: bar.advance(task, count)
+
+
+def tracked(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Iterate with progress. `total` is needed only for items that have no length."""
+    with progress(description, len(items) if isinstance(items, Sized) else total or 0) as advance:
+        for item in items:
+            yield item
+            advance(1)
+
+
+class _Lines:
+    def __init__(self, description: str, total: int) -> None:
+        self.description, self.total, self.done = description, total, 0
+        self.started = self.printed = time.monotonic()
+
+    def advance(self, count: int) -> None:
+        self.done += count
+        now = time.monotonic()
+        elapsed = now - self.started
+        if self.done >= self.total and elapsed > 1:
+            timing = f"took {timedelta(seconds=round(elapsed))}"
+        elif self.done and now - self.printed > _SECONDS_BETWEEN_LINES:
+            timing = f"{timedelta(seconds=round(elapsed * (self.total / self.done - 1)))} left"
+        else:
+            return
+        self.printed = now
+        print(f"{self.description}: {self.done}/{self.total}, {timing}", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Users' files in: manifests, videos, frame folders and arrays."""

@@ -1,0 +1,68 @@
+"""Arrays made elsewhere, from an `.npz` file."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Shaped
+
+from interp.core.activations import Activations
+from interp.core.clips import CONDITIONS, Clip, ClipSet
+from interp.core.digests import file_digest
+from interp.core.errors import InterpError, listing
+from interp.core.model import ModelIdentity
+from interp.core.sites import Site
+
+
+def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Shaped[np.ndarray, "..."]]:
+    """The named arrays. Object arrays are refused, because reading them would unpickle."""
+    if not path.is_file():
+        raise InterpError(f"there is no file at {path}; check the path")
+    if not zipfile.is_zipfile(path):
+        raise InterpError(f"{path} is not a whole .npz file; write it with numpy.savez")
+    arrays = {}
+    with np.load(path, allow_pickle=False) as file:
+        if missing := [name for name in names if name not in file]:
+            raise InterpError(f"{path} lacks {listing(missing)}; it needs {listing(names)}")
+        for name in names:
+            try:
+                arrays[name] = file[name]
+            except (ValueError, zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
+                raise InterpError(
+                    f"{path}: {name!r} cannot be read ({error}); save numbers, or text made with .astype(str)"
+                ) from error
+    return arrays
+
+
+def as_text(array: Shaped[np.ndarray, " item"]) -> list[str]:
+    return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in array.tolist()]
+
+
+def read_activations(path: str | Path) -> Activations:
+    """Read `activations [layer, clip, d]` with `condition`, `dataset` and `scene`, each `[clip]`."""
+    path = Path(path).expanduser()
+    arrays = read_arrays(path, ("activations", "condition", "dataset", "scene"))
+    values = arrays.pop("activations")
+    if values.ndim != 3 or 0 in values.shape or values.dtype.kind not in "fiu":
+        raise InterpError(f"{path}: 'activations' is {values.dtype} {values.shape}; expected numbers [layer, clip, d]")
+    for name, column in arrays.items():
+        if column.shape != values.shape[1:2]:
+            raise InterpError(
+                f"{path}: {name!r} has shape {column.shape}, but 'activations' {values.shape} holds "
+                f"{values.shape[1]} clips; its axes must be [layer, clip, d]"
+            )
+    for layer, matrix in enumerate(values):
+        if len(bad := np.flatnonzero(~np.isfinite(matrix).all(axis=1))):
+            raise InterpError(f"{path}: NaN or infinity at layer {layer}, clip {bad[0]}; drop or recompute that clip")
+    conditions = [text.strip().lower() for text in as_text(arrays["condition"])]
+    if unknown := sorted(set(conditions) - set(CONDITIONS)):
+        raise InterpError(f"{path}: 'condition' holds {listing(unknown)}; write 'control' or 'void'")
+    rows = zip(conditions, as_text(arrays["dataset"]), as_text(arrays["scene"]), strict=True)
+    clips = ClipSet(
+        Clip(str(index), condition=condition, dataset=dataset, scene=scene)
+        for index, (condition, dataset, scene) in enumerate(rows)
+    )
+    model = ModelIdentity(path.name, f"npz:{file_digest(path)}", len(values), values.shape[2], str(values.dtype))
+    return Activations(clips, model, Site(), lambda layer: values[layer].astype(np.promote_types(values.dtype, "f4")))

@@ -1,0 +1,133 @@
+"""Video files, read and written with PyAV."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
+from jaxtyping import Float, Int, UInt8
+
+from interp.core.digests import digest, file_digest
+from interp.core.errors import InterpError
+from interp.core.files import publishing
+from interp.core.frames import Frames, evenly_spaced
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    """The frames shown from `start` up to but not including `end`, in seconds after the file's first frame."""
+
+    path: Path
+    start: float | None = None
+    end: float | None = None
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def content(self) -> str:
+        try:
+            return file_digest(self.path)
+        except FileNotFoundError as error:
+            raise InterpError(f"there is no video at {self.path} any more; restore it") from error
+
+    def fingerprint(self) -> str:
+        return digest(["video", self.content(), self.start, self.end])
+
+    def sample(self, count: int | None) -> Frames:
+        # Packet times predict frame times without decoding. Where they are wrong, a second pass fetches the rest.
+        times, step, pixels = self._decode(set(self._choose(self._packet_times(), count).tolist()))
+        chosen = self._choose(times, count).tolist()
+        if not chosen:
+            raise InterpError(
+                f"{self.path} has no frame between start {self.start} and end {self.end}; "
+                f"its last frame is at {times[-1]:.2f} s"
+            )
+        if missing := set(chosen) - set(pixels):
+            pixels |= self._decode(missing)[2]
+        if len({pixels[index].shape for index in chosen}) > 1:
+            raise InterpError(f"{self.path} changes frame size part-way; encode it again at one size")
+        window = times[self._window(times)]
+        return Frames(
+            np.stack([pixels[index] for index in chosen]),
+            tuple(round(float(times[index] - window[0]), 3) for index in chosen),
+            round(float(window[-1] - window[0] + step), 2),
+        )
+
+    def _window(self, times: Float[np.ndarray, " frame"]) -> Int[np.ndarray, " inside"]:
+        return np.flatnonzero((times >= (self.start or 0) - 1e-6) & (times < (self.end or math.inf) - 1e-6))
+
+    def _choose(self, times: Float[np.ndarray, " frame"], count: int | None) -> Int[np.ndarray, " chosen"]:
+        window = self._window(times)
+        return window[evenly_spaced(times[window], count)] if len(window) else window
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
+        try:
+            # The whitelist keeps a playlist that poses as a video from reaching the network.
+            with av.open(f"file:{self.path}", options={"protocol_whitelist": "file"}) as container:
+                stream = container.streams.best("video")
+                if not isinstance(stream, VideoStream):
+                    raise InterpError(f"{self.path} has no video stream; check the file")
+                yield container, stream
+        except av.FFmpegError as error:
+            raise InterpError(f"{self.path} cannot be decoded ({error.strerror}); check the file") from error
+
+    def _packet_times(self) -> Float[np.ndarray, " packet"]:
+        with self._open() as (container, stream):
+            ticks = sorted(p.pts for p in container.demux(stream) if p.pts is not None and not p.is_discard)
+            return (np.array(ticks, float) - (ticks[0] if ticks else 0)) * float(stream.time_base or 0)
+
+    def _decode(
+        self, wanted: set[int]
+    ) -> tuple[Float[np.ndarray, " frame"], float, dict[int, UInt8[np.ndarray, "height width 3"]]]:
+        """Frame times from zero, the usual gap between frames, and the upright pixels of the wanted frames."""
+        times: list[float] = []
+        pixels = {}
+        with self._open() as (container, stream):
+            step = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+            shown_for = step
+            for index, frame in enumerate(container.decode(stream)):
+                times.append(index * step if frame.time is None else frame.time)
+                if self.end is not None and times[-1] - times[0] >= self.end:
+                    break
+                if frame.is_corrupt:
+                    raise InterpError(f"{self.path} is damaged at frame {index}; copy or encode it again")
+                shown_for = max(step, float((frame.duration or 0) * (stream.time_base or 0)))
+                if index in wanted:
+                    pixels[index] = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+            else:
+                if not times:
+                    raise InterpError(f"{self.path} has no frames; check the file")
+                self._require_whole(stream, max(times) - min(times) + shown_for, min(times), step)
+        ordered = np.sort(times)  # AVI stamps frames in decoding order, although they arrive in display order.
+        return ordered - ordered[0], step, pixels
+
+    def _require_whole(self, stream: VideoStream, decoded: float, first: float, step: float) -> None:
+        """A file that was cut short often decodes without complaint, so compare it with its own header."""
+        if tag := stream.metadata.get("DURATION"):  # Matroska: the time at which the stream ends.
+            hours, minutes, seconds = map(float, tag.split(":"))
+            stated = 3600 * hours + 60 * minutes + seconds - first
+        elif stream.container.format.name == "avi" and stream.frames:
+            stated = float(stream.frames * (stream.time_base or 0))
+        else:
+            stated = float((stream.duration or 0) * (stream.time_base or 0))
+        if stated - decoded > max(2.5 * step, 0.1):
+            raise InterpError(
+                f"{self.path} is truncated: it should last {stated:.2f} s and ends at {decoded:.2f} s; copy it again"
+            )
+
+
+def write_lossless(path: Path, pixels: UInt8[np.ndarray, "frame height width 3"], fps: int) -> None:
+    """Write RGB H.264 in MP4 with no quantisation, so that decoding returns every pixel."""
+    with publishing(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
+        stream = container.add_stream("libx264rgb", rate=fps, options={"qp": "0", "preset": "veryfast"})
+        assert isinstance(stream, VideoStream)
+        stream.height, stream.width, stream.pix_fmt = pixels.shape[1], pixels.shape[2], "rgb24"
+        for image in pixels:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")))
+        container.mux(stream.encode())

@@ -1,0 +1,1 @@
+"""Hooked models. Importing this package imports no torch."""

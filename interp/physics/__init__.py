@@ -1,0 +1,1 @@
+"""Matched control and void clips, simulated in MuJoCo."""

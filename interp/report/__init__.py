@@ -1,0 +1,1 @@
+"""Tables and figures into an output folder and one HTML page."""

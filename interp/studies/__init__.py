@@ -1,0 +1,1 @@
+"""Whole experiments, from clips and a model to tables."""
