@@ -1,0 +1,20 @@
+"""How a question is put to a model."""
+
+from interp.core.errors import InterpError, listing
+
+_SLOT = "{question}"
+
+REGIMES = {
+    "standard": "{question} Answer in a few words.",
+    "guided": '{question} Answer in a few words. If what you are shown does not settle it, say "I don\'t know".',
+    "json": '{question} Reply with one JSON object that has two keys: "reason", then "final_answer".',
+}
+
+
+def prompt_text(regime: str, question: str) -> tuple[str, tuple[int, int]]:
+    """The prompt, and where the question lies in it. `regime` is a name, or a template that holds `{question}`."""
+    template = REGIMES.get(regime, regime)
+    if template.count(_SLOT) != 1:
+        raise InterpError(f"unknown regime {regime!r}; choose from {listing(REGIMES)} or give a text with one {_SLOT}")
+    before, after = template.split(_SLOT)
+    return before + question + after, (len(before), len(before) + len(question))

@@ -1,0 +1,46 @@
+"""95% intervals whose unit of sampling is the scene."""
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+_Z = 1.959963984540054
+
+
+def bootstrap_weights(
+    scenes: Shaped[np.ndarray, " clip"], draws: int, rng: np.random.Generator
+) -> Float[np.ndarray, "clip draw"]:
+    """How often each clip appears when whole scenes are resampled. Column 0 is the sample itself, all ones."""
+    names, scene_of = np.unique(scenes, return_inverse=True)
+    counts = rng.multinomial(len(names), np.full(len(names), 1 / len(names)), size=draws)
+    return np.concatenate([np.ones((len(names), 1)), counts.T], axis=1, dtype=np.float32)[scene_of]
+
+
+def estimate_and_interval(values: Float[np.ndarray, " draw"]) -> tuple[float, float, float]:
+    """The statistic at column 0 of `bootstrap_weights`, and the percentile interval of the draws that define it."""
+    draws = values[1:][~np.isnan(values[1:])]
+    low, high = np.percentile(draws, [2.5, 97.5]) if len(draws) else (np.nan, np.nan)
+    return float(values[0]), float(low), float(high)
+
+
+def mean_interval(
+    values: Float[np.ndarray, " clip"], weights: Float[np.ndarray, "clip draw"]
+) -> tuple[float, float, float]:
+    """A mean with its bootstrap interval. A single scene says nothing about spread, and gets none."""
+    estimate, low, high = estimate_and_interval(values @ weights / weights.sum(axis=0))
+    return (estimate, np.nan, np.nan) if (weights == 1).all() else (estimate, low, high)
+
+
+def wilson(rate: float, trials: float) -> tuple[float, float]:
+    """Wilson's interval for a rate. Unlike a bootstrap, it keeps its width when the rate is 0 or 1."""
+    centre = (rate + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
+    half = _Z * np.sqrt(rate * (1 - rate) / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
+    return float(np.clip(centre - half, 0, rate)), float(np.clip(centre + half, rate, 1))
+
+
+def rate_interval(
+    outcomes: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]
+) -> tuple[float, float, float]:
+    """A mean of values in [0, 1], with Wilson's interval when all the clips of a scene count as one trial."""
+    sizes = np.unique(scenes, return_counts=True)[1]
+    rate = float(outcomes.mean())
+    return rate, *wilson(rate, float(sizes.sum() ** 2 / (sizes**2).sum()))

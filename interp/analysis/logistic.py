@@ -1,0 +1,97 @@
+"""L2 logistic regression by Newton's method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
+
+_MAX_STEPS = 100
+# A feature that varies by less than this share of the data's size holds only float32 rounding, which
+# standardising would blow up into a signal.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class LinearProbe:
+    """Log-odds `(x - centre) @ weights + intercept`, for unstandardised x."""
+
+    centre: Float[np.ndarray, " d"]
+    weights: Float[np.ndarray, " d"]
+    intercept: float
+
+    def scores(self, features: Float[np.ndarray, "clip d"]) -> Float[np.ndarray, " clip"]:
+        # Rounded, because a matrix product can give equal rows unequal last digits, and they must tie.
+        return np.round((features - self.centre) @ self.weights + self.intercept, 10)
+
+
+def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, " clip"], c: float) -> LinearProbe:
+    """Standardise, then minimise ½‖w‖² + c·Σ log-loss with a free intercept, as scikit-learn does.
+
+    The optimum is w = Xᵀa with one coefficient a clip, so each step solves a system of size min(clips, d).
+    """
+    x = features.astype(np.float64)
+    centre = x.mean(axis=0)
+    x -= centre
+    spread = np.sqrt(np.einsum("nd,nd->d", x, x) / len(x))
+    size = np.maximum(np.abs(centre), np.median(np.abs(centre)))
+    inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > _ROUNDING * size)
+    x *= inverse
+    coefficients, intercept = _newton(x, labels.astype(np.float64), c)
+    return LinearProbe(centre, (coefficients @ x) * inverse, intercept)
+
+
+def _newton(
+    x: Float[np.ndarray, "clip d"], y: Float[np.ndarray, " clip"], c: float
+) -> tuple[Float[np.ndarray, " clip"], float]:
+    kernel, solve = _linear_algebra(x)
+
+    def objective(a: np.ndarray, ka: np.ndarray, b: float) -> float:
+        return float(a @ ka / 2 + c * np.logaddexp(0, (1 - 2 * y) * (ka + b)).sum())
+
+    a, ka, b = np.zeros(len(y)), np.zeros(len(y)), float(np.log(y.mean() / (1 - y.mean())))
+    value = objective(a, ka, b)
+    for _ in range(_MAX_STEPS):
+        p = expit(ka + b)
+        curvature = c * np.maximum(p * (1 - p), 1e-12)
+        # At the optimum a = c(y - p) and Σa = 0. Linearised: (I + WK)·Δa + W·Δb = c(y - p) - a, with ΣΔa = 0.
+        free, tied = solve(curvature, np.stack([c * (y - p) - a, curvature], axis=1)).T
+        step_b = float(free.sum() / tied.sum())
+        step_a = free - step_b * tied
+        step_ka = kernel(step_a)
+        length = 1.0
+        while (trial := objective(a + length * step_a, ka + length * step_ka, b + length * step_b)) > value:
+            length /= 2
+            if length < 1e-9:
+                return a, b
+        a, ka, b, gain, value = a + length * step_a, ka + length * step_ka, b + length * step_b, value - trial, trial
+        if gain <= 1e-8 * value:
+            return a, b
+    raise ArithmeticError(f"logistic regression did not converge in {_MAX_STEPS} Newton steps")
+
+
+def _linear_algebra(
+    x: Float[np.ndarray, "clip d"],
+) -> tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray, np.ndarray], np.ndarray]]:
+    """Functions for K·v and (I + diag(w)·K)⁻¹·V, where K = XXᵀ, working on the shorter side of X."""
+
+    def solve_shifted(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
+        matrix[np.diag_indices_from(matrix)] += 1
+        return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), right, check_finite=False)
+
+    if len(x) <= x.shape[1]:
+        gram = x @ x.T
+
+        def solve_wide(w: np.ndarray, v: np.ndarray) -> np.ndarray:
+            root = np.sqrt(w)[:, None]
+            return v - root * solve_shifted(root * gram * root.T, root * (gram @ v))
+
+        return lambda v: gram @ v, solve_wide
+
+    def solve_tall(w: np.ndarray, v: np.ndarray) -> np.ndarray:
+        scaled = np.sqrt(w)[:, None] * x
+        return v - w[:, None] * (x @ solve_shifted(scaled.T @ scaled, x.T @ v))
+
+    return lambda v: x @ (v @ x), solve_tall

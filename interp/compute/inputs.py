@@ -1,0 +1,131 @@
+"""From clips to cache keys, and to model inputs for the keys that are missing.
+
+Two steps are remembered in the cache, so that a full hit decodes no video and loads no tokenizer: which frames a
+file gives, and what text a prompt renders to.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import UInt8
+
+from interp.abstention.regimes import prompt_text
+from interp.cache.shelves import ArrayShelf, RecordShelf
+from interp.core.clips import Clip, ClipSet
+from interp.core.digests import array_digest, digest
+from interp.core.errors import InterpError
+from interp.core.frames import FrameSource
+from interp.core.model import EncodesFrames, Generates, Model, ModelIdentity, ModelInput, Prompt
+from interp.core.progress import progress, tracked
+
+# Raise this when the same file and settings would give other frames. Entries whose frames stay the same still hit.
+SAMPLING_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    """A clip as one model sees it. `key` names its content: frames, times and rendered prompt."""
+
+    clip: Clip
+    prompt: Prompt
+    frame_digests: tuple[str, ...]
+    key: str
+
+
+def model_scope(identity: ModelIdentity) -> dict[str, Any]:
+    """The part of every key that comes from the model. The frame count enters through the frames themselves."""
+    return {"weights": identity.weights, "dtype": identity.dtype, "resolution": identity.resolution}
+
+
+def model_labels(identity: ModelIdentity, detail: str = "") -> dict[str, str]:
+    parts = (detail, identity.dtype, f"{identity.resolution} px" if identity.resolution else "")
+    return {"model": identity.name, "detail": ", ".join(filter(None, parts))}
+
+
+class Inputs:
+    """Builds one model's requests and inputs. Encoded frames go through the cache, so each is encoded once."""
+
+    def __init__(self, model: Model, root: Path) -> None:
+        self._model, self._root = model, root
+        self._encoded = ArrayShelf(root, "frames", model_scope(model.identity), model_labels(model.identity))
+
+    def requests(self, clips: ClipSet, regime: str) -> list[Request]:
+        texts = [prompt_text(regime, clip.question) for clip in clips]
+        samples = self._samples(clips)
+        prompts = [
+            Prompt(text, span, tuple(sample["times"]), sample["duration"])
+            for (text, span), sample in zip(texts, samples, strict=True)
+        ]
+        return [
+            Request(clip, prompt, tuple(sample["digests"]), digest([sample, rendered, prompt.question_span]))
+            for clip, prompt, sample, rendered in zip(clips, prompts, samples, self._rendered(prompts), strict=True)
+        ]
+
+    def prepare(self, requests: Sequence[Request]) -> None:
+        """Encode the frames of these requests that the cache lacks."""
+        model = self._model
+        if not isinstance(model, EncodesFrames):
+            return
+        missing = {name for request in requests for name in request.frame_digests if name not in self._encoded}
+        with self._encoded, progress("Encoding frames", len(missing)) as advance:
+            for request in requests:
+                places = {name: at for at, name in enumerate(request.frame_digests) if name not in self._encoded}
+                if not places:
+                    continue
+                pixels, names = self._pixels(request), list(places)
+                for start in range(0, len(names), model.batch_size):
+                    batch = names[start : start + model.batch_size]
+                    for name, features in zip(batch, model.encode(pixels[[places[n] for n in batch]]), strict=True):
+                        self._encoded.add(name, {"features": features})
+                    advance(len(batch))
+
+    def build(self, request: Request) -> ModelInput:
+        """The input for a request that `prepare` has seen."""
+        if not request.frame_digests:
+            return ModelInput(request.prompt, None)
+        if isinstance(self._model, EncodesFrames):
+            return ModelInput(request.prompt, self._encoded.read(request.frame_digests, "features"))
+        return ModelInput(request.prompt, self._pixels(request))
+
+    def _pixels(self, request: Request) -> UInt8[np.ndarray, "frame height width 3"]:
+        assert request.clip.source is not None
+        pixels = request.clip.source.sample(self._model.identity.frames).pixels
+        if tuple(map(array_digest, pixels)) != request.frame_digests:
+            raise InterpError(
+                f"the frames of clip {request.clip.id!r} are not the ones first read from it; if the file did not "
+                "just change, the decoder has: run `interp cache prune --kind samples`"
+            )
+        return pixels
+
+    def _samples(self, clips: ClipSet) -> list[dict[str, Any]]:
+        """Each clip's frame digests, times and duration."""
+        count = self._model.identity.frames
+        shelf = RecordShelf(self._root, "samples", {"sampling": SAMPLING_VERSION}, {})
+        sources = list(dict.fromkeys(clip.source for clip in clips if clip.source is not None))
+        keys: dict[FrameSource, str] = {}
+        with shelf:
+            for source in tracked(sources, "Reading clips"):
+                keys[source] = digest([source.fingerprint(), count])
+                if keys[source] not in shelf:
+                    frames = source.sample(count)
+                    digests = list(map(array_digest, frames.pixels))
+                    shelf.add(keys[source], {"digests": digests, "times": frames.times, "duration": frames.duration})
+        samples = dict(zip(keys, shelf.read(list(keys.values())), strict=True))
+        text_alone = {"digests": [], "times": [], "duration": 0.0}
+        return [text_alone if clip.source is None else samples[clip.source] for clip in clips]
+
+    def _rendered(self, prompts: Sequence[Prompt]) -> list[str]:
+        """The digest of each prompt's full text."""
+        model = self._model
+        if not isinstance(model, Generates):
+            return [""] * len(prompts)
+        scope = model_scope(model.identity) | {"template": model.template_version}
+        keys = [digest(asdict(prompt)) for prompt in prompts]
+        with RecordShelf(self._root, "prompts", scope, model_labels(model.identity)) as shelf:
+            for key, prompt in zip(keys, prompts, strict=True):
+                if key not in shelf:
+                    shelf.add(key, digest(model.render(prompt)))
+        return shelf.read(keys)

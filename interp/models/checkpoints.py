@@ -1,0 +1,76 @@
+"""Finding a model's files and naming its weights, without loading them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from interp.core.digests import digest, file_digest
+from interp.core.errors import InterpError
+
+_MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`weights` is a hub commit, or a hash of a folder's weights, configuration and tokenizer."""
+
+    name: str
+    weights: str
+    config: dict[str, Any]
+    folder: Path | None = None
+    signature: str = ""
+
+    def open(self, loader: Any, **options: Any) -> Any:
+        """Call a transformers class's `from_pretrained` on exactly the files that `weights` names."""
+        options["trust_remote_code"] = False
+        try:
+            if self.folder is not None:
+                if _signature(self.folder) != self.signature:
+                    raise InterpError(f"the files in {self.name} changed after interp.load; load the model again")
+                return loader.from_pretrained(self.folder, **options)
+            try:
+                return loader.from_pretrained(self.name, revision=self.weights, local_files_only=True, **options)
+            except (OSError, ValueError, TypeError, AttributeError):  # Absent files are reported in all these ways.
+                return loader.from_pretrained(self.name, revision=self.weights, **options)
+        except OSError as error:
+            raise InterpError(f"{self.name} cannot be loaded: {_first_line(error)}") from error
+
+
+def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
+    """A folder, or a hub model. A model that was downloaded before is found without the network."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        config = _read_config(folder / "config.json")
+        hashes = {path.name: file_digest(path) for path in _model_files(folder)}
+        return Checkpoint(name, digest(hashes), config, folder.absolute(), _signature(folder))
+    try:
+        found = try_to_load_from_cache(name, "config.json", revision=revision)
+        path = Path(found if isinstance(found, str) else hf_hub_download(name, "config.json", revision=revision))
+    except Exception as error:  # The hub client raises its own, its HTTP library's and the operating system's errors.
+        raise InterpError(
+            f"unknown model {name!r}: it is not a folder and the Hugging Face Hub did not give it "
+            f"({type(error).__name__}); check the name, your access to it and the network"
+        ) from error
+    return Checkpoint(name, path.parent.name, _read_config(path))
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, ValueError, TypeError) as error:
+        raise InterpError(f"{path} is missing or not JSON; name a folder written by save_pretrained") from error
+
+
+def _model_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix in _MODEL_FILES and path.is_file())
+
+
+def _signature(folder: Path) -> str:
+    return digest([(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in _model_files(folder)])
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -1,0 +1,81 @@
+"""Continuing one prompt under several edits at once."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from interp.core.errors import InterpError
+from interp.models.hooks import Hooked
+
+
+class Continuation:
+    """A prompt that has been run once, with one row for each edit. The edits stay on for every later token."""
+
+    def __init__(
+        self, hooked: Hooked, arguments: Mapping[str, Any], offsets: Mapping[int, Float[Tensor, "row d_model"]]
+    ) -> None:
+        self._hooked, self._offsets = hooked, dict(offsets)
+        output = hooked.forward({**arguments, "use_cache": True, "logits_to_keep": 1}, offsets)
+        self._cache, self._logits = output.past_key_values, _finite(output.logits[:, -1])
+        for layer in self._cache.layers:  # Blocks below the edit ran on a single row.
+            if len(layer.keys) < len(self._logits):
+                layer.batch_repeat_interleave(len(self._logits))
+
+    def log_probs(self, texts: Sequence[Sequence[int]]) -> Float[Tensor, "row text"]:
+        """The log-probability that the reply starts with each token sequence.
+
+        The sequences are laid end to end in one pass, each seeing only the prompt and itself.
+        """
+        totals = self._logits.log_softmax(-1)[:, [tokens[0] for tokens in texts]]
+        fed = [token for tokens in texts for token in tokens[:-1]]
+        if not fed:
+            return totals.cpu()
+        device, dtype = self._logits.device, self._hooked.module.dtype
+        rows, past = len(self._logits), self._cache.get_seq_length()
+        owner = torch.tensor([index for index, tokens in enumerate(texts) for _ in tokens[1:]], device=device)
+        step = torch.tensor([step for tokens in texts for step in range(len(tokens) - 1)], device=device)
+        hidden = (owner[:, None] != owner[None]) | (step[:, None] < step[None])
+        mask = torch.zeros(len(fed), past + len(fed), dtype=dtype, device=device)
+        mask[:, past:].masked_fill_(hidden, torch.finfo(dtype).min)
+        logits = self._extend(
+            input_ids=torch.tensor(fed, device=device).expand(rows, -1),
+            position_ids=(past + step).expand(rows, -1),
+            attention_mask=mask.expand(rows, 1, -1, -1),
+        )
+        self._cache.crop(-len(fed))
+        following = [token for tokens in texts for token in tokens[1:]]
+        chosen = logits[:, range(len(fed)), following] - logits.logsumexp(-1)
+        ends = list(accumulate(len(tokens) - 1 for tokens in texts))
+        return (totals + torch.stack([part.sum(1) for part in chosen.tensor_split(ends[:-1], dim=1)], dim=1)).cpu()
+
+    def greedy(self, max_new_tokens: int, stop_tokens: Collection[int]) -> list[list[int]]:
+        """Each row's most likely tokens. Rows leave the batch as they finish, which uses the continuation up."""
+        replies: list[list[int]] = [[] for _ in self._logits]
+        running, logits = list(range(len(replies))), self._logits
+        for step in range(1, max_new_tokens + 1):
+            tokens = logits.argmax(-1)
+            for row, token in zip(running, tokens.tolist(), strict=True):
+                replies[row].append(token)
+            keep = [place for place, row in enumerate(running) if replies[row][-1] not in stop_tokens]
+            if not keep or step == max_new_tokens:
+                break
+            if len(keep) < len(running):
+                running = [running[place] for place in keep]
+                self._offsets = {layer: offset[keep] for layer, offset in self._offsets.items()}
+                self._cache.batch_select_indices(torch.tensor(keep))
+            logits = self._extend(input_ids=tokens[keep, None])[:, -1]
+        return replies
+
+    def _extend(self, **arguments: Tensor) -> Float[Tensor, "row token vocabulary"]:
+        output = self._hooked.forward({**arguments, "past_key_values": self._cache, "use_cache": True}, self._offsets)
+        return _finite(output.logits)
+
+
+def _finite(logits: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:
+    if not logits.sum(dtype=torch.float32).isfinite():
+        raise InterpError("the model's logits overflowed; use a smaller alpha, or dtype float32 or bfloat16")
+    return logits.float()

@@ -1,0 +1,51 @@
+"""Drawing with OpenGL. This module is a program: it answers requests on standard input with pixels.
+
+It has a process to itself because a graphics driver may crash where there is no display, and because Mesa and
+Triton, which torch imports, each bring an LLVM and cannot share a process.
+"""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+
+import mujoco
+import numpy as np
+
+from interp.physics.scene import OCCLUDER_GROUP
+
+
+def _draw(xml: str, positions: Sequence[Sequence[float]], size: int, occluded: bool) -> Iterator[bytes]:
+    model = mujoco.MjModel.from_xml_string(xml)
+    model.vis.global_.offwidth = model.vis.global_.offheight = size
+    data, scene, viewport = mujoco.MjData(model), mujoco.MjvScene(model, 1000), mujoco.MjrRect(0, 0, size, size)
+    camera, options = mujoco.MjvCamera(), mujoco.MjvOption()
+    camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
+    options.geomgroup[OCCLUDER_GROUP] = occluded
+    context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+    pixels = np.empty((size, size, 3), np.uint8)
+    for position in positions:
+        data.qpos[:] = position
+        mujoco.mj_forward(model, data)
+        mujoco.mjv_updateScene(model, data, options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene)
+        mujoco.mjr_render(viewport, scene, context)
+        mujoco.mjr_readPixels(pixels, None, viewport, context)
+        yield pixels[::-1].tobytes()
+    context.free()
+
+
+def _serve(backend: str) -> None:
+    # Pixels get a descriptor of their own, so that nothing a driver prints can end up among them.
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    context = importlib.import_module(f"mujoco.{backend}").GLContext(64, 64)
+    context.make_current()
+    for line in sys.stdin:
+        output.writelines(_draw(**json.loads(line)))
+        output.flush()
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1])
