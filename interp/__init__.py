@@ -1,0 +1,70 @@
+"""A mechanistic-interpretability workbench for video-language models.
+
+The names in `__all__` are the public interface. Each is imported on first use, so `import interp` is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from interp import plots
+    from interp.analysis.directions import cosines, mean_differences
+    from interp.analysis.transfer import best_layers, probe
+    from interp.compute.record import record
+    from interp.core.activations import Activations
+    from interp.core.clips import Clip, ClipSet
+    from interp.core.directions import Direction
+    from interp.core.errors import InterpError, InterpWarning
+    from interp.media.arrays import read_activations
+    from interp.media.manifest import read_manifest
+    from interp.models.loading import load
+    from interp.studies.dose import dose_response
+    from interp.studies.pairs import generate_pairs
+
+_HOMES = {
+    "analysis.directions": ("cosines", "mean_differences"),
+    "analysis.transfer": ("best_layers", "probe"),
+    "compute.record": ("record",),
+    "core.activations": ("Activations",),
+    "core.clips": ("Clip", "ClipSet"),
+    "core.directions": ("Direction",),
+    "core.errors": ("InterpError", "InterpWarning"),
+    "media.arrays": ("read_activations",),
+    "media.manifest": ("read_manifest",),
+    "models.loading": ("load",),
+    "studies.dose": ("dose_response",),
+    "studies.pairs": ("generate_pairs",),
+}
+
+__all__ = [
+    "Activations",
+    "Clip",
+    "ClipSet",
+    "Direction",
+    "InterpError",
+    "InterpWarning",
+    "best_layers",
+    "cosines",
+    "dose_response",
+    "generate_pairs",
+    "load",
+    "mean_differences",
+    "plots",
+    "probe",
+    "read_activations",
+    "read_manifest",
+    "record",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module("interp.plots")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"interp.{home}"), name)
+    raise AttributeError(f"module 'interp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

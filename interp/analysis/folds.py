@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from interp.core.clips import ClipSet, shuffled_scenes
+from interp.core.clips import CONDITIONS, ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.errors import InterpError
 
 WHOLE = -1
@@ -33,11 +33,13 @@ class Path:
 
 def plan_paths(clips: ClipSet, folds: int, seed: int) -> list[Path]:
     """Every source with every target. Where the two share no scene, the whole source is used."""
+    require_probeable(clips)
     datasets, scenes, conditions = clips.column("dataset"), clips.column("scene"), clips.column("condition")
     rows = {name: np.flatnonzero(datasets == name) for name in clips.datasets}
     paths = []
     for source, own in rows.items():
-        count = _fold_count(source, scenes[own], conditions[own], folds)
+        # A small dataset gets fewer folds: in a tiny fold most comparisons are between twins, an easier task.
+        count = min(folds, max(2, _fewest_scenes(clips[own]) // 4))
         fold_of = _deal(scenes[own], conditions[own], count, seed)
         source_folds = np.array([fold_of[scene] for scene in scenes[own]])
         for target, other in rows.items():
@@ -52,17 +54,18 @@ def plan_paths(clips: ClipSet, folds: int, seed: int) -> list[Path]:
     return paths
 
 
-def _fold_count(
-    dataset: str, scenes: Shaped[np.ndarray, " clip"], conditions: Shaped[np.ndarray, " clip"], most: int
-) -> int:
-    """Fewer folds for a small dataset: in a tiny fold most comparisons are between twins, which is an easier task."""
-    fewest, condition = min((len(set(scenes[conditions == name])), name) for name in set(conditions.tolist()))
-    if fewest < 2:
-        raise InterpError(
-            f"dataset {dataset!r} has {condition} clips in only one scene; a probe needs at least two scenes, "
-            "one to fit on and one to score"
-        )
-    return min(most, max(2, fewest // 4))
+def require_probeable(clips: ClipSet) -> None:
+    require_both_conditions(clips)
+    for dataset in clips.datasets:
+        if _fewest_scenes(clips.where(dataset=dataset)) < 2:
+            raise InterpError(
+                f"dataset {dataset!r} has a condition in only one scene; a probe needs controls and voids in at "
+                "least two scenes, one to fit on and one to score"
+            )
+
+
+def _fewest_scenes(clips: ClipSet) -> int:
+    return min(len({clip.scene for clip in clips if clip.condition == condition}) for condition in CONDITIONS)
 
 
 def _deal(

@@ -9,7 +9,6 @@ from interp.analysis.folds import Path, plan_paths
 from interp.analysis.intervals import bootstrap_weights, estimate_and_interval
 from interp.analysis.logistic import LinearProbe, fit_logistic
 from interp.core.activations import Activations
-from interp.core.clips import require_both_conditions
 from interp.core.errors import InterpError, require_at_least
 from interp.core.progress import tracked
 
@@ -29,7 +28,6 @@ def probe(acts: Activations, *, c: float = 1.0, folds: int = 5, draws: int = 100
     require_at_least("folds", folds, 2)
     require_at_least("draws", draws, 0)
     require_at_least("seed", seed, 0)
-    require_both_conditions(acts.clips)
     paths = plan_paths(acts.clips, folds, seed)
     void, scenes = acts.clips.column("condition") == "void", acts.clips.column("scene")
     weights = {p.target: bootstrap_weights(scenes[p.target_rows], draws, np.random.default_rng(seed)) for p in paths}

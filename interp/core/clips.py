@@ -130,11 +130,15 @@ def shuffled_scenes(
     return sorted((names[index] for index in rng.permutation(len(names))), key=lambda name: sorted(members[name]))
 
 
-def require_both_conditions(clips: ClipSet) -> None:
-    """Every dataset must hold controls and voids, and nothing else."""
+def require_conditions(clips: ClipSet) -> None:
     for clip in clips:
         if not clip.condition:
             raise InterpError(f"clip {clip.id!r} has no condition; set it to 'control' or 'void'")
+
+
+def require_both_conditions(clips: ClipSet) -> None:
+    """Every dataset must hold controls and voids, and nothing else."""
+    require_conditions(clips)
     for dataset in clips.datasets:
         present = {clip.condition for clip in clips if clip.dataset == dataset}
         if len(present) < 2:

@@ -13,9 +13,8 @@ from interp.models.hardware import choose_device
 def load_weights(checkpoint: Checkpoint, auto_class: str, dtype: str, device: str | None) -> Any:
     """The frozen transformers model. Only safetensors files are read, and every weight must be in them."""
     target = choose_device(device)
-    module, report = checkpoint.open(
-        getattr(transformers, auto_class), dtype=getattr(torch, dtype), use_safetensors=True, output_loading_info=True
-    )
+    options = {"dtype": getattr(torch, dtype), "use_safetensors": True, "output_loading_info": True}
+    module, report = checkpoint.open(getattr(transformers, auto_class), **options)
     if report["missing_keys"]:
         raise InterpError(
             f"{checkpoint.name} lacks the weights {listing(sorted(report['missing_keys']), 3)}, "

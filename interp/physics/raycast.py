@@ -26,7 +26,9 @@ def cast(
         data.qpos[:] = position
         mujoco.mj_forward(model, data)
         eye = data.cam_xpos[0]
-        mujoco.mj_multiRay(model, data, eye, rays.ravel(), groups, 1, -1, geoms, distances, normals.ravel(), len(rays), 1e3)
+        mujoco.mj_multiRay(
+            model, data, eye, rays.ravel(), groups, 1, -1, geoms, distances, normals.ravel(), len(rays), 1e3
+        )
         light = (
             headlight.ambient
             + headlight.diffuse * np.abs(np.einsum("pk,pk->p", normals, rays))[:, None]

@@ -1,0 +1,68 @@
+"""`interp cache`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from interp.cli import options as o
+from interp.core.errors import InterpError
+
+app = typer.Typer(help="List, verify or prune the cache.", no_args_is_help=True, rich_markup_mode=None)
+
+
+def _root(cache: Path | None) -> Path:
+    from interp.cache.shelves import cache_root
+
+    root = cache_root(cache)
+    if not root.is_dir():
+        raise InterpError(f"there is no cache at {root}; name one with --cache or INTERP_CACHE")
+    return root
+
+
+@app.command()
+def ls(cache: o.Cache = None) -> None:
+    """List what the cache holds.
+
+    Example: interp cache ls
+    """
+    from interp.cache.upkeep import contents
+
+    table = contents(_root(cache))
+    print(table.to_string(index=False) if len(table) else "the cache is empty")
+
+
+@app.command()
+def verify(cache: o.Cache = None) -> None:
+    """Check every byte of every shard. Exits 0 only if all are whole.
+
+    Example: interp cache verify
+    """
+    from interp.cache.upkeep import damaged, shard_paths
+
+    root = _root(cache)
+    problems, count = damaged(root), len(shard_paths(root))
+    if problems:
+        print(*problems.values(), sep="\n")
+        raise InterpError(f"{len(problems)} of {count} shards are damaged; `interp cache prune` removes them")
+    print(f"all {count} shards are whole")
+
+
+@app.command()
+def prune(
+    model: Annotated[str | None, typer.Option(help="Remove this model's shards, named as `ls` names it.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Remove shards of this kind, such as frames.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
+    cache: o.Cache = None,
+) -> None:
+    """Remove damaged shards and abandoned temporary files; or, with a filter, the shards that match it.
+
+    Example: interp cache prune --kind frames
+    """
+    from interp.cache.upkeep import prunable
+
+    paths = prunable(_root(cache), model, kind)
+    megabytes = sum(path.stat().st_size for path in paths) / 1e6
+    for path in [] if dry_run else paths:
+        path.unlink(missing_ok=True)
+    print(f"{'would remove' if dry_run else 'removed'} {len(paths)} files, {megabytes:.1f} MB")

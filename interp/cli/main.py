@@ -1,0 +1,36 @@
+"""The `interp` command. Each subcommand imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+from interp.cli import abstention, cache, clips, demo
+from interp.core.errors import InterpError
+
+app = typer.Typer(
+    help="Ask what a video-language model knows, and what it leans on. Start with `interp demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, clips.generate, clips.record, abstention.probe, abstention.steer):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """A user's mistake, or a file that cannot be read or written, is one line on standard error and exit 2."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="interp")
+        except (InterpError, OSError) as error:
+            print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
+            sys.exit(2)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print("warning:", message, file=sys.stderr)

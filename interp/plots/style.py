@@ -1,0 +1,37 @@
+"""The look that all figures share."""
+
+from collections.abc import Iterable
+from itertools import cycle
+
+from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#666666"
+
+
+def prepared(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def colours_for(names: Iterable[str]) -> dict[str, str]:
+    return dict(zip(dict.fromkeys(names), cycle(COLOURS), strict=False))
+
+
+def label(text: object) -> str:
+    """A user's text, kept from being read as mathematics or as a hidden legend entry."""
+    shown = str(text).replace("$", r"\$")
+    return f" {shown}" if shown.startswith("_") else shown
+
+
+def reference_line(ax: Axes, y: float) -> None:
+    ax.axhline(y, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
+
+
+def legend(ax: Axes) -> None:
+    ax.legend(frameon=False, fontsize=8)

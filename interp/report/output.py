@@ -1,0 +1,86 @@
+"""Writing an output folder: tables, figures, directions, run.json and report.html."""
+
+import base64
+import io
+import json
+import platform
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from interp.core.files import publish
+from interp.report.probing import probe_sections
+from interp.report.sections import Picture, Section
+from interp.report.steering import steering_sections
+from interp.studies.findings import Findings
+
+RUN_FORMAT_VERSION = 1
+_SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {"probe": probe_sections, "steer": steering_sections}
+_PACKAGES = ("interp", "torch", "transformers", "nnsight", "numpy", "scipy", "pandas", "av", "mujoco")
+
+
+def write_report(
+    out: Path, title: str, studies: Sequence[Findings], settings: Mapping[str, Any], preface: Sequence[str] = ()
+) -> Path:
+    """Write everything, tables first so that a figure that fails cannot cost a result. Returns the page's path."""
+    for findings in studies:
+        for name, table in findings.tables.items():
+            publish(out / f"{name}.csv", table.map(_inert).to_csv(index=False, lineterminator="\n"))
+        names = [re.sub(r"[^\w-]+", "_", direction.source)[:80] for direction in findings.directions]
+        for index, (name, direction) in enumerate(zip(names, findings.directions, strict=True)):
+            clash = [other.lower() for other in names].count(name.lower()) > 1
+            direction.save(out / "directions" / f"{name}{f'-{index}' if clash else ''}.safetensors")
+    run = {
+        "format": RUN_FORMAT_VERSION,
+        "settings": dict(settings),
+        "studies": {each.study: {"model": asdict(each.model), "settings": each.settings} for each in studies},
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+    }
+    run_text = json.dumps(run, indent=2, default=str, ensure_ascii=False)
+    publish(out / "run.json", run_text + "\n")
+    sections = [section for findings in studies for section in _SECTIONS[findings.study](findings)]
+    images = {picture.name: _save(picture, out) for section in sections for picture in section.pictures}
+    environment = Environment(loader=PackageLoader("interp.report"), autoescape=True, undefined=StrictUndefined)
+    environment.filters["cell"] = _cell
+    page = environment.get_template("report.html").render(
+        title=title,
+        models=list(dict.fromkeys(findings.model for findings in studies)),
+        preface=preface,
+        sections=sections,
+        images=images,
+        run=run_text,
+    )
+    publish(out / "report.html", page)
+    return out / "report.html"
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A signed number is no formula."""
+    risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-][\d.]+", value)
+    return f"'{value}" if risky else value
+
+
+def _cell(value: Any) -> str:
+    return "–" if pd.isna(value) else f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _save(picture: Picture, out: Path) -> str:
+    """Write the PNG and the PDF, and return the PNG in base 64."""
+    columns = min(picture.columns, len(picture.panels))
+    rows = -(-len(picture.panels) // columns)
+    figure = Figure((picture.panel_size[0] * columns, picture.panel_size[1] * rows), layout="constrained")
+    for place, panel in enumerate(picture.panels, start=1):
+        panel(ax=figure.add_subplot(rows, columns, place))
+    for suffix in ("pdf", "png"):
+        content = io.BytesIO()
+        figure.savefig(content, format=suffix, dpi=130)
+        figure.set_layout_engine("none")  # The layout is worked out once, for both files.
+        publish(out / f"{picture.name}.{suffix}", content.getvalue())
+    return base64.b64encode(content.getvalue()).decode()

@@ -1,0 +1,20 @@
+"""What a study hands to the report."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from interp.core.directions import Direction
+from interp.core.model import ModelIdentity
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """`study` names the kind of study, `tables` become CSV files of their names, and `settings` go to run.json."""
+
+    study: str
+    model: ModelIdentity
+    settings: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    directions: list[Direction] = field(default_factory=list)
