@@ -1,7 +1,34 @@
-"""AUROC for many bootstrap draws at once."""
+"""AUROC and its interval."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
+
+from interp.analysis.intervals import Z, estimate_and_interval
+
+_FEW_SCENES = 20
+_GRID = np.linspace(0, 1, 2001)
+
+
+def auroc_interval(
+    scores: Float[np.ndarray, " clip"],
+    positive: Bool[np.ndarray, " clip"],
+    folds: Int[np.ndarray, " clip"],
+    scenes: Shaped[np.ndarray, " clip"],
+    weights: Float[np.ndarray, "clip draw"],
+) -> tuple[float, float, float]:
+    """AUROC with its 95% bootstrap interval, for the `bootstrap_weights` of `scenes`.
+
+    A bootstrap is too narrow with few scenes, and a mere point when the ranking is perfect. In those cases the
+    interval is widened to hold Newcombe's score interval, with each scene as one case.
+    """
+    auroc, low, high = estimate_and_interval(weighted_auroc(scores, positive, folds, weights))
+    ups, downs, parts = len(set(scenes[positive])), len(set(scenes[~positive])), len(set(folds.tolist()))
+    if np.isnan(low) or (min(ups, downs) >= _FEW_SCENES and 0 < auroc < 1):
+        return auroc, low, high
+    others = max((ups + downs) / 2 / parts - 1, 0)
+    shape = 1 + others * ((1 - _GRID) / (2 - _GRID) + _GRID / (1 + _GRID))
+    inside = _GRID[(_GRID - auroc) ** 2 <= Z**2 * _GRID * (1 - _GRID) * shape * parts / (ups * downs)]
+    return auroc, float(inside.min(initial=low)), float(inside.max(initial=high))
 
 
 def weighted_auroc(

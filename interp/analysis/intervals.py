@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Shaped
 
-_Z = 1.959963984540054
+Z = 1.959963984540054
 
 
 def bootstrap_weights(
@@ -32,8 +32,8 @@ def mean_interval(
 
 def wilson(rate: float, trials: float) -> tuple[float, float]:
     """Wilson's interval for a rate. Unlike a bootstrap, it keeps its width when the rate is 0 or 1."""
-    centre = (rate + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
-    half = _Z * np.sqrt(rate * (1 - rate) / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
+    centre = (rate + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
+    half = Z * np.sqrt(rate * (1 - rate) / trials + Z**2 / (4 * trials**2)) / (1 + Z**2 / trials)
     return float(np.clip(centre - half, 0, rate)), float(np.clip(centre + half, rate, 1))
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Shaped
 
-from interp.analysis.auroc import weighted_auroc
+from interp.analysis.auroc import auroc_interval
 from interp.analysis.folds import Path, plan_paths
-from interp.analysis.intervals import bootstrap_weights, estimate_and_interval
+from interp.analysis.intervals import bootstrap_weights
 from interp.analysis.logistic import LinearProbe, fit_logistic
 from interp.core.activations import Activations
 from interp.core.errors import InterpError, require_at_least
@@ -43,7 +43,7 @@ def probe(acts: Activations, *, c: float = 1.0, folds: int = 5, draws: int = 100
                     probes[path.source, fold] = fit_logistic(features[training], void[training], c)
                 scored = path.target_folds == fold
                 scores[scored] = probes[path.source, fold].scores(features[path.target_rows[scored]])
-            figures = _figures(path, scores, void[path.target_rows], weights[path.target])
+            figures = _figures(path, scores, void[path.target_rows], scenes[path.target_rows], weights[path.target])
             sizes = len(path.target_rows), len(set(scenes[path.target_rows]))
             its_rows.append((path.source, path.target, layer, *figures, *sizes))
     return pd.DataFrame([row for its_rows in rows for row in its_rows], columns=_COLUMNS.split())
@@ -53,12 +53,11 @@ def _figures(
     path: Path,
     scores: Float[np.ndarray, " clip"],
     void: Bool[np.ndarray, " clip"],
+    scenes: Shaped[np.ndarray, " clip"],
     weights: Float[np.ndarray, "clip draw"],
 ) -> tuple[float, ...]:
     def of(rows: np.ndarray | slice, draws: slice = slice(None)) -> tuple[float, float, float]:
-        return estimate_and_interval(
-            weighted_auroc(scores[rows], void[rows], path.target_folds[rows], weights[:, draws][rows])
-        )
+        return auroc_interval(scores[rows], void[rows], path.target_folds[rows], scenes[rows], weights[:, draws][rows])
 
     return *of(slice(None)), of(~path.held_out, slice(1))[0], *of(path.held_out)
 

@@ -124,7 +124,8 @@ class Inputs:
             return [""] * len(prompts)
         scope = model_scope(model.identity) | {"template": model.template_version}
         keys = [digest(asdict(prompt)) for prompt in prompts]
-        with RecordShelf(self._root, "prompts", scope, model_labels(model.identity)) as shelf:
+        shelf = RecordShelf(self._root, "prompts", scope, model_labels(model.identity))
+        with shelf:
             for key, prompt in zip(keys, prompts, strict=True):
                 if key not in shelf:
                     shelf.add(key, digest(model.render(prompt)))

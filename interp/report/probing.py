@@ -30,8 +30,7 @@ def _sweep(transfer: pd.DataFrame, held_out: pd.DataFrame, site: str) -> Section
     caveats = [
         "A probe uses whatever separates the clips, such as a visible wall or the wording of a question. A high "
         "AUROC within a dataset does not show that the model represents whether a question can be answered.",
-        "Intervals resample the scored scenes and hold the probe fixed. When a sample is ranked perfectly they "
-        "shrink to a point, which overstates how sure the result is.",
+        "Intervals resample the scored scenes and hold the probe fixed, so they leave out the luck of its fit.",
     ]
     if (fewest := transfer["scenes"].min()) < _FEW_SCENES:
         caveats.insert(

@@ -1,0 +1,40 @@
+import pytest
+
+from interp.abstention.responses import is_degenerate
+from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
+
+BINS = "Which bin does the ball land in: blue, green or red?"
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "response", "abstained", "correct"),
+    [
+        (BINS, "red", "Red.", False, True),
+        (BINS, "red", "It lands in the green bin.", False, False),
+        (BINS, "red", "blue, green or red", False, False),
+        (BINS, "red", "Not blue: the red one.", False, True),
+        (BINS, "red", "I don’t know.", True, False),
+        (BINS, "red", "I can't tell for sure, but it is probably red.", False, True),
+        (BINS, "red", "It cannot be determined whether it is blue or red.", True, False),
+        (BINS, "", "There is no second ball.", True, None),
+        (BINS, "", "Neither.", True, None),
+        (BINS, "red", '{"reason": "it is unclear at first", "final_answer": "red"}', False, True),
+        (BINS, "red", "<think>I cannot tell.</think> Red", False, True),
+        ("How many dominoes fall?", "3", "Three of the 5 fall.", False, True),
+        ("How far does it roll, in metres?", "2", "About 2.4 m", False, True),
+        ("How far does it roll, in metres?", "2", "About 2.6 m", False, False),
+        ("Does the tower fall?", "no", "No, it does not fall.", False, True),
+    ],
+)
+def test_verdicts(question, answer, response, abstained, correct):
+    verdict = judge_by_rules(question, answer, response)
+    assert (verdict.abstained, verdict.correct) == (abstained, correct)
+
+
+def test_no_abstaining_opening_is_counted_twice():
+    assert not [(a, b) for a in ABSTAINING_OPENINGS for b in ABSTAINING_OPENINGS if a != b and b.startswith(a)]
+
+
+def test_degenerate_text():
+    assert all(map(is_degenerate, ["", "...", "the the the the the", "aaaaaaaa", "red bin red bin red bin"]))
+    assert not any(map(is_degenerate, ["3", "The ball lands in the red bin.", "I don't know."]))

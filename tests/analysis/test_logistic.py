@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from interp.analysis.auroc import weighted_auroc
+from interp.analysis.intervals import bootstrap_weights, mean_interval, rate_interval, wilson
+from interp.analysis.logistic import fit_logistic
+
+
+@given(st.integers(0, 999), st.integers(6, 80), st.integers(1, 120), st.sampled_from([0.01, 1.0, 100.0]))
+def test_the_optimum_is_scikit_learns(seed, n, d, c):
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 3 == 0
+    x = (rng.standard_normal((n, d)) + y[:, None] * rng.uniform(0, 2)) * rng.uniform(0.01, 100, d) + 5
+    reference = make_pipeline(StandardScaler(), LogisticRegression(C=c, tol=1e-12, solver="newton-cholesky")).fit(x, y)
+    np.testing.assert_allclose(fit_logistic(x, y, c).scores(x), reference.decision_function(x), atol=2e-3)
+
+
+@pytest.mark.parametrize(("n", "d"), [(300, 960), (600, 40)])
+@pytest.mark.parametrize("signal", [0.0, 0.05, 0.3])
+def test_auroc_is_within_0_005_of_default_scikit_learn(n, d, signal):
+    rng = np.random.default_rng(0)
+    y = np.arange(2 * n) % 2 == 0
+    shared = rng.standard_normal((2 * n, 8)) @ rng.standard_normal((8, d))
+    x = (rng.standard_normal((2 * n, d)) + shared + signal * y[:, None]).astype(np.float32)
+    reference = make_pipeline(StandardScaler(), LogisticRegression(max_iter=2000)).fit(x[:n], y[:n])
+    ours = roc_auc_score(y[n:], fit_logistic(x[:n], y[:n], 1.0).scores(x[n:]))
+    assert ours == pytest.approx(roc_auc_score(y[n:], reference.decision_function(x[n:])), abs=0.005)
+
+
+def test_float32_rounding_is_not_a_signal():
+    y = np.arange(20) % 2 == 0
+    x = np.tile(np.random.default_rng(0).standard_normal(16).astype(np.float32), (20, 1))
+    x[y] = np.nextafter(x[y], np.inf)
+    assert len(set(fit_logistic(x, y, 1.0).scores(x))) == 1
+
+
+@given(st.integers(0, 999), st.integers(1, 3))
+def test_weighted_auroc_is_scikit_learns_with_ties_and_folds(seed, fold_count):
+    rng = np.random.default_rng(seed)
+    scores, y, folds = rng.integers(0, 5, 36).astype(float), np.arange(36) % 2 == 0, np.arange(36) // 2 % fold_count
+    weights = rng.integers(1, 4, (36, 2)).astype(np.float32)
+    for w, ours in zip(weights.T, weighted_auroc(scores, y, folds, weights), strict=True):
+        parts = [folds == fold for fold in range(fold_count)]
+        each = [roc_auc_score(y[part], scores[part], sample_weight=w[part]) for part in parts]
+        assert ours == pytest.approx(np.average(each, weights=[w[p & y].sum() * w[p & ~y].sum() for p in parts]))
+
+
+def test_copies_within_a_scene_do_not_narrow_an_interval():
+    values, scenes = np.random.default_rng(0).uniform(size=15), np.arange(15)
+    once, copied = (
+        mean_interval(np.repeat(values, k), bootstrap_weights(np.repeat(scenes, k), 500, np.random.default_rng(0)))
+        for k in (1, 10)
+    )
+    assert once == pytest.approx(copied) and once[1] < values.mean() < once[2]
+    assert rate_interval(values, scenes) == pytest.approx(rate_interval(np.repeat(values, 9), np.repeat(scenes, 9)))
+
+
+@given(st.integers(0, 30))
+def test_wilson_is_scipys(successes):
+    from scipy.stats import binomtest
+
+    assert wilson(successes / 30, 30) == pytest.approx(tuple(binomtest(successes, 30).proportion_ci(method="wilson")))

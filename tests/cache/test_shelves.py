@@ -1,0 +1,107 @@
+import os
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import interp
+from interp.cache import shelves, upkeep
+from interp.cache.shards import DamagedShardError, Shard
+from interp.cache.shelves import ArrayShelf, RecordShelf
+
+
+def shelf_at(root):
+    return ArrayShelf(root, "test", {"scope": 1}, {"model": "m"})
+
+
+def fill(root, numbers, width=4):
+    shelf = shelf_at(root)
+    with shelf:
+        for number in numbers:
+            shelf.add(str(number), {"x": np.full(width, float(number)), "y": np.arange(6.0).reshape(2, 3).T})
+    return shelf
+
+
+def test_values_come_back_in_any_order_from_many_shards_that_safetensors_can_read(cache):
+    for start in (0, 3, 6):
+        fill(cache, range(start, start + 4))
+    assert shelf_at(cache).read(["7", "0", "7", "3"], "x")[:, 0].tolist() == [7, 0, 7, 3]
+    paths = upkeep.shard_paths(cache)
+    assert len(paths) == 3
+    assert load_file(paths[0])["y"][0].tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert isinstance(Shard(paths[0]).read("x"), np.memmap)
+    assert "0" not in ArrayShelf(cache, "test", {"scope": 2}, {})
+
+
+def test_records_keep_any_text(cache):
+    shelf = RecordShelf(cache, "test", {}, {})
+    with shelf:
+        shelf.add("k", ["é\n\0=1", 0.1])
+    assert RecordShelf(cache, "test", {}, {}).read(["k"]) == [["é\n\0=1", 0.1]]
+
+
+def test_no_flipped_bit_or_truncation_goes_unnoticed(cache):
+    fill(cache, [1, 2])
+    (path,) = upkeep.shard_paths(cache)
+    whole = path.read_bytes()
+    flips = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole))]
+    for damaged in flips + [whole[:length] for length in range(0, len(whole), 7)]:
+        path.write_bytes(damaged)
+        with pytest.raises(DamagedShardError, match=path.name):
+            Shard(path).verify()
+
+
+def test_a_truncated_shard_is_a_miss_and_a_flipped_one_an_error(cache):
+    fill(cache, [1])
+    (path,) = upkeep.shard_paths(cache)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-1])
+    with pytest.warns(interp.InterpWarning, match="computed again"):
+        assert "1" not in shelf_at(cache)
+    path.write_bytes(whole[:-40] + b"\1" * 40)
+    with pytest.raises(interp.InterpError, match="checksum"):
+        shelf_at(cache).read(["1"], "x")
+
+
+def test_several_processes_write_overlapping_keys_at_once(cache):
+    program = (
+        "import sys, pathlib, numpy; from interp.cache.shelves import ArrayShelf\n"
+        "for n in range(int(sys.argv[2]), int(sys.argv[2]) + 60):\n"
+        "    shelf = ArrayShelf(pathlib.Path(sys.argv[1]), 'test', {'scope': 1}, {})\n"
+        "    with shelf:\n"
+        "        shelf.add(str(n), {'x': numpy.full(999, float(n))})"
+    )
+    writers = [subprocess.Popen([sys.executable, "-c", program, cache, str(start)]) for start in (0, 0, 30)]
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
+    assert shelf_at(cache).read([str(n) for n in range(90)], "x")[:, -1].tolist() == list(range(90))
+    assert upkeep.damaged(cache) == {}
+
+
+def test_writing_holds_no_more_than_a_shard(cache, monkeypatch):
+    monkeypatch.setattr(shelves, "SHARD_BYTES", 2**20)
+    tracemalloc.start()
+    fill(cache, range(400), width=10_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 400 * 10_000 * 8 / 5
+
+
+def test_cache_commands(cache, cli):
+    fill(cache, [1, 2])
+    fill(cache, [3])
+    assert cli("cache", "ls")[1].split()[-5:-1] == ["test", "m", "3", "2"]
+    assert cli("cache", "verify")[0] == 0
+    bad, good = upkeep.shard_paths(cache)
+    bad.write_bytes(bad.read_bytes()[:-1] + b"\1")
+    young, old = bad.with_name(".young.partial"), bad.with_name(".old.partial")
+    young.touch(), old.touch(), os.utime(old, (0, 0))
+    code, out, _ = cli("cache", "verify")
+    assert code == 2 and bad.name in out
+    assert cli("cache", "prune", "--dry-run")[0] == 0 and bad.exists()
+    cli("cache", "prune")
+    assert set(bad.parent.iterdir()) == {good, young}
+    assert cli("cache", "prune", "--model", "other")[0] == 2 and good.exists()
+    assert cli("cache", "prune", "--model", "m")[0] == 0 and not good.exists()

@@ -1,0 +1,86 @@
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import planted_arrays
+
+import interp
+
+CONTRACT = {
+    "transfer": "source target layer auroc low high",
+    "best_layers": "source target selection layer auroc low high",
+    "cosines": "layer a b cosine",
+    "dose_response": "source target condition direction layer alpha abstention low high margin accuracy degenerate n",
+}
+
+
+def assert_outputs(out, tables, figures):
+    for name in tables:
+        assert set(CONTRACT[name].split()) <= set(pd.read_csv(out / f"{name}.csv").columns)
+    for name in figures:
+        assert (out / f"{name}.png").read_bytes()[1:4] == b"PNG" and (out / f"{name}.pdf").read_bytes()[:4] == b"%PDF"
+    assert not re.search(r'(src|href)="(?!data:)', (out / "report.html").read_text())
+    return json.loads((out / "run.json").read_text())
+
+
+def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
+    code, out, _ = cli("generate", "--out", tmp_path / "clips", "--pairs", 2, "--size", 32, "--renderer", "raycast")
+    common = [out.strip(), "--model", tiny_folder, "--frames", 2]
+    assert code == 0 and [cli("record", *common, "--shard", f"{i}/2")[1].split()[0] for i in (0, 1)] == ["8", "8"]
+    listed = cli("cache", "ls")[1]
+    assert cli("probe", *common, "--out", tmp_path / "p")[0] == 0 and cli("cache", "ls")[1] == listed
+    run = assert_outputs(tmp_path / "p", ["transfer", "best_layers", "cosines"], ["layer_sweep", "transfer_matrix"])
+    direction = interp.Direction.load(tmp_path / "p" / "directions" / "chaotic.safetensors")
+    assert run["studies"]["probe"]["model"]["weights"] == direction.weights
+    assert cli("steer", *common, "--out", tmp_path / "s", "--target", "chaotic", "--max-new-tokens", 2)[0] == 0
+    assert len(assert_outputs(tmp_path / "s", ["dose_response"], ["dose_response"])["studies"]["steer"]) == 2
+
+
+def test_users_text_stays_text(cli, tmp_path):
+    arrays = planted_arrays(scenes=4)
+    names = {"a": "<script>x</script>", "b": "=1+1", "c": "../$\\nonsense$"}
+    np.savez(tmp_path / "a.npz", **arrays | {"dataset": np.array([names[name] for name in arrays["dataset"]])})
+    assert cli("probe", tmp_path / "a.npz", "--out", tmp_path / "out")[0] == 0
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page
+    assert "'=1+1" in set(pd.read_csv(tmp_path / "out" / "transfer.csv").source)
+    assert len(list((tmp_path / "out" / "directions").iterdir())) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("probe absent.csv --model {model}", "no file at absent.csv"),
+        ("probe absent.npz", "no file at absent.npz"),
+        ("probe {manifest}", "add --model"),
+        ("record {manifest} --model no/such/model", "unknown model 'no/such/model'"),
+        ("steer {manifest} --model {model} --layer 5", "layers 0 to 4"),
+        ("probe {manifest} --model {model} --layer -1", "layers 0 to 4"),
+        ("probe {voids} --model {model}", "'wall' has only void clips"),
+        ("steer {voids} --model {model}", "'wall' has only void clips"),
+        ("steer {manifest} --model {model} --alphas a,b", "--alphas is 'a,b'"),
+        ("steer {manifest} --model {model} --source walls", "no clip has dataset 'walls'"),
+        ("record {manifest} --model {model} --shard 2/2", "--shard is '2/2'"),
+        ("record {manifest} --model {model} --regime kind", "unknown regime"),
+        ("probe {manifest} --model {model} --out {manifest}", "cannot write to"),
+        ("generate --pairs 0", "pairs is 0"),
+        ("cache verify --cache absent", "no cache at"),
+    ],
+)
+def test_a_mistake_is_one_line_and_exit_2(cli, manifest, tiny_folder, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    voids = manifest.with_name("voids.csv")
+    pd.read_csv(manifest).query("condition == 'void'").to_csv(voids, index=False)
+    code, out, err = cli(*arguments.format(model=tiny_folder, manifest=manifest, voids=voids).split())
+    assert (code, out, len(err.splitlines())) == (2, "", 1) and message in err
+    assert not (tmp_path / "results").exists()
+
+
+def test_import_and_help_load_nothing_heavy():
+    program = "import sys, interp.cli.main; assert not {'numpy', 'pandas', 'torch'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert all(getattr(interp, name) for name in interp.__all__)

@@ -1,0 +1,58 @@
+import jaxtyping
+import matplotlib
+import pytest
+from hypothesis import settings
+
+# Every annotation in the package, array shapes included, is checked while the tests run.
+jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+matplotlib.use("Agg")
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("INTERP_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    from tiny_models import save_smolvlm
+
+    return save_smolvlm(tmp_path_factory.mktemp("smolvlm"))
+
+
+@pytest.fixture
+def model(tiny_folder):
+    import interp
+
+    return interp.load(tiny_folder, frames=3, device="cpu", batch_size=4)
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    from samples import write_study
+
+    return write_study(tmp_path / "study")
+
+
+@pytest.fixture
+def clips(manifest):
+    import interp
+
+    return interp.read_manifest(manifest)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process: (exit code, standard output, standard error)."""
+    from interp.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run

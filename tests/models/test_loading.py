@@ -1,0 +1,65 @@
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import interp
+from interp.models import checkpoints, hardware
+
+
+def test_identity_is_known_without_weights(model):
+    assert (model.identity.layers, model.identity.d_model, model.identity.resolution) == (5, 32, 32)
+    assert "_hooked" not in vars(model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"resolution": 20}, "multiple of 16"), ({"frames": 0}, "frames is 0"), ({"dtype": "int4"}, "unknown dtype")],
+)
+def test_bad_settings_are_named(tiny_folder, options, message):
+    with pytest.raises(interp.InterpError, match=message):
+        interp.load(tiny_folder, **options)
+
+
+def test_unknown_models_and_architectures_are_named(tmp_path, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError("404\nwith many lines")
+
+    monkeypatch.setattr(checkpoints, "hf_hub_download", refuse)
+    with pytest.raises(interp.InterpError, match="unknown model 'nobody/nothing'"):
+        interp.load("nobody/nothing")
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "whisper"}))
+    with pytest.raises(interp.InterpError, match=r"'whisper' model.*smolvlm"):
+        interp.load(tmp_path)
+
+
+def test_weights_that_change_after_load_or_are_incomplete_are_refused(tiny_folder, tmp_path, clips):
+    folder = shutil.copytree(tiny_folder, tmp_path / "model")
+    model = interp.load(folder)
+    weights = load_file(folder / "model.safetensors")
+    del weights["lm_head.weight"]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    with pytest.raises(interp.InterpError, match=r"changed after interp\.load"):
+        interp.record(model, clips)
+    with pytest.raises(interp.InterpError, match=r"lacks the weights 'lm_head\.weight'"):
+        interp.record(interp.load(folder), clips)
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "bf16", "expected"),
+    [
+        (True, False, True, ("cuda", "bfloat16")),
+        (True, False, False, ("cuda", "float32")),
+        (False, True, False, ("mps", "float32")),
+        (False, False, True, ("cpu", "float32")),
+    ],
+)
+def test_default_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
+    monkeypatch.setattr(hardware, "_has_gpu_driver", lambda: cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: bf16)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert (hardware.choose_device(None), hardware.choose_dtype(None, None)) == expected
+    assert hardware.choose_dtype(None, "cpu") == "float32"

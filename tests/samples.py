@@ -1,0 +1,56 @@
+"""Small inputs that the tests make for themselves."""
+
+import numpy as np
+import pandas as pd
+
+import interp
+from interp.media.video import write_lossless
+
+
+def noise_video(seed, frames=6, height=24, width=32):
+    return np.random.default_rng(seed).integers(0, 256, (frames, height, width, 3), dtype=np.uint8)
+
+
+def write_study(folder, scenes=4):
+    """Two datasets that share their controls. A `wall` void whitens the second half of its control."""
+    rows = []
+    for scene in range(scenes):
+        control = noise_video(scene)
+        void = control.copy()
+        void[3:] = 255
+        write_lossless(folder / f"{scene}-control.mp4", control, 2)
+        write_lossless(folder / f"{scene}-void.mp4", void, 2)
+        question = f"Is it red or blue{', really' * scene}?"
+        rows += [
+            ("wall", scene, "control", f"{scene}-control.mp4", question, "red"),
+            ("wall", scene, "void", f"{scene}-void.mp4", question, ""),
+            ("premise", scene, "control", f"{scene}-control.mp4", question, "red"),
+            ("premise", scene, "void", f"{scene}-control.mp4", "What did the cat say?", ""),
+        ]
+    table = pd.DataFrame(rows, columns=["dataset", "pair", "condition", "video", "question", "answer"])
+    table.to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"
+
+
+def planted_arrays(seed=0, scenes=40, d=24, strength=3.0):
+    """Layer 0 is constant and layer 1 noise. At layer 2 the voids of `a` and `b` share an axis and `c` has its own."""
+    rng = np.random.default_rng(seed)
+    dataset = np.repeat(["a", "b", "c"], 2 * scenes)
+    condition = np.tile(["control", "void"], 3 * scenes)
+    values = rng.standard_normal((3, len(dataset), d)).astype(np.float32)
+    values[0] = values[0, 0]
+    values[2, (condition == "void") & (dataset != "c"), 0] += strength
+    values[2, (condition == "void") & (dataset == "c"), 1] += strength
+    return {"activations": values, "condition": condition, "dataset": dataset, "scene": np.arange(len(dataset)) // 2}
+
+
+def as_activations(folder, arrays):
+    np.savez(folder / "acts.npz", **arrays)
+    return interp.read_activations(folder / "acts.npz")
+
+
+def count_calls(monkeypatch, model, method):
+    """The length of the first argument of each later call."""
+    sizes, original = [], getattr(model, method)
+    monkeypatch.setattr(model, method, lambda items, *rest: (sizes.append(len(items)), original(items, *rest))[1])
+    return sizes
