@@ -15,11 +15,15 @@ if TYPE_CHECKING:
     from interp.core.clips import Clip, ClipSet
     from interp.core.directions import Direction
     from interp.core.errors import InterpError, InterpWarning
+    from interp.core.model import Encoder
     from interp.media.arrays import read_activations
     from interp.media.manifest import read_manifest
     from interp.models.loading import load
+    from interp.studies.biases import audit_arrays, find_static_biases
     from interp.studies.dose import dose_response
+    from interp.studies.mitigation import mitigate, project_out
     from interp.studies.pairs import generate_pairs
+    from interp.trove.audit import Audit, compare_audits
 
 _HOMES = {
     "analysis.directions": ("cosines", "mean_differences"),
@@ -29,28 +33,39 @@ _HOMES = {
     "core.clips": ("Clip", "ClipSet"),
     "core.directions": ("Direction",),
     "core.errors": ("InterpError", "InterpWarning"),
+    "core.model": ("Encoder",),
     "media.arrays": ("read_activations",),
     "media.manifest": ("read_manifest",),
     "models.loading": ("load",),
+    "studies.biases": ("audit_arrays", "find_static_biases"),
     "studies.dose": ("dose_response",),
+    "studies.mitigation": ("mitigate", "project_out"),
     "studies.pairs": ("generate_pairs",),
+    "trove.audit": ("Audit", "compare_audits"),
 }
 
 __all__ = [
     "Activations",
+    "Audit",
     "Clip",
     "ClipSet",
     "Direction",
+    "Encoder",
     "InterpError",
     "InterpWarning",
+    "audit_arrays",
     "best_layers",
+    "compare_audits",
     "cosines",
     "dose_response",
+    "find_static_biases",
     "generate_pairs",
     "load",
     "mean_differences",
+    "mitigate",
     "plots",
     "probe",
+    "project_out",
     "read_activations",
     "read_manifest",
     "record",

@@ -30,9 +30,7 @@ def summarise_doses(responses: pd.DataFrame, seed: int) -> pd.DataFrame:
             means, lows, highs = np.array([mean_interval(column, weights) for column in by_draw.to_numpy().T]).T
             row |= {name: means.mean(), f"{name}_low": lows.min(), f"{name}_high": highs.max()}
         for name, column in (("accuracy", "correct"), ("degenerate", "degenerate")):
-            values = clips[column].to_numpy()
-            known = ~np.isnan(values)
-            figures = rate_interval(values[known], scenes[known]) if known.any() else (np.nan,) * 3
+            figures = rate_interval(clips[column].to_numpy(), scenes)
             row |= zip((name, f"{name}_low", f"{name}_high"), figures, strict=True)
         rows.append(row | {"n": len(clips), "unit": group["unit"].iloc[0], "added_norm": group["added_norm"].iloc[0]})
     return pd.DataFrame(rows)

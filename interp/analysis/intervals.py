@@ -1,7 +1,7 @@
 """95% intervals whose unit of sampling is the scene."""
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Float, Real, Shaped
 
 Z = 1.959963984540054
 
@@ -30,17 +30,37 @@ def mean_interval(
     return (estimate, np.nan, np.nan) if (weights == 1).all() else (estimate, low, high)
 
 
-def wilson(rate: float, trials: float) -> tuple[float, float]:
-    """Wilson's interval for a rate. Unlike a bootstrap, it keeps its width when the rate is 0 or 1."""
+def wilson(
+    rate: Real[np.ndarray, "*cell"], trials: Real[np.ndarray, "*cell"]
+) -> tuple[Float[np.ndarray, "*cell"], Float[np.ndarray, "*cell"]]:
+    """Wilson's interval for rates. Unlike a bootstrap, it keeps its width when a rate is 0 or 1."""
     centre = (rate + Z**2 / (2 * trials)) / (1 + Z**2 / trials)
     half = Z * np.sqrt(rate * (1 - rate) / trials + Z**2 / (4 * trials**2)) / (1 + Z**2 / trials)
-    return float(np.clip(centre - half, 0, rate)), float(np.clip(centre + half, rate, 1))
+    return np.clip(centre - half, 0, rate), np.clip(centre + half, rate, 1)
+
+
+def difference_interval(
+    first: Float[np.ndarray, " cell"],
+    first_trials: Real[np.ndarray, " cell"],
+    second: Float[np.ndarray, " cell"],
+    second_trials: Real[np.ndarray, " cell"],
+) -> tuple[Float[np.ndarray, " cell"], Float[np.ndarray, " cell"]]:
+    """Newcombe's interval for one rate minus another, independent one."""
+    (a_low, a_high), (b_low, b_high) = wilson(first, first_trials), wilson(second, second_trials)
+    gap = first - second
+    return gap - np.hypot(first - a_low, b_high - second), gap + np.hypot(a_high - first, second - b_low)
 
 
 def rate_interval(
     outcomes: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]
 ) -> tuple[float, float, float]:
-    """A mean of values in [0, 1], with Wilson's interval when all the clips of a scene count as one trial."""
-    sizes = np.unique(scenes, return_counts=True)[1]
-    rate = float(outcomes.mean())
-    return rate, *wilson(rate, float(sizes.sum() ** 2 / (sizes**2).sum()))
+    """A mean of values in [0, 1], with Wilson's interval when all the clips of a scene count as one trial.
+
+    Outcomes that are NaN are left out.
+    """
+    known = ~np.isnan(outcomes)
+    if not known.any():
+        return np.nan, np.nan, np.nan
+    sizes, rate = np.unique(scenes[known], return_counts=True)[1], outcomes[known].mean(keepdims=True)
+    low, high = wilson(rate, sizes.sum(keepdims=True) ** 2 / (sizes**2).sum())
+    return rate.item(), low.item(), high.item()

@@ -17,7 +17,7 @@ from interp.core.files import publish
 
 FORMAT_VERSION = 1
 SUFFIX = ".safetensors"
-_DTYPES = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}
+_DTYPES: dict[str, np.dtype] = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}
 
 
 class DamagedShardError(InterpError):

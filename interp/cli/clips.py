@@ -31,7 +31,7 @@ def record(
     model: o.ModelName,
     regime: o.Regime = "standard",
     shard: Annotated[str, Option(metavar="I/N", help="Record only part I of N, counting from 0.")] = "0/1",
-    frames: o.FrameCount = 8,
+    frames: o.FrameCount = None,
     resolution: o.Resolution = None,
     device: o.Device = None,
     dtype: o.Dtype = None,

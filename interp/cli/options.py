@@ -15,13 +15,13 @@ OptionalModelName = Annotated[str | None, Option("--model", help="A model id or 
 Out = Annotated[Path | None, Option(help="The output folder.  [default: a new one under ./results]")]
 Cache = Annotated[Path | None, Option(help="The cache folder.  [default: INTERP_CACHE, else ./cache]")]
 Seed = Annotated[int, Option(min=0, help="Fixes everything that is random.")]
-FrameCount = Annotated[int, Option("--frames", help="Evenly spaced frames taken from each clip.")]
+FrameCount = Annotated[int | None, Option("--frames", help="Evenly spaced frames of each clip.  [default: 8]")]
 Resolution = Annotated[int | None, Option(help="Pixels a side that the model sees.  [default: the model's own]")]
 Device = Annotated[str | None, Option(help="A torch device.  [default: cuda, else mps, else cpu]")]
 Dtype = Annotated[str | None, Option(help="float32, bfloat16 or float16.  [default: bfloat16 on CUDA, else float32]")]
 BatchSize = Annotated[int, Option(help="Prompts, or frames, in one pass.")]
 Regime = Annotated[str, Option(help="standard, guided, json, or a prompt that holds {question}.")]
-Pooling = Annotated[str | None, Option(help="last, visual_mean, question_mean or all_mean.  [default: last]")]
+Pooling = Annotated[str | None, Option(help="last, visual_mean, question_mean, all_mean or class_token.")]
 Layer = Annotated[int | None, Option(help="Where directions are taken.  [default: 55% of the depth]")]
 
 

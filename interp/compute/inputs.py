@@ -14,6 +14,7 @@ from jaxtyping import UInt8
 
 from interp.abstention.regimes import prompt_text
 from interp.cache.shelves import ArrayShelf, RecordShelf
+from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
@@ -49,20 +50,26 @@ class Inputs:
     """Builds one model's requests and inputs. Encoded frames go through the cache, so each is encoded once."""
 
     def __init__(self, model: Model, root: Path) -> None:
-        self._model, self._root = model, root
+        self._model, self._root, self._frames = model, root, model.identity.frames
+        self._encodes = isinstance(model, EncodesFrames)
+        self._decoded: tuple[FrameSource, np.ndarray, list[str]] | None = None
         self._encoded = ArrayShelf(root, "frames", model_scope(model.identity), model_labels(model.identity))
 
-    def requests(self, clips: ClipSet, regime: str) -> list[Request]:
-        texts = [prompt_text(regime, clip.question) for clip in clips]
+    def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
+        prompted = isinstance(self._model, Generates)
+        texts = [_text(clip, regime, classes) if prompted else ("", (0, 0)) for clip in clips]
         samples = self._samples(clips)
+        # A model that takes no prompt is told no times, so they are no part of its keys.
         prompts = [
-            Prompt(text, span, tuple(sample["times"]), sample["duration"])
-            for (text, span), sample in zip(texts, samples, strict=True)
+            Prompt(*text, tuple(sample["times"]), sample["duration"]) if prompted else Prompt(*text)
+            for text, sample in zip(texts, samples, strict=True)
         ]
-        return [
-            Request(clip, prompt, tuple(sample["digests"]), digest([sample, rendered, prompt.question_span]))
-            for clip, prompt, sample, rendered in zip(clips, prompts, samples, self._rendered(prompts), strict=True)
-        ]
+        requests = []
+        for clip, prompt, sample, rendered in zip(clips, prompts, samples, self._rendered(prompts), strict=True):
+            frames = tuple(sample["digests"][position] for position in _positions(clip, len(sample["digests"])))
+            key = digest([frames, prompt.times, prompt.duration, rendered, prompt.question_span])
+            requests.append(Request(clip, prompt, frames, key))
+        return requests
 
     def prepare(self, requests: Sequence[Request]) -> None:
         """Encode the frames of these requests that the cache lacks."""
@@ -86,31 +93,35 @@ class Inputs:
         """The input for a request that `prepare` has seen."""
         if not request.frame_digests:
             return ModelInput(request.prompt, None)
-        if isinstance(self._model, EncodesFrames):
-            return ModelInput(request.prompt, self._encoded.read(request.frame_digests, "features"))
-        return ModelInput(request.prompt, self._pixels(request))
+        encoded = self._encoded.read(request.frame_digests, "features") if self._encodes else None
+        frames = self._pixels(request) if encoded is None else encoded
+        return ModelInput(request.prompt, frames, static=len(set(request.frame_digests)) == 1)
 
     def _pixels(self, request: Request) -> UInt8[np.ndarray, "frame height width 3"]:
-        assert request.clip.source is not None
-        pixels = request.clip.source.sample(self._model.identity.frames).pixels
-        if tuple(map(array_digest, pixels)) != request.frame_digests:
+        source = request.clip.source
+        assert source is not None
+        if self._decoded is None or self._decoded[0] != source:  # A clip's static repeats come one after another.
+            pixels = source.sample(self._frames).pixels
+            self._decoded = source, pixels, list(map(array_digest, pixels))
+        _, pixels, digests = self._decoded
+        positions = _positions(request.clip, len(pixels))
+        if tuple(digests[position] for position in positions) != request.frame_digests:
             raise InterpError(
                 f"the frames of clip {request.clip.id!r} are not the ones first read from it; if the file did not "
                 "just change, the decoder has: run `interp cache prune --kind samples`"
             )
-        return pixels
+        return pixels[positions]
 
     def _samples(self, clips: ClipSet) -> list[dict[str, Any]]:
         """Each clip's frame digests, times and duration."""
-        count = self._model.identity.frames
         shelf = RecordShelf(self._root, "samples", {"sampling": SAMPLING_VERSION}, {})
         sources = list(dict.fromkeys(clip.source for clip in clips if clip.source is not None))
         keys: dict[FrameSource, str] = {}
         with shelf:
             for source in tracked(sources, "Reading clips"):
-                keys[source] = digest([source.fingerprint(), count])
+                keys[source] = digest([source.fingerprint(), self._frames])
                 if keys[source] not in shelf:
-                    frames = source.sample(count)
+                    frames = source.sample(self._frames)
                     digests = list(map(array_digest, frames.pixels))
                     shelf.add(keys[source], {"digests": digests, "times": frames.times, "duration": frames.duration})
         samples = dict(zip(keys, shelf.read(list(keys.values())), strict=True))
@@ -130,3 +141,20 @@ class Inputs:
                 if key not in shelf:
                     shelf.add(key, digest(model.render(prompt)))
         return shelf.read(keys)
+
+
+def _text(clip: Clip, regime: str, classes: Classes | None) -> tuple[str, tuple[int, int]]:
+    if classes is not None:
+        return prompt_text("{question}", clip.question or classes.question)
+    if not clip.question:
+        raise InterpError(f"clip {clip.id!r} has no question to put to the model; fill in the 'question' column")
+    return prompt_text(regime, clip.question)
+
+
+def _positions(clip: Clip, count: int) -> list[int]:
+    """Which of a source's sampled frames a clip shows."""
+    if clip.repeat is None:
+        return list(range(count))
+    if clip.repeat >= count:
+        raise InterpError(f"clip {clip.id!r} repeats frame {clip.repeat}, but the model samples only {count} frames")
+    return [clip.repeat] * count

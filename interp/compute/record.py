@@ -1,18 +1,25 @@
 """`interp.record`."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Float
 
 from interp.cache.shelves import ArrayShelf, cache_root
 from interp.compute.inputs import Inputs, Request, model_labels, model_scope
 from interp.core.activations import Activations
+from interp.core.classes import Classes
 from interp.core.clips import ClipSet
+from interp.core.digests import array_digest
 from interp.core.errors import InterpError, require_choice
 from interp.core.model import Model
 from interp.core.progress import progress
 from interp.core.sites import Site
+from interp.core.steering import Projection
 
 
 def record(
@@ -21,55 +28,102 @@ def record(
     *,
     pooling: str | None = None,
     regime: str = "standard",
+    classes: Sequence[str] | None = None,
+    templates: Sequence[str] | None = None,
     cache: str | Path | None = None,
 ) -> Activations:
     """The residual stream at every layer, for each clip. Only what the cache lacks is computed.
 
     One pass stores every pooling that the model has, so asking for another later is free. `pooling` defaults to the
-    last prompt token. `regime` is `standard`, `guided`, `json` or a template that holds `{question}`.
+    last prompt token, or a vision tower's class token. `regime` is `standard`, `guided`, `json` or a template that
+    holds `{question}`. With `classes`, the same pass also gives the result's `embedding` and raw class `logits`; a
+    generative model is then asked which class it sees, and no regime applies.
     """
-    site = _site(model, clips, pooling)
-    root = cache_root(cache)
-    inputs = Inputs(model, root)
-    requests = inputs.requests(clips, regime)
-    scope = model_scope(model.identity)
-    shelves = {
-        each: ArrayShelf(root, "activations", scope | {"site": str(each)}, model_labels(model.identity, str(each)))
-        for each in model.sites
-    }
-    missing = {request.key: request for request in requests if request.key not in shelves[site]}
-    _fill(model, inputs, list(missing.values()), shelves)
-    keys, shelf = [request.key for request in requests], shelves[site]
-    return Activations(clips, model.identity, site, lambda layer: shelf.read(keys, f"layer.{layer}"))
+    site = choose_site(model, clips, pooling)
+    choices = None if classes is None else Classes(tuple(classes), tuple(templates or model.templates))
+    recording = Recording(model, clips, cache, regime=regime, classes=choices)
+    recording.fill(str(site), *["embedding", "logits"] * (classes is not None))
+    return Activations(clips, model.identity, site, partial(recording.output, str(site)), recording.output)
 
 
-def _site(model: Model, clips: ClipSet, pooling: str | None) -> Site:
+def choose_site(model: Model, clips: ClipSet, pooling: str | None) -> Site:
     sites = {site.pooling: site for site in model.sites}
     pooling = pooling or model.sites[0].pooling
     require_choice("pooling", pooling, sites)
     for clip in clips:
-        if pooling == "visual_mean" and clip.source is None:
-            raise InterpError(f"clip {clip.id!r} has no video, so it has no visual_mean; choose another pooling")
-        if pooling == "question_mean" and not clip.question:
-            raise InterpError(f"clip {clip.id!r} has no question, so it has no question_mean; choose another pooling")
+        if clip.source is None and (pooling == "visual_mean" or sites[pooling].tower == "vision"):
+            raise InterpError(f"clip {clip.id!r} has no video, so there is nothing to read at {sites[pooling]}")
     return sites[pooling]
 
 
-def _fill(model: Model, inputs: Inputs, requests: list[Request], shelves: dict[Site, ArrayShelf]) -> None:
-    inputs.prepare(requests)
-    # Prompts of like length waste the least padding.
-    requests = sorted(requests, key=lambda request: (len(request.frame_digests), len(request.prompt.text)))
-    with ExitStack() as stack, progress("Recording", len(requests)) as advance:
-        for shelf in shelves.values():
-            stack.enter_context(shelf)
-        for start in range(0, len(requests), model.batch_size):
-            batch = requests[start : start + model.batch_size]
-            for site, values in model.read([inputs.build(request) for request in batch]).items():
-                for request, layers in zip(batch, values, strict=True):
-                    if not np.isfinite(layers).all():
-                        raise InterpError(
-                            f"clip {request.clip.id!r} gives NaN or infinity in {model.identity.name} with dtype "
-                            f"{model.identity.dtype}; try float32"
-                        )
-                    shelves[site].add(request.key, {f"layer.{k}": vector for k, vector in enumerate(layers)})
-            advance(len(batch))
+class Recording:
+    """A model's outputs on some clips, by the names that `Model.read` gives them.
+
+    Under a projection only the logits are kept.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        clips: ClipSet,
+        cache: str | Path | None,
+        *,
+        regime: str = "standard",
+        classes: Classes | None = None,
+        projection: Projection | None = None,
+    ) -> None:
+        self._model, self._classes, self._projection = model, classes, projection
+        root, identity = cache_root(cache), model.identity
+        self._inputs = Inputs(model, root)
+        self.requests = self._inputs.requests(clips, regime, classes)
+
+        def shelf(kind: str, detail: str = "", **scope: object) -> ArrayShelf:
+            return ArrayShelf(root, kind, model_scope(identity) | scope, model_labels(identity, detail))
+
+        self._shelves = {}
+        if projection is None:
+            self._shelves = {str(site): shelf("activations", str(site), site=str(site)) for site in model.sites}
+            self._shelves |= {"embedding": shelf("embeddings"), "features": shelf("features")}
+        if classes is not None:
+            edit = projection and [projection.layer, array_digest(projection.vector), projection.level]
+            detail = f"{len(classes.names)} classes" + ", projected" * bool(edit)
+            self._shelves["logits"] = shelf("logits", detail, classes=asdict(classes), edit=edit)
+
+    def output(self, name: str, layer: int | None = None) -> Float[np.ndarray, "clip ..."]:
+        """An output, or one layer of a site, computed first if need be."""
+        if name not in self._shelves:
+            raise InterpError(f"no {name} were recorded; pass classes= to interp.record")
+        self.fill(name)
+        keys = [request.key for request in self.requests]
+        return self._shelves[name].read(keys, name if layer is None else f"layer.{layer}")
+
+    def fill(self, *names: str) -> None:
+        """Run the model on the clips that lack any of these outputs, and store all that it gives."""
+        missing = {r.key: r for r in self.requests if any(r.key not in self._shelves[name] for name in names)}
+        # Prompts of like length waste the least padding.
+        requests = sorted(missing.values(), key=lambda r: (len(r.frame_digests), len(r.prompt.text)))
+        self._inputs.prepare(requests)
+        with ExitStack() as stack, progress("Recording", len(requests)) as advance:
+            for shelf in self._shelves.values():
+                stack.enter_context(shelf)
+            for start in range(0, len(requests), self._model.batch_size):
+                batch = requests[start : start + self._model.batch_size]
+                inputs = [self._inputs.build(request) for request in batch]
+                for name, values in self._model.read(inputs, self._classes, self._projection).items():
+                    if name in self._shelves:
+                        self._store(name, batch, values, wanted=name in names)
+                advance(len(batch))
+
+    def _store(self, name: str, batch: list[Request], values: Float[np.ndarray, "clip ..."], wanted: bool) -> None:
+        if not (finite := np.isfinite(values).reshape(len(batch), -1).all(axis=1)).all():
+            identity = self._model.identity
+            raise InterpError(
+                f"clip {batch[int(finite.argmin())].clip.id!r} gives NaN or infinity in {identity.name} ({name}, "
+                f"{identity.dtype}); check the weights, or try float32"
+            )
+        is_site = name in map(str, self._model.sites)
+        for request, value in zip(batch, values, strict=True):
+            # Features are large, and only prompt tuning reads them, which it does for real sequences.
+            if name != "features" or wanted or request.clip.repeat is None:
+                arrays = {f"layer.{k}": vector for k, vector in enumerate(value)} if is_site else {name: value}
+                self._shelves[name].add(request.key, arrays)

@@ -1,7 +1,7 @@
 """Recorded residual streams."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,22 @@ class Activations:
     model: ModelIdentity
     site: Site
     _read: Callable[[int], Float[np.ndarray, "clip d_model"]] = field(repr=False)
+    _output: Callable[[str], Float[np.ndarray, "clip _"]] | None = field(default=None, repr=False)
+
+    @property
+    def embedding(self) -> Float[np.ndarray, "clip d"]:
+        """A contrastive model's embedding of each clip, or a generative model's last layer at the last token."""
+        return self._named("embedding")
+
+    @property
+    def logits(self) -> Float[np.ndarray, "clip label"]:
+        """Raw logits for the `classes` given to `record`, in their order."""
+        return self._named("logits")
+
+    def _named(self, name: str) -> Float[np.ndarray, "clip _"]:
+        if self._output is None:
+            raise InterpError(f"activations read from {self.model.name} have no {name}; record them with a model")
+        return self._output(name)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -54,4 +70,6 @@ class Activations:
     def where(self, **filters: object) -> "Activations":
         """The activations of `clips.where(**filters)`."""
         keep = self.clips.mask(**filters)
-        return replace(self, clips=self.clips[keep], _read=lambda layer: self._read(layer)[keep])
+        return Activations(
+            self.clips[keep], self.model, self.site, lambda k: self._read(k)[keep], lambda name: self._named(name)[keep]
+        )

@@ -1,8 +1,8 @@
 """Clips and sets of clips."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -18,7 +18,10 @@ COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer", 
 
 @dataclass(frozen=True)
 class Clip:
-    """One row of a study. Clips with the same `scene` always stay on the same side of a split."""
+    """One row of a study. Clips with the same `scene` always stay on the same side of a split.
+
+    A clip with `repeat` set is a static repeat: that one of its sampled frames stands in for all of them.
+    """
 
     id: str
     source: FrameSource | None = None
@@ -30,6 +33,7 @@ class Clip:
     answer: str = ""
     label: str = ""
     extra: Mapping[str, str] = field(default_factory=dict)
+    repeat: int | None = None
 
     def __post_init__(self) -> None:
         if self.condition:
@@ -82,7 +86,8 @@ class ClipSet:
         return pd.DataFrame({name: self.column(name) for name in self.columns})
 
     def column(self, name: str) -> Shaped[np.ndarray, " clip"]:
-        require_choice("column", name, self.columns)
+        if name not in COLUMNS:
+            require_choice("column", name, self.columns)
         return np.array([getattr(clip, name) if name in COLUMNS else clip.extra.get(name, "") for clip in self], str)
 
     def mask(self, **filters: object) -> Bool[np.ndarray, " clip"]:
@@ -103,12 +108,22 @@ class ClipSet:
         """The clips whose columns have the given value, or one of the given values: `where(dataset="chaotic")`."""
         return self[self.mask(**filters)]
 
+    def static_repeats(self, frames: int | Sequence[int]) -> "ClipSet":
+        """A static repeat of each frame of each clip. `frames` is how many the model samples, overall or by clip."""
+        counts = [frames] * len(self) if isinstance(frames, int) else frames
+        return ClipSet(
+            replace(clip, id=f"{clip.id}#{position}", repeat=position)
+            for clip, count in zip(self, counts, strict=True)
+            for position in range(count)
+        )
+
     def split(self, fraction: float = 0.5, *, seed: int = 0) -> tuple["ClipSet", "ClipSet"]:
-        """Two sets that share no scene. The first has `fraction` of the scenes, drawn evenly from the datasets."""
+        """Two sets that share no scene. The first has `fraction` of the scenes, even across datasets and labels."""
         if not 0 < fraction < 1:
             raise InterpError(f"fraction is {fraction}; it must lie between 0 and 1")
         scenes = self.column("scene")
-        order = shuffled_scenes(scenes, self.column("dataset"), np.random.default_rng(seed))
+        strata = np.char.add(self.column("dataset"), self.column("label"))
+        order = shuffled_scenes(scenes, strata, np.random.default_rng(seed))
         if len(order) < 2:
             raise InterpError(f"all clips belong to the scene {order[0]!r}; a split needs at least two scenes")
         wanted = min(max(round(fraction * len(order)), 1), len(order) - 1)

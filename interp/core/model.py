@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Shaped, UInt8
 
+from interp.core.classes import Classes
 from interp.core.sites import Site
-from interp.core.steering import Steer
+from interp.core.steering import Projection, Steer
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,14 @@ class Prompt:
 
 @dataclass(frozen=True, eq=False)
 class ModelInput:
-    """A prompt with its frames: encoded ones for a model that `EncodesFrames`, else pixels. None is text alone."""
+    """A prompt with its frames: encoded ones for a model that `EncodesFrames`, else pixels. None is text alone.
+
+    `static` says that all the frames are the same.
+    """
 
     prompt: Prompt
     frames: Shaped[np.ndarray, "frame ..."] | None
+    static: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,8 +71,41 @@ class Model(Protocol):
     @property
     def batch_size(self) -> int: ...
 
-    def read(self, inputs: Sequence[ModelInput]) -> dict[Site, Float[np.ndarray, "input layer d_model"]]:
-        """Every site at every layer, from one pass."""
+    @property
+    def templates(self) -> tuple[str, ...]:
+        """How class names are put into words, unless the user says otherwise."""
+
+    def read(
+        self, inputs: Sequence[ModelInput], classes: Classes | None = None, projection: Projection | None = None
+    ) -> dict[str, Float[np.ndarray, "input ..."]]:
+        """From one pass: `[input, layer, d_model]` under the name of each site, and the `embedding`.
+
+        With classes, also the raw `logits`. A model that `TunesPrompts` adds the `features` that logits depend on.
+        """
+
+
+@runtime_checkable
+class TunesPrompts(Protocol):
+    def prompt_learner(self, classes: Classes) -> tuple[Any, Any]:
+        """A `[class, token, d]` tensor of context vectors, and a function from (context, features) to logits."""
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    """A video and text encoder of your own, for `interp.load`. Both methods may return arrays or tensors.
+
+    `version` goes into cache keys, so change it whenever the encoder's outputs could change. The weights of a torch
+    module are hashed as well. `d_model` is the width of an embedding.
+    """
+
+    version: str
+    d_model: int
+
+    def embed_videos(self, videos: UInt8[np.ndarray, "video frame height width 3"]) -> Any:
+        """`[video, d_model]`, from RGB frames at the size that they have in the file."""
+
+    def embed_texts(self, texts: list[str]) -> Any:
+        """`[text, d_model]`."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""An edit to the residual stream, as plain data."""
+"""Edits to the residual stream, as plain data."""
 
 import math
 from dataclasses import dataclass
@@ -37,3 +37,12 @@ class Steer:
     @property
     def offset(self) -> Float[np.ndarray, " d_model"]:
         return self.direction.vector * np.float32(self.length)
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """At one layer, set every token's component along a unit vector to `level`."""
+
+    layer: int
+    vector: Float[np.ndarray, " d_model"]
+    level: float

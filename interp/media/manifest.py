@@ -6,21 +6,27 @@ from pathlib import Path
 
 from interp.core.clips import COLUMNS, CONDITIONS, Clip, ClipSet
 from interp.core.errors import InterpError, listing
-from interp.media.images import IMAGE_SUFFIXES, ImageSequence
+from interp.media.images import IMAGE_SUFFIXES, ImageSequence, natural_order
 from interp.media.scenes import default_scenes
 from interp.media.tables import Row, read_rows
 from interp.media.video import VideoFile
 
 FORMAT_VERSION = "1"
+_NOT_CLIPS = (".txt", ".md", ".csv", ".json", ".xml", ".srt", ".db", ".ini")
 _KNOWN = {*COLUMNS, "video", "start", "end", "manifest_version"}
 
 
 def read_manifest(path: str | Path) -> ClipSet:
-    """Read a CSV, TSV or JSON Lines manifest, or the `manifest.csv` in a folder. No video is decoded."""
+    """Read a CSV, TSV or JSON Lines manifest, or a folder. No video is decoded.
+
+    A folder holds either a `manifest.csv`, or a subfolder of clips for each class.
+    """
     path = Path(path).expanduser()
     if path.is_dir():
         path /= "manifest.csv"
-    rows = read_rows(path)
+        rows = read_rows(path) if path.exists() else _class_folder_rows(path.parent)
+    else:
+        rows = read_rows(path)
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     if "video" not in columns:
         raise InterpError(f"{path} has no 'video' column, only {listing(columns)}; add one (empty for text alone)")
@@ -33,8 +39,27 @@ def read_manifest(path: str | Path) -> ClipSet:
     return ClipSet(replace(clip, scene=scene) for clip, scene in zip(clips, scenes, strict=True))
 
 
+def _class_folder_rows(folder: Path) -> list[Row]:
+    """Each video, image or folder of frames inside a class's folder is one clip."""
+    rows = []
+    for label in _visible(folder):
+        for item in _visible(label) if label.is_dir() else []:
+            if item.is_dir() or item.suffix.lower() not in _NOT_CLIPS:
+                name = f"{label.name}/{item.name}"
+                rows.append(Row(str(item), {"id": name, "video": name, "label": label.name}))
+    if not rows:
+        raise InterpError(
+            f"{folder} holds no manifest.csv and no class folders with clips in them; add one or the other"
+        )
+    return rows
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted((path for path in folder.iterdir() if not path.name.startswith((".", "__"))), key=natural_order)
+
+
 def _clip(row: Row, number: int, folder: Path) -> Clip:
-    if row.cells.get("manifest_version", "") not in ("", FORMAT_VERSION):
+    if row.cells.get("manifest_version", "").removesuffix(".0") not in ("", FORMAT_VERSION):
         raise InterpError(f"{row.place}: manifest_version is {row.cells['manifest_version']}; upgrade interp")
     fields = {"id": f"row-{number}"} | {name: row.cells[name] for name in COLUMNS if row.cells.get(name)}
     fields["condition"] = fields.get("condition", "").lower()
@@ -49,7 +74,8 @@ def _clip(row: Row, number: int, folder: Path) -> Clip:
 def _source(row: Row, folder: Path) -> VideoFile | ImageSequence | None:
     if not row.cells.get("video"):
         return None
-    path = folder / Path(row.cells["video"]).expanduser()
+    written = row.cells["video"]
+    path = Path(written).expanduser() if written.startswith("~/") else folder / written
     if not path.exists():
         raise InterpError(f"{row.place}: there is no video at {path}; paths are relative to the manifest")
     start, end = _seconds(row, "start"), _seconds(row, "end")

@@ -13,7 +13,7 @@ from interp.core.errors import InterpError, listing
 
 @dataclass(frozen=True)
 class Row:
-    """Cells by lower-case column name. `place` names the file and line, for messages."""
+    """Cells by column name, in lower case with underscores for spaces. `place` is the file and line."""
 
     place: str
     cells: dict[str, str]
@@ -44,7 +44,7 @@ def _decode(path: Path) -> str:
 
 
 def _column_names(place: str, header: list[str]) -> list[str]:
-    names = [name.strip().lower() for name in header]
+    names = ["_".join(name.lower().split()) for name in header]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InterpError(f"{place}: more than one column is named {listing(repeated)}; rename one")
     return names

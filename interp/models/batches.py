@@ -1,23 +1,24 @@
 """Prompts and encoded frames as the tensors that a language model takes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from interp.core.errors import InterpError
 from interp.core.model import ModelInput
-from interp.core.sites import POOLINGS
+from interp.core.sites import LANGUAGE_POOLINGS
 from interp.models.inputs import InputBuilder
 
 
 def assemble(
     builder: InputBuilder, inputs: Sequence[ModelInput], module: Any
-) -> tuple[dict[str, Any], Float[Tensor, "row pooling token"]]:
-    """Arguments of `forward`, and the weight of each token in each of `POOLINGS`.
+) -> tuple[dict[str, Any], Callable[[Float[Tensor, "row token d"]], Float[Tensor, "pooling row d"]]]:
+    """Arguments of `forward`, and a function that pools a layer in each of the `LANGUAGE_POOLINGS`.
 
     Rows are padded on the right. No real token can attend to that padding or be renumbered by it, so no
     attention mask is needed.
@@ -29,7 +30,8 @@ def assemble(
     ids = pad_sequence(list(rows), batch_first=True, padding_value=builder.tokenizer.eos_token_id)
     features = [torch.from_numpy(item.frames).to(module.device) for item in inputs if item.frames is not None]
     arguments = {"input_ids": ids.to(module.device), **(builder.visual_arguments(features) if features else {})}
-    return arguments, pad_sequence(list(weights), batch_first=True).transpose(1, 2)
+    shares = pad_sequence(list(weights), batch_first=True)
+    return arguments, lambda residual: einsum(shares.to(residual.device), residual, "r t p, r t d -> p r d")
 
 
 def _tokenise(builder: InputBuilder, model_input: ModelInput) -> tuple[Tensor, Float[Tensor, "token pooling"]]:
@@ -43,5 +45,5 @@ def _tokenise(builder: InputBuilder, model_input: ModelInput) -> tuple[Tensor, F
         "question_mean": (spans[:, 1] > first) & (spans[:, 0] < last),
         "all_mean": torch.ones(len(ids), dtype=torch.bool),
     }
-    weights = torch.stack([members[pooling] for pooling in POOLINGS], dim=1).float()
+    weights = torch.stack([members[pooling] for pooling in LANGUAGE_POOLINGS], dim=1).float()
     return ids, weights / weights.sum(dim=0).clamp(min=1)

@@ -1,6 +1,6 @@
 """Continuing one prompt under several edits at once."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from interp.core.errors import InterpError
+from interp.models.edits import Edits, keeping_rows
 from interp.models.hooks import Hooked
 
 
@@ -16,10 +17,10 @@ class Continuation:
     """A prompt that has been run once, with one row for each edit. The edits stay on for every later token."""
 
     def __init__(
-        self, hooked: Hooked, arguments: Mapping[str, Any], offsets: Mapping[int, Float[Tensor, "row d_model"]]
+        self, hooked: Hooked, arguments: Mapping[str, Any], edits: Edits, pool: Callable[[Tensor], Tensor] | None = None
     ) -> None:
-        self._hooked, self._offsets = hooked, dict(offsets)
-        output = hooked.forward({**arguments, "use_cache": True, "logits_to_keep": 1}, offsets)
+        self._hooked, self._edits = hooked, edits
+        self.pooled, output = hooked.run({**arguments, "use_cache": True, "logits_to_keep": 1}, edits, pool)
         self._cache, self._logits = output.past_key_values, _finite(output.logits[:, -1])
         for layer in self._cache.layers:  # Blocks below the edit ran on a single row.
             if len(layer.keys) < len(self._logits):
@@ -65,13 +66,13 @@ class Continuation:
                 break
             if len(keep) < len(running):
                 running = [running[place] for place in keep]
-                self._offsets = {layer: offset[keep] for layer, offset in self._offsets.items()}
+                self._edits = keeping_rows(self._edits, keep)
                 self._cache.batch_select_indices(torch.tensor(keep))
             logits = self._extend(input_ids=tokens[keep, None])[:, -1]
         return replies
 
     def _extend(self, **arguments: Tensor) -> Float[Tensor, "row token vocabulary"]:
-        output = self._hooked.forward({**arguments, "past_key_values": self._cache, "use_cache": True}, self._offsets)
+        _, output = self._hooked.run({**arguments, "past_key_values": self._cache, "use_cache": True}, self._edits)
         return _finite(output.logits)
 
 

@@ -11,30 +11,35 @@ from interp.models.inputs import InputBuilder
 
 
 @dataclass(frozen=True)
-class Family:
-    """Module paths are relative to the transformers model, and `config_section` holds the hooked tower's sizes."""
+class GenerativeFamily:
+    """Module paths are relative to the transformers model."""
 
-    auto_class: str
     blocks: str
     final_norm: str
-    config_section: str
     resolution: Callable[[dict[str, Any], int | None], int]
     inputs: Callable[[Any, dict[str, Any], int], InputBuilder]
 
 
-FAMILIES = {
-    "smolvlm": Family(
-        auto_class="AutoModelForImageTextToText",
-        blocks="model.text_model.layers",
-        final_norm="model.text_model.norm",
-        config_section="text_config",
-        resolution=smolvlm.resolution,
-        inputs=smolvlm.SmolVLMInputs,
+@dataclass(frozen=True)
+class ContrastiveFamily:
+    """A `cross_frame` model takes a fixed number of frames together; any other sees each frame alone."""
+
+    poolings: tuple[str, ...]
+    cross_frame: bool = False
+    fixed_text_length: bool = False
+
+
+FAMILIES: dict[str, GenerativeFamily | ContrastiveFamily] = {
+    "smolvlm": GenerativeFamily(
+        "model.text_model.layers", "model.text_model.norm", smolvlm.resolution, smolvlm.SmolVLMInputs
     ),
+    "xclip": ContrastiveFamily(("class_token", "all_mean"), cross_frame=True),
+    "clip": ContrastiveFamily(("class_token", "all_mean")),
+    "siglip": ContrastiveFamily(("all_mean",), fixed_text_length=True),
 }
 
 
-def family_of(checkpoint: Checkpoint) -> Family:
+def family_of(checkpoint: Checkpoint) -> GenerativeFamily | ContrastiveFamily:
     model_type = checkpoint.config.get("model_type")
     if model_type not in FAMILIES:
         raise InterpError(f"{checkpoint.name} is a {model_type!r} model; interp can hook {listing(FAMILIES)}")

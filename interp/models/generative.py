@@ -8,20 +8,29 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from interp.core.classes import Classes
 from interp.core.errors import InterpError
 from interp.core.model import ModelIdentity, ModelInput, Prompt, Reply
-from interp.core.sites import POOLINGS, Site
-from interp.core.steering import Steer
+from interp.core.sites import LANGUAGE_POOLINGS, Site
+from interp.core.steering import Projection, Steer
 from interp.models.checkpoints import Checkpoint
-from interp.models.families import Family
+from interp.models.families import GenerativeFamily
 from interp.models.inputs import InputBuilder
+
+_NAMES_IN_A_PASS = 64
 
 
 class GenerativeModel:
-    sites = tuple(Site("language", pooling) for pooling in POOLINGS)
+    templates = ("{}.",)  # The full stop keeps a name from also counting the longer names that start with it.
+    sites = tuple(Site("language", pooling) for pooling in LANGUAGE_POOLINGS)
 
     def __init__(
-        self, checkpoint: Checkpoint, family: Family, identity: ModelIdentity, device: str | None, batch_size: int
+        self,
+        checkpoint: Checkpoint,
+        family: GenerativeFamily,
+        identity: ModelIdentity,
+        device: str | None,
+        batch_size: int,
     ) -> None:
         self.identity, self.batch_size = identity, batch_size
         self._checkpoint, self._family, self._device = checkpoint, family, device
@@ -41,7 +50,7 @@ class GenerativeModel:
         from interp.models.hooks import Hooked
         from interp.models.weights import load_weights
 
-        module = load_weights(self._checkpoint, self._family.auto_class, self.identity.dtype, self._device)
+        module = load_weights(self._checkpoint, "AutoModelForImageTextToText", self.identity.dtype, self._device)
         return Hooked(module, self._family.blocks, self._family.final_norm)
 
     @cached_property
@@ -62,30 +71,48 @@ class GenerativeModel:
     def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]:
         return self._builder.encode(self._hooked.module, pixels).float().cpu().numpy()
 
-    def read(self, inputs: Sequence[ModelInput]) -> dict[Site, Float[np.ndarray, "input layer d_model"]]:
-        from interp.models.batches import assemble
-
-        pooled = self._hooked.pool(*assemble(self._builder, inputs, self._hooked.module))
-        return dict(zip(self.sites, pooled.numpy(), strict=True))
-
-    def reply(
-        self, model_input: ModelInput, steers: Sequence[Steer | None], max_new_tokens: int, openings: Sequence[str]
-    ) -> list[Reply]:
+    def read(
+        self, inputs: Sequence[ModelInput], classes: Classes | None = None, projection: Projection | None = None
+    ) -> dict[str, Float[np.ndarray, "input ..."]]:
+        """A class's logit is the log-probability of its name as the reply, averaged over the templates."""
         import torch
 
         from interp.models.batches import assemble
         from interp.models.decoding import Continuation
+        from interp.models.edits import projecting
 
-        # With no edit at all, zeros at the last layer still give the right number of rows.
-        layers = {steer.direction.layer for steer in steers if steer} or {self.identity.layers - 1}
-        offsets = {layer: torch.zeros(len(steers), self.identity.d_model) for layer in layers}
-        for row, steer in enumerate(steers):
-            if steer:
-                offsets[steer.direction.layer][row] = torch.from_numpy(steer.offset)
+        hooked, edits, outputs = self._hooked, projecting(projection), {}
+        if classes is None:
+            arguments, pool = assemble(self._builder, inputs, hooked.module)
+            pooled = torch.stack(hooked.run(arguments | {"use_cache": False}, edits, pool, finish=False)[0], dim=2)
+        else:
+            names, layers, logits = self._reply_tokens(classes.texts), [], []
+            parts = [names[start : start + _NAMES_IN_A_PASS] for start in range(0, len(names), _NAMES_IN_A_PASS)]
+            for model_input in inputs:
+                arguments, pool = assemble(self._builder, [model_input], hooked.module)
+                continuation = Continuation(hooked, arguments, edits, pool)
+                layers.append(torch.stack(continuation.pooled, dim=2))
+                logits.append(torch.cat([continuation.log_probs(part) for part in parts], dim=1))
+            pooled = torch.cat(layers, dim=1)
+            outputs["logits"] = torch.cat(logits).unflatten(1, (len(classes.names), -1)).mean(2).numpy()
+        outputs |= {str(site): values for site, values in zip(self.sites, pooled.numpy(), strict=True)}
+        return outputs | {"embedding": outputs[str(Site())][:, -1]}
+
+    def _reply_tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        builder = self._builder
+        return [builder.tokenizer.encode(builder.reply_prefix + text, add_special_tokens=False) for text in texts]
+
+    def reply(
+        self, model_input: ModelInput, steers: Sequence[Steer | None], max_new_tokens: int, openings: Sequence[str]
+    ) -> list[Reply]:
+        from interp.models.batches import assemble
+        from interp.models.decoding import Continuation
+        from interp.models.edits import adding
+
         module, tokenizer = self._hooked.module, self._builder.tokenizer
-        continuation = Continuation(self._hooked, assemble(self._builder, [model_input], module)[0], offsets)
-        texts = [tokenizer.encode(self._builder.reply_prefix + text, add_special_tokens=False) for text in openings]
-        log_probs = continuation.log_probs(texts).tolist()
+        edits = adding(steers, self.identity.layers, self.identity.d_model)
+        continuation = Continuation(self._hooked, assemble(self._builder, [model_input], module)[0], edits)
+        log_probs = continuation.log_probs(self._reply_tokens(openings)).tolist()
         stop_tokens = np.ravel(module.generation_config.eos_token_id).tolist()
         return [
             Reply(tokenizer.decode(tokens, skip_special_tokens=True).strip(), tuple(row))

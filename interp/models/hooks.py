@@ -3,48 +3,47 @@
 Hooks live only as long as one trace, so an interrupted run leaves nothing on the model.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
 import torch
-from einops import einsum
-from jaxtyping import Float
 from nnsight import NNsight
 from torch import Tensor
 
+from interp.models.edits import Edits
+
 
 class Hooked:
-    """Layer k is the input of block k, and the last layer is the input of the final norm."""
+    """Layer k is the input of block k. The last layer enters `final_norm`, or without one leaves the last block."""
 
-    def __init__(self, module: Any, blocks: str, final_norm: str) -> None:
+    def __init__(self, module: Any, blocks: str, final_norm: str | None) -> None:
         self.module = module
         self._traced = NNsight(module)
-        self._layers = [*attrgetter(blocks)(self._traced), attrgetter(final_norm)(self._traced)]
+        self._layers = [(block, "input") for block in attrgetter(blocks)(self._traced)]
+        last = (attrgetter(final_norm)(self._traced), "input") if final_norm else (self._layers[-1][0], "output")
+        self._layers.append(last)
 
     @torch.no_grad()
-    def pool(
-        self, arguments: Mapping[str, Any], weights: Float[Tensor, "row pooling token"]
-    ) -> Float[Tensor, "pooling row layer d_model"]:
-        """Weighted sums over tokens at every layer, in float32. The pass stops before the vocabulary logits."""
-        pooled = []
-        with self._traced.trace(**arguments, use_cache=False) as tracer:
-            for layer in self._layers:
-                residual = layer.input.float()
-                pooled.append(einsum(weights.to(residual.device), residual, "r p t, r t d -> p r d").cpu())
-            tracer.stop()
-        return torch.stack(pooled, dim=2)
+    def run(
+        self,
+        arguments: Mapping[str, Any],
+        edits: Edits,
+        pool: Callable[[Tensor], Tensor] | None = None,
+        finish: bool = True,
+    ) -> tuple[list[Tensor], Any]:
+        """`pool` of the float32 residual stream at every layer, and the model's output.
 
-    @torch.no_grad()
-    def forward(self, arguments: Mapping[str, Any], offsets: Mapping[int, Float[Tensor, "row d_model"]]) -> Any:
-        """The model's output when each row's offset is added to all of its tokens at the given layers.
-
-        A single input row broadcasts against the offsets, so the blocks below the first edit run once for all rows.
+        A layer is edited before it is read. Unless `finish`, the pass stops at the last layer and has no output.
         """
-        outputs = []
-        with self._traced.trace(**arguments):
-            for index in sorted(offsets):
-                layer = self._layers[index]
-                layer.input = layer.input + offsets[index][:, None].to(layer.input)
+        pooled, outputs = [], [None]
+        with self._traced.trace(**arguments) as tracer:
+            for index, (envoy, side) in enumerate(self._layers):
+                if index in edits:
+                    setattr(envoy, side, edits[index](getattr(envoy, side)))
+                if pool is not None:
+                    pooled.append(pool(getattr(envoy, side).float()).cpu())
+            if not finish:
+                tracer.stop()
             outputs.append(self._traced.output)
-        return outputs[0]
+        return pooled, outputs[-1]

@@ -13,12 +13,13 @@ _TEXT = "\0"
 
 
 def _pixels_per_token(config: dict[str, Any]) -> int:
-    return int(config["vision_config"]["patch_size"] * config["scale_factor"])
+    # A saved configuration leaves out the values that equal transformers' defaults.
+    return int(config["vision_config"].get("patch_size", 32) * config.get("scale_factor", 2))
 
 
 def resolution(config: dict[str, Any], wanted: int | None) -> int:
     """The side, in pixels, that frames are resized to. The default is what the model was trained on."""
-    native, step = int(config["vision_config"]["image_size"]), _pixels_per_token(config)
+    native, step = int(config["vision_config"].get("image_size", 224)), _pixels_per_token(config)
     if wanted is not None and (wanted % step or not 0 < wanted <= native):
         raise InterpError(f"resolution is {wanted}; this model takes a multiple of {step} up to {native}")
     return wanted or native

@@ -7,6 +7,7 @@ import pandas as pd
 
 from interp.core.directions import Direction
 from interp.core.model import ModelIdentity
+from interp.trove.audit import Audit
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,3 +19,4 @@ class Findings:
     settings: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     directions: list[Direction] = field(default_factory=list)
+    audit: Audit | None = None

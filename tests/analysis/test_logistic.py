@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from interp.analysis.auroc import weighted_auroc
-from interp.analysis.intervals import bootstrap_weights, mean_interval, rate_interval, wilson
+from interp.analysis.intervals import bootstrap_weights, mean_interval, rate_interval
 from interp.analysis.logistic import fit_logistic
 
 
@@ -65,4 +65,6 @@ def test_copies_within_a_scene_do_not_narrow_an_interval():
 def test_wilson_is_scipys(successes):
     from scipy.stats import binomtest
 
-    assert wilson(successes / 30, 30) == pytest.approx(tuple(binomtest(successes, 30).proportion_ci(method="wilson")))
+    assert rate_interval(1.0 * (np.arange(30) < successes), np.arange(30))[1:] == pytest.approx(
+        tuple(binomtest(successes, 30).proportion_ci(method="wilson"))
+    )

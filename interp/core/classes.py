@@ -1,0 +1,45 @@
+"""The classes that a model chooses between."""
+
+from dataclasses import dataclass
+
+from interp.core.errors import InterpError, listing
+
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Class names, and the templates that put a name into words, each with one `{}`."""
+
+    names: tuple[str, ...]
+    templates: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        require_class_names(self.names)
+        if not self.templates or any(template.count("{}") != 1 for template in self.templates):
+            raise InterpError(f"the templates are {listing(self.templates)}; each needs one {{}} for the class name")
+
+    @property
+    def phrases(self) -> list[str]:
+        """The names as a model reads them: folders are often named `playing_guitar`."""
+        return [name.replace("_", " ") for name in self.names]
+
+    @property
+    def texts(self) -> list[str]:
+        """Every template for the first class, then every template for the second, and so on."""
+        return [template.replace("{}", phrase) for phrase in self.phrases for template in self.templates]
+
+    @property
+    def question(self) -> str:
+        """What a generative model is asked about a clip that has no question of its own."""
+        if len(self.names) > _MOST_LISTED:
+            return "Name the action in this video."
+        *others, last = sorted(self.phrases)
+        return f"Which of these does the video show: {', '.join(others)} or {last}?"
+
+
+def require_class_names(names: tuple[str, ...]) -> None:
+    if len(names) < 2:
+        raise InterpError(f"there is only one class ({listing(names)}); a classifier needs at least two to choose from")
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise InterpError(f"the class list holds {listing(repeated)} more than once; name each class once")

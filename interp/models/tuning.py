@@ -1,0 +1,44 @@
+"""Prompt tuning (CoOp): learning the context tokens of each class's prompt, with the model frozen."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch.nn.functional import cross_entropy
+
+from interp.core.progress import tracked
+
+_BATCH = 256
+
+
+def tune_prompts(
+    learner: tuple[Any, Any],
+    features: Float[np.ndarray, "clip token d"],
+    labels: Int[np.ndarray, " clip"],
+    steps: int,
+    seed: int,
+) -> Callable[[Float[np.ndarray, "other token d"]], Float[np.ndarray, "other label"]]:
+    """Minimise cross-entropy with Adam under a cosine schedule. Returns a function from features to logits.
+
+    The learning rate is a tenth of the size of the token embeddings, so one setting serves every model.
+    """
+    initial, logits = learner
+    context = initial.clone().requires_grad_()
+    optimiser = torch.optim.Adam([context], lr=0.1 * float(initial.std()))
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    rng = np.random.default_rng(seed)
+    with torch.enable_grad():
+        for _ in tracked(range(steps), "Tuning prompts"):
+            rows = rng.permutation(len(labels))[:_BATCH]
+            loss = cross_entropy(logits(context, torch.from_numpy(features[rows])), torch.from_numpy(labels[rows]))
+            (context.grad,) = torch.autograd.grad(loss, context)
+            optimiser.step()
+            schedule.step()
+
+    @torch.no_grad()
+    def predict(others: Float[np.ndarray, "other token d"]) -> Float[np.ndarray, "other label"]:
+        return torch.cat([logits(context, part) for part in torch.from_numpy(others).split(_BATCH)]).numpy()
+
+    return predict

@@ -1,0 +1,133 @@
+"""`interp.find_static_biases` and `interp.audit_arrays`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from interp.compute.record import Recording, choose_site
+from interp.core.activations import require_layer
+from interp.core.classes import Classes
+from interp.core.clips import ClipSet
+from interp.core.digests import file_digest
+from interp.core.errors import InterpError, listing
+from interp.core.model import Model, ModelIdentity
+from interp.core.sites import Site
+from interp.media.arrays import as_text, read_arrays
+from interp.studies.findings import Findings
+from interp.trove.audit import Audit, AuditSettings, Subject, run_audit
+from interp.trove.clusters import k_sweep, usable_ks
+from interp.trove.evidence import ARRAY_NAMES, Evidence, checked_evidence
+
+
+def find_static_biases(
+    model: Model,
+    clips: ClipSet,
+    *,
+    classes: Sequence[str] | None = None,
+    templates: Sequence[str] | None = None,
+    layer: int | None = None,
+    pooling: str | None = None,
+    top_k: int = 1,
+    temperature: float | None = None,
+    clusters: Sequence[int] | None = None,
+    prevalence_filter: bool = False,
+    seed: int = 0,
+    cache: str | Path | None = None,
+) -> Audit:
+    """Find the static features that cause a model's errors on labelled clips (TRoVe).
+
+    `classes` defaults to the labels present, and each of `templates` has one `{}` for a class name. Frames are
+    clustered by the embedding of their static repeats, or by a cached `layer` and `pooling`. `clusters` lists the
+    numbers of clusters to try. A sequence is correct when its label is among the `top_k` classes. A `temperature`
+    skips calibration. `prevalence_filter` also drops clusters that are in under 15% or over 85% of a class.
+    """
+    require_labelled_videos(clips)
+    names = tuple(classes or sorted(set(clips.column("label").tolist())))
+    choices = Classes(names, tuple(templates or model.templates))
+    settings = AuditSettings(top_k, temperature, clusters, prevalence_filter, seed)
+    settings.check(len(names))
+    if layer is not None:
+        require_layer(layer, model.identity)
+    elif pooling is not None:
+        raise InterpError("pooling applies to a cached layer; name a layer too, or leave it out")
+    if model.identity.frames:
+        usable_ks(clusters or k_sweep(len(names)), len(clips) * model.identity.frames)
+    subject = Subject(clips, choices, layer, choose_site(model, clips, pooling).pooling)
+    return run_audit(Observed(model, subject, clips, cache).evidence(), settings, model.identity, subject)
+
+
+def audit_arrays(
+    arrays: str | Path | Mapping[str, Any],
+    *,
+    top_k: int = 1,
+    temperature: float | None = None,
+    clusters: Sequence[int] | None = None,
+    prevalence_filter: bool = False,
+    seed: int = 0,
+) -> Audit:
+    """`find_static_biases` for arrays made elsewhere, in an `.npz` file or a mapping.
+
+    They are `class_names [Y]`, `labels [N]` (indices), `sequence_logits [N, Y]`, `frame_embeddings [F, d]`,
+    `frame_logits [F, Y]` and `frame_sequence [F]` (the index of each frame's sequence).
+    """
+    if isinstance(arrays, Mapping):
+        if missing := [name for name in ARRAY_NAMES if name not in arrays]:
+            raise InterpError(f"the arrays lack {listing(missing)}; an audit needs {listing(ARRAY_NAMES)}")
+        name, weights, loaded = "arrays", "unknown", {name: np.asarray(arrays[name]) for name in ARRAY_NAMES}
+    else:
+        path = Path(arrays).expanduser()
+        loaded = read_arrays(path, ARRAY_NAMES)
+        name, weights = path.name, f"npz:{file_digest(path)}"
+    try:
+        evidence = checked_evidence(tuple(as_text(loaded["class_names"].ravel())), loaded)
+    except InterpError as error:
+        raise InterpError(f"{name}: {error}") from None
+    identity = ModelIdentity(name, weights, 1, evidence.frame_embeddings.shape[1], str(loaded["frame_logits"].dtype))
+    return run_audit(evidence, AuditSettings(top_k, temperature, clusters, prevalence_filter, seed), identity, None)
+
+
+def require_labelled_videos(clips: ClipSet) -> None:
+    for clip in clips:
+        if not clip.label or clip.source is None:
+            raise InterpError(f"clip {clip.id!r} has no {'video' if clip.label else 'label'}; an audit needs both")
+
+
+class Observed:
+    """Labelled clips and their static repeats, recorded in the way that `subject` was."""
+
+    def __init__(self, model: Model, subject: Subject, clips: ClipSet, cache: str | Path | None) -> None:
+        require_labelled_videos(clips)
+        index = {name: place for place, name in enumerate(subject.classes.names)}
+        for clip in clips:
+            if clip.label not in index:
+                raise InterpError(
+                    f"clip {clip.id!r} has the label {clip.label!r}, which is outside the class list "
+                    f"({listing(index)}); correct it or add the class"
+                )
+        self._subject, self._site = subject, str(Site(model.sites[0].tower, subject.pooling))
+        self.labels: Int[np.ndarray, " sequence"] = np.array([index[clip.label] for clip in clips])
+        self.sequences = Recording(model, clips, cache, classes=subject.classes)
+        lengths = [len(request.frame_digests) for request in self.sequences.requests]
+        self.frame_sequence: Int[np.ndarray, " frame"] = np.repeat(np.arange(len(clips)), lengths)
+        self.repeats = Recording(model, clips.static_repeats(lengths), cache, classes=subject.classes)
+
+    def frame_embeddings(self) -> Float[np.ndarray, "frame d"]:
+        layer = self._subject.layer
+        return self.repeats.output("embedding" if layer is None else self._site, layer)
+
+    def evidence(self) -> Evidence:
+        logits = self.sequences.output("logits"), self.repeats.output("logits")
+        names = self._subject.classes.names
+        return Evidence(names, self.labels, logits[0], self.frame_embeddings(), logits[1], self.frame_sequence)
+
+
+def audit_findings(audit: Audit) -> Findings:
+    settings = asdict(audit._settings) | {"temperature_used": audit.temperature}
+    if subject := audit._subject:
+        settings |= asdict(subject.classes) | {"layer": subject.layer, "pooling": subject.pooling}
+    names = ("biases", "clusters", "candidates", "sequences", "silhouettes")
+    return Findings("trove", audit.model, settings, {name: getattr(audit, name) for name in names}, audit=audit)

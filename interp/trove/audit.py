@@ -1,0 +1,153 @@
+"""An audit: calibrate, cluster, score."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from jaxtyping import UInt8
+
+from interp.core.classes import Classes
+from interp.core.clips import ClipSet
+from interp.core.errors import InterpError, require_at_least
+from interp.core.model import ModelIdentity
+from interp.trove.calibration import fit_temperature
+from interp.trove.clusters import Clustering, find_clusters, k_sweep
+from interp.trove.evidence import Evidence, top_k_correct
+from interp.trove.scores import score_clusters
+
+SIGNIFICANT = 0.05
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    top_k: int = 1
+    temperature: float | None = None
+    clusters: Sequence[int] | None = None
+    prevalence_filter: bool = False
+    seed: int = 0
+
+    def check(self, classes: int) -> None:
+        require_at_least("seed", self.seed, 0)
+        require_at_least("clusters", min(self.clusters or [2]), 2)
+        if not 1 <= self.top_k < classes:
+            raise InterpError(f"top_k is {self.top_k}; with {classes} classes it must be from 1 to {classes - 1}")
+        if self.temperature is not None and not 0 < self.temperature < math.inf:
+            raise InterpError(f"temperature is {self.temperature}; it must be a positive number")
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What was audited, for an audit that ran a model. `layer` is None where embeddings were clustered."""
+
+    clips: ClipSet
+    classes: Classes
+    layer: int | None
+    pooling: str
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """What TRoVe found in one model.
+
+    `candidates` has a row for every class and cluster that meet, with the `reason` that it is not a bias, if any.
+    `clusters` has a row for every frame, `sequences` for every sequence, and `silhouettes` for every k tried.
+    """
+
+    model: ModelIdentity
+    candidates: pd.DataFrame
+    clusters: pd.DataFrame
+    sequences: pd.DataFrame
+    silhouettes: pd.DataFrame
+    temperature: float
+    _calibrated: bool
+    _settings: AuditSettings
+    _clustering: Clustering
+    _subject: Subject | None
+
+    def __repr__(self) -> str:
+        return f"Audit({self.model.name}: {self.summary})"
+
+    @property
+    def biases(self) -> pd.DataFrame:
+        """The candidates with ECS above 0.1 and SBS above chance, best first."""
+        return self.candidates[self.candidates["reason"] == ""].drop(columns="reason").reset_index(drop=True)
+
+    @property
+    def summary(self) -> str:
+        """The result in a sentence or two."""
+        biases, correct = self.biases, self.sequences["correct"]
+        accuracy = f"Top-{self._settings.top_k} accuracy is {correct.mean():.1%} on {len(correct)} sequences."
+        if correct.all():
+            return f"No bias found: the model makes no errors on these {len(correct)} sequences, so none need a cause."
+        if biases.empty:
+            return f"No bias found: no cluster has both ECS above 0.1 and SBS above chance. {accuracy}"
+        count = f"{len(biases)} static bias{'es' * (len(biases) > 1)}"
+        return f"{count} found, {(biases['q_value'] < SIGNIFICANT).sum()} at q < {SIGNIFICANT}. {accuracy}"
+
+    def typical_frames(
+        self, cluster: int, *, count: int = 6, mispredicted_label: str | None = None
+    ) -> list[UInt8[np.ndarray, "_ _ 3"]]:
+        """The frames nearest to a cluster's centroid, one a sequence; or only from one class's mispredictions."""
+        if self._subject is None:
+            raise InterpError("this audit was made from arrays, which hold no frames")
+        rows = self.clusters[self.clusters["cluster"] == cluster]
+        if mispredicted_label is not None:
+            wrong = (self.sequences["label"] == mispredicted_label) & ~self.sequences["correct"]
+            rows = rows[wrong.to_numpy()[rows["sequence"]]]
+        rows = rows.sort_values("similarity", ascending=False, kind="stable").drop_duplicates("sequence")[:count]
+        sources = [self._subject.clips[sequence].source for sequence in rows["sequence"]]
+        places = zip(sources, rows["position"], strict=True)
+        return [source.sample(self.model.frames).pixels[position] for source, position in places if source]
+
+
+def run_audit(evidence: Evidence, settings: AuditSettings, model: ModelIdentity, subject: Subject | None) -> Audit:
+    names, labels = np.array(evidence.class_names), evidence.labels
+    settings.check(len(names))
+    temperature, calibrated = settings.temperature, True
+    if temperature is None:
+        temperature, calibrated = fit_temperature(evidence.sequence_logits, labels)
+    clustering = find_clusters(evidence.frame_embeddings, settings.clusters or k_sweep(len(names)), settings.seed)
+    candidates = score_clusters(
+        evidence, clustering.assignment, temperature, settings.top_k, settings.prevalence_filter
+    )
+    frames = pd.DataFrame({"sequence": evidence.frame_sequence, "cluster": clustering.assignment})
+    frames.insert(0, "frame", frames.index)
+    frames = frames.assign(position=frames.groupby("sequence").cumcount(), similarity=clustering.similarity)
+    sequences = pd.DataFrame(
+        {
+            "sequence": np.arange(len(labels)),
+            "id": subject.clips.column("id") if subject else np.arange(len(labels)).astype(str),
+            "label": names[labels],
+            "prediction": names[evidence.sequence_logits.argmax(axis=1)],
+            "correct": top_k_correct(evidence.sequence_logits, labels, settings.top_k),
+        }
+    )
+    sweep = pd.DataFrame(clustering.silhouettes.items(), columns=["k", "silhouette"])
+    return Audit(model, candidates, frames, sequences, sweep, temperature, calibrated, settings, clustering, subject)
+
+
+def compare_audits(audits: Sequence[Audit] | Mapping[str, Audit]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Two tables: each model's accuracy and bias counts; and each class's best score in each model.
+
+    In the second, `harmed_in_all` marks the classes that have a bias in every model.
+    """
+    named = dict(audits) if isinstance(audits, Mapping) else {audit.model.name: audit for audit in audits}
+    if len(named) < max(len(audits), 2):
+        raise InterpError("a comparison needs two or more audits with different names; pass {name: audit}")
+    if len({tuple(sorted(audit.sequences["label"])) for audit in named.values()}) > 1:
+        raise InterpError("the audits cover different clips, so their counts cannot be compared; use one clip set")
+    counts = pd.DataFrame(
+        {
+            "model": name,
+            "accuracy": audit.sequences["correct"].mean(),
+            "biases": len(audit.biases),
+            "significant": int((audit.biases["q_value"] < SIGNIFICANT).sum()),
+            "classes_harmed": audit.biases["label"].nunique(),
+        }
+        for name, audit in named.items()
+    )
+    best = pd.DataFrame({name: audit.biases.groupby("label")["score"].max() for name, audit in named.items()})
+    harmed = best.assign(harmed_in_all=best.notna().all(axis=1)).rename_axis("label").reset_index()
+    return counts, harmed.sort_values("harmed_in_all", ascending=False, kind="stable", ignore_index=True)
