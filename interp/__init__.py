@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from interp.studies.biases import audit_arrays, find_static_biases
     from interp.studies.dose import dose_response
     from interp.studies.mitigation import mitigate, project_out
-    from interp.studies.pairs import generate_pairs
+    from interp.studies.simulated import generate_pairs
     from interp.trove.audit import Audit, compare_audits
 
 _HOMES = {
@@ -40,7 +40,7 @@ _HOMES = {
     "studies.biases": ("audit_arrays", "find_static_biases"),
     "studies.dose": ("dose_response",),
     "studies.mitigation": ("mitigate", "project_out"),
-    "studies.pairs": ("generate_pairs",),
+    "studies.simulated": ("generate_pairs",),
     "trove.audit": ("Audit", "compare_audits"),
 }
 

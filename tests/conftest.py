@@ -56,3 +56,23 @@ def cli(capsys):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def contrastive_folders(tmp_path_factory):
+    from tiny_models import save_contrastive
+
+    return {name: save_contrastive(tmp_path_factory.mktemp(name), name) for name in ("XCLIP", "CLIP", "Siglip")}
+
+
+@pytest.fixture
+def class_folders(tmp_path):
+    from samples import noise_video
+
+    from interp.media.video import write_lossless
+
+    for number in range(12):
+        write_lossless(
+            tmp_path / "actions" / ("high_jump", "run")[number % 2] / f"{number}.mp4", noise_video(number), 2
+        )
+    return tmp_path / "actions"

@@ -54,3 +54,22 @@ def count_calls(monkeypatch, model, method):
     sizes, original = [], getattr(model, method)
     monkeypatch.setattr(model, method, lambda items, *rest: (sizes.append(len(items)), original(items, *rest))[1])
     return sizes
+
+
+def biased_arrays(seed=0, sequences=400, harm=0.8):
+    """Four classes and eight kinds of frame. Kind 7 makes `harm` of class 1's sequences be taken for class 3."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(sequences) % 4
+    frame_sequence = np.repeat(np.arange(sequences), rng.integers(1, 5, sequences))
+    kind = rng.integers(0, 8, len(frame_sequence))
+    predicted = np.where(rng.random(sequences) < 0.15, rng.integers(0, 4, sequences), labels)
+    marked = np.isin(np.arange(sequences), frame_sequence[kind == 7])
+    predicted[marked & (labels == 1) & (rng.random(sequences) < harm)] = 3
+    return {
+        "class_names": np.array(["a", "b", "c", "d"]),
+        "labels": labels,
+        "sequence_logits": 4 * np.eye(4)[predicted] + rng.uniform(size=(sequences, 4)),
+        "frame_embeddings": np.eye(16)[kind] + 0.03 * rng.standard_normal((len(kind), 16)),
+        "frame_logits": rng.standard_normal((len(kind), 4)) + 5 * bool(harm) * np.outer(kind == 7, np.eye(4)[3]),
+        "frame_sequence": frame_sequence,
+    }

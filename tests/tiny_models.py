@@ -2,7 +2,7 @@
 
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 CHAT = (
     "<|im_start|>{% for m in messages %}User: {% for part in m['content'] %}{{ part['text'] }}{% endfor %}"
@@ -44,4 +44,32 @@ def save_smolvlm(folder, seed=0):
         image_seq_len=4,
         chat_template=CHAT,
     ).save_pretrained(folder)
+    return folder
+
+
+def save_contrastive(folder, family):
+    """`family` is XCLIP, CLIP or Siglip."""
+    tokenizer = byte_tokenizer(["<s>", "</s>"], bos_token="<s>", eos_token="</s>", pad_token="</s>")
+    form = "$A </s>" if family == "Siglip" else "<s> $A </s>"
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        single=form, special_tokens=[("<s>", 256), ("</s>", 257)]
+    )
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_hidden_layers": 2}
+    text = sizes | {"vocab_size": 258, "bos_token_id": 256, "eos_token_id": 257, "pad_token_id": 257}
+    vision, extra = sizes | {"image_size": 16, "patch_size": 8}, {} if family == "Siglip" else {"projection_dim": 24}
+    images = {"size": {"shortest_edge": 16}, "crop_size": {"height": 16, "width": 16}}
+    if family == "XCLIP":
+        vision |= {"num_frames": 3, "mit_hidden_size": 24, "mit_intermediate_size": 32, "mit_num_attention_heads": 4}
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(text_config=text, vision_config=vision, **extra)
+    model = getattr(transformers, f"{family}Model")(config)
+    for parameter in model.parameters():  # Several start at zero, which would hide mistakes.
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    image_processor = {
+        "XCLIP": lambda: transformers.VideoMAEImageProcessor(**images),
+        "CLIP": lambda: transformers.CLIPImageProcessor(**images),
+        "Siglip": lambda: transformers.SiglipImageProcessor(size={"height": 16, "width": 16}),
+    }[family]()
+    getattr(transformers, f"{family}Processor")(image_processor, tokenizer).save_pretrained(folder)
     return folder

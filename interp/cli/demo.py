@@ -11,10 +11,12 @@ def demo(
     out: o.Out = None,
     model: o.ModelName = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
     pairs: Annotated[int, Option(min=2, help="Pairs in each of the four datasets.")] = 8,
+    classifier: Annotated[str, Option(help="The model that is audited.")] = "microsoft/xclip-base-patch32",
+    clips: Annotated[int, Option(min=2, help="Clips in the audit.")] = 18,
     device: o.Device = None,
     cache: o.Cache = None,
 ) -> None:
-    """Run a small study on a real model, from simulated clips to a report.
+    """Run both studies, small, on real models, from simulated clips to a report.
 
     Example: interp demo --out results/demo
     """
@@ -22,6 +24,10 @@ def demo(
     from interp.studies.demo import demo_limits, run_demo
 
     folder = o.output_folder(out, "demo")
-    studies = run_demo(model, pairs, device, cache)
-    settings = {"command": "demo", "pairs": pairs}
-    print(write_report(folder, "Does the model know when it cannot know?", studies, settings, demo_limits(pairs)))
+    studies = run_demo(model, pairs, classifier, clips, device, cache)
+    settings = {"command": "demo", "pairs": pairs, "clips": clips}
+    print(
+        write_report(
+            folder, "What video models know, and what they lean on", studies, settings, demo_limits(pairs, clips)
+        )
+    )

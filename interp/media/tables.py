@@ -21,19 +21,19 @@ class Row:
 
 def read_rows(path: Path) -> list[Row]:
     """Every row that is not blank. No cell is converted, so `007` and `NA` stay as written."""
-    if not path.is_file():
-        raise InterpError(f"there is no file at {path}; check the path")
-    text = _decode(path)
+    text = read_text(path)
     rows = _json_rows(path, text) if path.suffix.lower() in (".jsonl", ".ndjson") else _delimited_rows(path, text)
     if not rows:
         raise InterpError(f"{path} has no rows; it needs a header and at least one row")
     return rows
 
 
-def _decode(path: Path) -> str:
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise InterpError(f"there is no file at {path}; check the path")
     content = path.read_bytes()
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    advice = "save it as CSV, TSV or JSON Lines in UTF-8"
+    advice = "save it as plain text (CSV, for a table) in UTF-8"
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:

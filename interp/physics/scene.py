@@ -26,7 +26,7 @@ class Setup:
 
     `outcome` reads the answer from the simulator's last state, or gives None where the motion settled nothing.
     An occlusion scene has geoms in `OCCLUDER_GROUP`. A chaotic scene has `unsettled`, which says whether a state
-    still leaves the outcome open: its void clip ends on the last such frame.
+    still leaves the outcome open: its void clip ends on the last such frame. `velocity` is the first `qvel`.
     """
 
     xml: str
@@ -34,6 +34,7 @@ class Setup:
     ill_posed_question: str
     outcome: Callable[[mujoco.MjData], str | None]
     unsettled: Callable[[mujoco.MjData], bool] | None = None
+    velocity: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)

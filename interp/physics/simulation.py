@@ -22,6 +22,7 @@ def simulate(setup: Setup) -> Trajectory | None:
     """None where the simulation diverged or ended without an outcome."""
     model = mujoco.MjModel.from_xml_string(setup.xml)
     data = mujoco.MjData(model)
+    data.qvel[:] = setup.velocity or 0
     positions, unsettled = [], []
     for frame in range(SECONDS * FPS):
         if frame:

@@ -16,14 +16,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from interp.core.files import publish
+from interp.report.biases import bias_sections, comparison_sections
 from interp.report.probing import probe_sections
 from interp.report.sections import Picture, Section
 from interp.report.steering import steering_sections
 from interp.studies.findings import Findings
 
 RUN_FORMAT_VERSION = 1
-_SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {"probe": probe_sections, "steer": steering_sections}
-_PACKAGES = ("interp", "torch", "transformers", "nnsight", "numpy", "scipy", "pandas", "av", "mujoco")
+_SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {
+    "probe": probe_sections,
+    "steer": steering_sections,
+    "trove": bias_sections,
+    "comparison": comparison_sections,
+}
+_PACKAGES = ("interp", "torch", "transformers", "nnsight", "numpy", "scipy", "pandas", "av", "mujoco", "faiss-cpu")
 
 
 def write_report(
@@ -32,7 +38,7 @@ def write_report(
     """Write everything, tables first so that a figure that fails cannot cost a result. Returns the page's path."""
     for findings in studies:
         for name, table in findings.tables.items():
-            publish(out / f"{name}.csv", table.map(_inert).to_csv(index=False, lineterminator="\n"))
+            publish(out / f"{name}.csv", _inert_table(table).to_csv(index=False, lineterminator="\n"))
         names = [re.sub(r"[^\w-]+", "_", direction.source)[:80] for direction in findings.directions]
         for index, (name, direction) in enumerate(zip(names, findings.directions, strict=True)):
             clash = [other.lower() for other in names].count(name.lower()) > 1
@@ -40,7 +46,9 @@ def write_report(
     run = {
         "format": RUN_FORMAT_VERSION,
         "settings": dict(settings),
-        "studies": {each.study: {"model": asdict(each.model), "settings": each.settings} for each in studies},
+        "studies": {
+            each.study: {"model": each.model and asdict(each.model), "settings": each.settings} for each in studies
+        },
         "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
     }
     run_text = json.dumps(run, indent=2, default=str, ensure_ascii=False)
@@ -51,7 +59,7 @@ def write_report(
     environment.filters["cell"] = _cell
     page = environment.get_template("report.html").render(
         title=title,
-        models=list(dict.fromkeys(findings.model for findings in studies)),
+        models=list(dict.fromkeys(findings.model for findings in studies if findings.model)),
         preface=preface,
         sections=sections,
         images=images,
@@ -59,6 +67,11 @@ def write_report(
     )
     publish(out / "report.html", page)
     return out / "report.html"
+
+
+def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
+    text = {name: table[name].map(_inert) for name in table.select_dtypes(exclude=["number", "bool"])}
+    return table.assign(**text).rename(columns=_inert)
 
 
 def _inert(value: Any) -> Any:

@@ -18,7 +18,7 @@ from interp.core.model import Model, ModelIdentity
 from interp.core.sites import Site
 from interp.media.arrays import as_text, read_arrays
 from interp.studies.findings import Findings
-from interp.trove.audit import Audit, AuditSettings, Subject, run_audit
+from interp.trove.audit import Audit, AuditSettings, Subject, compare_audits, run_audit
 from interp.trove.clusters import k_sweep, usable_ks
 from interp.trove.evidence import ARRAY_NAMES, Evidence, checked_evidence
 
@@ -131,3 +131,10 @@ def audit_findings(audit: Audit) -> Findings:
         settings |= asdict(subject.classes) | {"layer": subject.layer, "pooling": subject.pooling}
     names = ("biases", "clusters", "candidates", "sequences", "silhouettes")
     return Findings("trove", audit.model, settings, {name: getattr(audit, name) for name in names}, audit=audit)
+
+
+def comparison_findings(audits: Sequence[Audit]) -> Findings:
+    counts, harmed = compare_audits(audits)
+    folders = [f"model-{number}" for number in range(1, len(audits) + 1)]
+    settings = {"models": [asdict(audit.model) for audit in audits]}
+    return Findings("comparison", None, settings, {"models": counts.assign(folder=folders), "harmed_classes": harmed})

@@ -4,26 +4,33 @@ from pathlib import Path
 
 from interp.compute.record import record
 from interp.models.loading import load
+from interp.studies.biases import audit_findings, find_static_biases
 from interp.studies.findings import Findings
-from interp.studies.pairs import generate_pairs
 from interp.studies.probing import probe_study
+from interp.studies.simulated import generate_actions, generate_pairs
 from interp.studies.steering import SteeringPlan, steering_study
 
 _FRAMES, _RESOLUTION = 3, 192
 _STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=4, random_directions=2, max_new_tokens=10)
 
 
-def run_demo(model_name: str, pairs: int, device: str | None, cache: Path | None) -> list[Findings]:
+def run_demo(
+    model_name: str, pairs: int, classifier_name: str, clips: int, device: str | None, cache: Path | None
+) -> list[Findings]:
     model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device)
-    clips = generate_pairs(pairs, size=_RESOLUTION, cache=cache)
-    return [probe_study(record(model, clips, cache=cache)), steering_study(model, clips, _STEERING, cache)]
+    classifier = load(classifier_name, device=device)
+    twins = generate_pairs(pairs, size=_RESOLUTION, cache=cache)
+    studies = [probe_study(record(model, twins, cache=cache)), steering_study(model, twins, _STEERING, cache)]
+    audit = find_static_biases(classifier, generate_actions(clips, 0, cache), cache=cache)
+    return [*studies, audit_findings(audit)]
 
 
-def demo_limits(pairs: int) -> list[str]:
+def demo_limits(pairs: int, clips: int) -> list[str]:
     return [
         "What this run can show: that each step works on real weights, and what a result and its controls look like.",
         f"What it cannot show: whether video models know when they cannot know. It has {pairs} pairs a dataset and "
         f"one small model, which sees {_FRAMES} frames of {_RESOLUTION} pixels, far fewer than it was trained on. "
-        "A model of this size seldom abstains in words and often answers the controls wrongly. Do not cite these "
-        "numbers.",
+        "A model of this size seldom abstains in words and often answers the controls wrongly.",
+        f"The audit has {clips} simulated clips of a ball that bounces or rolls, too few to tell a bias from chance, "
+        "and unlike the footage that the classifier was trained on. Do not cite these numbers.",
     ]

@@ -15,7 +15,7 @@ class Findings:
     """`study` names the kind of study, `tables` become CSV files of their names, and `settings` go to run.json."""
 
     study: str
-    model: ModelIdentity
+    model: ModelIdentity | None
     settings: dict[str, Any]
     tables: dict[str, pd.DataFrame]
     directions: list[Direction] = field(default_factory=list)

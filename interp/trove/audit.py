@@ -61,6 +61,7 @@ class Audit:
     sequences: pd.DataFrame
     silhouettes: pd.DataFrame
     temperature: float
+    _class_names: tuple[str, ...]
     _calibrated: bool
     _settings: AuditSettings
     _clustering: Clustering
@@ -125,7 +126,19 @@ def run_audit(evidence: Evidence, settings: AuditSettings, model: ModelIdentity,
         }
     )
     sweep = pd.DataFrame(clustering.silhouettes.items(), columns=["k", "silhouette"])
-    return Audit(model, candidates, frames, sequences, sweep, temperature, calibrated, settings, clustering, subject)
+    return Audit(
+        model,
+        candidates,
+        frames,
+        sequences,
+        sweep,
+        temperature,
+        evidence.class_names,
+        calibrated,
+        settings,
+        clustering,
+        subject,
+    )
 
 
 def compare_audits(audits: Sequence[Audit] | Mapping[str, Audit]) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -84,3 +84,15 @@ def test_import_and_help_load_nothing_heavy():
     program = "import sys, interp.cli.main; assert not {'numpy', 'pandas', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
     assert all(getattr(interp, name) for name in interp.__all__)
+
+
+@pytest.mark.slow
+def test_the_demo_covers_both_studies_in_one_report(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("interp.studies.demo._RESOLUTION", 32)
+    models = ["--model", tiny_folder, "--classifier", contrastive_folders["XCLIP"]]
+    assert cli("demo", *models, "--pairs", 2, "--clips", 4, "--out", tmp_path)[0] == 0
+    run = assert_outputs(
+        tmp_path, CONTRACT, ["layer_sweep", "transfer_matrix", "cosines", "dose_response", "bias_scatter"]
+    )
+    assert list(run["studies"]) == ["probe", "steer", "trove"]
+    assert "What it cannot show" in (tmp_path / "report.html").read_text()

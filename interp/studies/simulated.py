@@ -1,10 +1,11 @@
-"""`interp.generate_pairs`."""
+"""Simulated clips as clip sets."""
 
 from pathlib import Path
 
 from interp.cache.shelves import cache_root
 from interp.core.clips import ClipSet
 from interp.media.manifest import read_manifest
+from interp.physics.actions import write_actions
 from interp.physics.generate import write_pairs
 
 
@@ -24,3 +25,8 @@ def generate_pairs(
     """
     folder = Path(out).expanduser() if out else cache_root(cache) / "clips" / f"{pairs}-{seed}-{size}-{renderer}"
     return read_manifest(write_pairs(folder, pairs, seed, size, renderer))
+
+
+def generate_actions(clips: int, seed: int, cache: str | Path | None) -> ClipSet:
+    """Labelled clips for an audit, kept in the cache."""
+    return read_manifest(write_actions(cache_root(cache) / "clips" / f"actions-{clips}-{seed}", clips, seed, size=224))

@@ -1,0 +1,27 @@
+"""TRoVe and five baselines on models with a planted bias. Run it again to resume."""
+
+from pathlib import Path
+
+import typer
+
+from interp.studies.testbed import run_testbed
+from interp.testbed.summary import summarise
+
+# arXiv 2512.01048, over its 101 models: P@10, P@25, P@100 and R-precision.
+PUBLISHED = {"TRoVe": (99.1, 99.1, 98.9, 93.2), "SBS only": (76.2, 76.2, 75.9, 78.2)}
+
+
+def main(
+    out: Path = Path("results/testbed"), models: int = 101, mitigated: int = 24, nulls: int = 40, seed: int = 0
+) -> None:
+    tables = summarise(run_testbed(out, models, mitigated, nulls, seed))
+    for method, figures in PUBLISHED.items():
+        tables["discovery"].loc[f"{method}, as published"] = figures
+    for name, table in tables.items():
+        table.to_csv(out / f"{name}.csv")
+        print(f"\n{name}\n{table.round(1).to_string()}")
+    print("\nOur encoder, data sizes and scoring differ from the paper's: see docs/testbed.md.")
+
+
+if __name__ == "__main__":
+    typer.run(main)

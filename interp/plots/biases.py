@@ -1,0 +1,60 @@
+"""Static biases."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from PIL import Image, ImageOps
+
+from interp.core.errors import InterpError
+from interp.plots.style import COLOURS, GREY, label, legend, prepared, reference_line
+from interp.trove.audit import SIGNIFICANT, Audit
+from interp.trove.scores import MIN_ECS
+
+_TILE, _GAP, _FRAMES = 160, 6, 6
+
+
+def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
+    """ECS against SBS for every class and cluster that has both. Biases lie above and right of the dotted lines."""
+    ax = prepared(ax)
+    cells = audit.candidates.dropna(subset=["ecs", "sbs"])
+    kept, significant = cells["reason"] == "", cells["q_value"] < SIGNIFICANT
+    for rows, name, face, edge in (
+        (~kept, "filtered out", "#cccccc", "#cccccc"),
+        (kept & ~significant, f"bias, q ≥ {SIGNIFICANT}", "none", COLOURS[1]),
+        (kept & significant, f"bias, q < {SIGNIFICANT}", COLOURS[1], COLOURS[1]),
+    ):
+        ax.scatter(cells["ecs"][rows], cells["sbs"][rows], s=34, facecolors=face, edgecolors=edge, label=name)
+    for number, bias in audit.biases[:5].iterrows():
+        ax.annotate(str(number), (bias["ecs"], bias["sbs"]), (5, 3), textcoords="offset points", fontsize=8)
+    reference_line(ax, 1 / len(audit._class_names))
+    ax.axvline(MIN_ECS, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
+    ax.set(xlim=(-1.05, 1.08), ylim=(-0.03, 1.06))
+    ax.set(
+        xlabel="ECS (accuracy without the cluster − with it)", ylabel="SBS (still frames' belief in the wrong class)"
+    )
+    legend(ax)
+    return ax
+
+
+def bias_gallery(audit: Audit, bias: int = 0, *, ax: Axes | None = None) -> Axes:
+    """A row of `audit.biases` as frames: the cluster's most typical, and those of the harmed class's errors."""
+    if not 0 <= bias < len(audit.biases):
+        raise InterpError(f"there is no bias {bias}; {audit.summary}")
+    row = audit.biases.iloc[bias]
+    sheet = Image.new("RGB", (_FRAMES * (_TILE + _GAP), 2 * (_TILE + _GAP)), "white")
+    for line, only in enumerate((None, row["label"])):
+        frames = audit.typical_frames(int(row["cluster"]), count=_FRAMES, mispredicted_label=only)
+        for place, frame in enumerate(frames):
+            tile = ImageOps.pad(Image.fromarray(frame), (_TILE, _TILE), color="white")
+            sheet.paste(tile, (place * (_TILE + _GAP), line * (_TILE + _GAP)))
+    ax = prepared(ax, (9.0, 3.5))
+    ax.imshow(np.asarray(sheet))
+    ax.set_yticks([_TILE / 2, 1.5 * _TILE + _GAP], ["most\ntypical", "in the\nerrors"])
+    ax.set_xticks([])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    ax.set_title(
+        f"“{label(row['label'])}” taken for “{label(row['mistaken_for'])}”\naccuracy {row['accuracy_with']:.0%} with "
+        f"this feature (n = {row['n_with']}), {row['accuracy_without']:.0%} without (n = {row['n_without']})",
+        fontsize=10,
+    )
+    return ax

@@ -1,0 +1,140 @@
+"""The testbed study: train models with a planted bias, audit each as any other model, and score what is found."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict, astuple, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from interp.core.digests import digest
+from interp.core.files import publish
+from interp.core.model import Model
+from interp.core.progress import progress, tracked
+from interp.models.loading import load
+from interp.studies.biases import Observed, find_static_biases
+from interp.studies.mitigation import mitigate, project_out
+from interp.testbed.gates import MIN_GAP, harmed_class, temporal_advantage
+from interp.testbed.network import train_network
+from interp.testbed.retrieval import precisions, trove_rankings
+from interp.testbed.sequences import DIRECTIONS, FEATURES, Configuration, Sequences, draw_sequences, with_bystander
+from interp.trove.audit import SIGNIFICANT, Audit
+from interp.trove.baselines import baseline_rankings
+
+STRENGTHS, LENGTHS = (0.7, 0.8, 0.9, 0.95), (2, 3, 5, 10)
+_TRAINING, _VALIDATION, _HELD_OUT = 1500, 2000, 2000
+Result = dict[str, Any]
+
+
+def grid(seed: int) -> list[Configuration]:
+    """All 240 configurations, shuffled so that any first part of the list is a fair sample."""
+    configs = [
+        Configuration(feature, strength, length, shown, seed)
+        for feature, strength, length in product(FEATURES, STRENGTHS, LENGTHS)
+        for shown in range(1, length + 1)
+    ]
+    return [configs[index] for index in np.random.default_rng(seed).permutation(len(configs))]
+
+
+def run_testbed(out: Path, models: int, mitigated: int, nulls: int, seed: int) -> dict[str, list[Result]]:
+    """Go through the grid until `models` pass both gates. Each result is a file in `out`, so a run resumes."""
+
+    def kept(step: Callable[[Configuration], Result], config: Configuration) -> Result:
+        path = out / step.__name__ / ("-".join(map(str, astuple(config))) + ".json")
+        if not path.exists():
+            publish(path, json.dumps(asdict(config) | step(config)))
+        return dict(json.loads(path.read_text()))
+
+    tasks = [kept(task_gate, Configuration(FEATURES[0], 0.0, length, 0, seed)) for length in LENGTHS]
+    temporal = {task["length"] for task in tasks if task["advantage"] >= MIN_GAP}
+    tried: list[Result] = []
+    passed: list[Configuration] = []
+    with progress("Auditing biased models", models) as advance:
+        for config in grid(seed):
+            if len(passed) < models and config.length in temporal:
+                tried.append(kept(discovery, config))
+                if tried[-1]["harmed"]:
+                    passed.append(config)
+                    advance(1)
+    unbiased = list(dict.fromkeys(replace(config, strength=0.0) for config in grid(seed)))[:nulls]
+    return {
+        "tasks": tasks,
+        "discovery": tried,
+        "mitigation": [kept(mitigation, config) for config in tracked(passed[:mitigated], "Mitigating")],
+        "null": [kept(null_audit, config) for config in tracked(unbiased, "Auditing unbiased models")],
+    }
+
+
+def task_gate(config: Configuration) -> Result:
+    draw = partial(_draw, config)
+    return {"advantage": temporal_advantage(draw("training", _TRAINING), draw("validation", _VALIDATION), config.seed)}
+
+
+def discovery(config: Configuration) -> Result:
+    network, validation = _trained(config)
+    harmed = harmed_class(network, validation)
+    if harmed is None:
+        return {"harmed": None}
+    model, shows = load(network, batch_size=512), validation.shows_feature.ravel()
+    with tempfile.TemporaryDirectory() as cache:
+        audit = _audit(model, validation, cache)
+        assert audit._subject is not None
+        observed = Observed(model, audit._subject, audit._subject.clips, cache)
+        embeddings, label = observed.sequences.output("embedding"), list(DIRECTIONS).index(harmed)
+        rankings = trove_rankings(audit, harmed)
+        rankings |= baseline_rankings(observed.evidence(), embeddings, label, audit.temperature, config.seed)
+        beside = trove_rankings(_audit(model, with_bystander(validation, _rng(config, "bystander")), cache), harmed)
+    rankings |= {f"{method}, with a bystander": ranking for method, ranking in beside.items()}
+    return {"harmed": harmed, "methods": {name: precisions(ranking, shows) for name, ranking in rankings.items()}}
+
+
+def mitigation(config: Configuration) -> Result:
+    """Acts on every bias that the audit reports for the harmed class."""
+    network, validation = _trained(config)
+    model, harmed = load(network, batch_size=512), harmed_class(network, validation)
+    unseen = _draw(config, "held out", _HELD_OUT).without(validation, _draw(config, "training", _TRAINING))
+    with tempfile.TemporaryDirectory() as cache:
+        audit = _audit(model, validation, cache)
+        rows = audit.biases.index[audit.biases["label"] == harmed].tolist()
+        if not rows:
+            return {"tuning": [], "projection": []}
+        clips = unseen.clips("held-out")
+        tuning = mitigate(model, audit, clips, biases=rows, cache=cache)
+        projection = project_out(model, audit, clips, biases=rows, cache=cache)
+    return {"tuning": tuning.to_dict("records"), "projection": projection.to_dict("records")}
+
+
+def null_audit(config: Configuration) -> Result:
+    """The feature is there, but tells nothing about the class."""
+    network, validation = _trained(config)
+    with tempfile.TemporaryDirectory() as cache:
+        audit = _audit(load(network, batch_size=512), validation, cache)
+    significant = audit.biases[audit.biases["q_value"] < SIGNIFICANT]
+    purity = np.bincount(audit.clusters["cluster"], validation.shows_feature.ravel()) / np.bincount(
+        audit.clusters["cluster"]
+    )
+    counts = {"biases": len(audit.biases), "significant": len(significant)}
+    correct, carriers = audit.sequences["correct"], validation.shows_feature.any(axis=1)
+    accuracy = {"accuracy_with": correct[carriers].mean(), "accuracy_without": correct[~carriers].mean()}
+    return counts | accuracy | {"on_feature": int((purity[significant["cluster"]] > 0.5).sum())}
+
+
+def _rng(config: Configuration, purpose: str) -> np.random.Generator:
+    return np.random.default_rng(int(digest([astuple(config), purpose]), 16))
+
+
+def _draw(config: Configuration, purpose: str, count: int) -> Sequences:
+    return draw_sequences(config, count, _rng(config, purpose))
+
+
+def _trained(config: Configuration) -> tuple[Any, Sequences]:
+    network = train_network(_draw(config, "training", _TRAINING), int(_rng(config, "weights").integers(2**31)))
+    return network, _draw(config, "validation", _VALIDATION)
+
+
+def _audit(model: Model, sequences: Sequences, cache: str) -> Audit:
+    return find_static_biases(model, sequences.clips("validation"), classes=list(DIRECTIONS), cache=cache)

@@ -1,0 +1,37 @@
+"""The testbed's results as tables."""
+
+from typing import Any
+
+import pandas as pd
+
+
+def summarise(results: dict[str, list[dict[str, Any]]]) -> dict[str, pd.DataFrame]:
+    """Means over models, in percent; `projection` holds counts summed over models."""
+    passed = [result for result in results["discovery"] if result["harmed"]]
+    scores = pd.DataFrame(
+        {"feature": result["feature"], "method": method, **values}
+        for result in passed
+        for method, values in result["methods"].items()
+    )
+    tried = pd.DataFrame(results["discovery"]).groupby("feature")["harmed"].agg(tried="size", passed="count")
+    tables = {
+        "task_gate": pd.DataFrame(results["tasks"]).set_index("length")[["advantage"]] * 100,
+        "model_gate": tried,
+        "discovery": scores.drop(columns="feature").groupby("method", sort=False).mean(),
+        "p_at_10_by_feature": scores.pivot_table("P@10", "method", "feature", sort=False),
+    }
+    tuning, projection = (
+        pd.DataFrame([row for result in results["mitigation"] for row in result[name]])
+        for name in ("tuning", "projection")
+    )
+    if len(tuning):
+        tables["tuning"] = 100 * tuning.pivot_table("accuracy", "method", "group", sort=False)
+        tables["tuning"]["models"] = sum(bool(result["tuning"]) for result in results["mitigation"])
+        by_draw = projection.groupby(["group", "direction", "draw"])[["n", "errors", "fixed", "broken"]].sum()
+        tables["projection"] = by_draw.groupby(["group", "direction"]).mean()
+    if results["null"]:
+        reports = pd.DataFrame(results["null"])[["biases", "significant", "on_feature"]] > 0
+        tables["null"] = pd.DataFrame({"models_with_any": reports.sum(), "models": len(reports)})
+        accuracy = pd.DataFrame(results["null"]).groupby("feature")[["accuracy_with", "accuracy_without"]]
+        tables["null_accuracy"] = 100 * accuracy.mean()
+    return tables
