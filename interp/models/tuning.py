@@ -19,19 +19,19 @@ def tune_prompts(
     labels: Int[np.ndarray, " clip"],
     steps: int,
     seed: int,
-    balanced: bool = False,
+    balance: float,
 ) -> Callable[[Float[np.ndarray, "other token d"]], Float[np.ndarray, "other label"]]:
     """Minimise cross-entropy with Adam under a cosine schedule. Returns a function from features to logits.
 
-    The learning rate is a tenth of the size of the token embeddings, so one setting serves every model. With
-    `balanced`, every class weighs the same in the loss, however few clips it has.
+    The learning rate is a tenth of the size of the token embeddings, so one setting serves every model. A clip
+    weighs (the size of its class) ** -balance in the loss.
     """
     initial, logits = learner
     context = initial.clone().requires_grad_()
     optimiser = torch.optim.Adam([context], lr=0.1 * float(initial.std()))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     rng = np.random.default_rng(seed)
-    weights = torch.tensor(1 / np.bincount(labels)[labels] if balanced else np.ones(len(labels)), dtype=torch.float32)
+    weights = torch.tensor(np.bincount(labels)[labels] ** -float(balance), dtype=torch.float32)
     with torch.enable_grad():
         for _ in tracked(range(steps), "Tuning prompts"):
             rows = rng.permutation(len(labels))[:_BATCH]

@@ -28,20 +28,25 @@ def mitigate(
     *,
     biases: Sequence[int] = (0,),
     steps: int = 100,
+    balance: float = 0.5,
     seed: int = 0,
     cache: str | Path | None = None,
 ) -> pd.DataFrame:
     """Tune class prompts (CoOp) on the audited clips that touch a bias's cluster, and score them on other clips.
 
     `biases` are row numbers of `audit.biases`; several are treated as one feature. The `method` `routed` gives the
-    tuned prompts to clips with a frame in those clusters, and the default prompts to the rest. `routed_balanced`
-    does the same with every class weighing equally in the loss, which favours a class that is rare in the cluster.
-    Beside them are `none`, and `everything`, which tunes on all audited clips and uses the result for all. The groups
-    scored are `harmed` (the harmed classes' clips in the clusters), `in_cluster` and `overall`.
+    tuned prompts to clips with a frame in those clusters, and the default prompts to the rest. Beside it are `none`,
+    and `everything`, which tunes on all audited clips and uses the result for all. The groups scored are
+    `harmed` (the harmed classes' clips in the clusters), `in_cluster` and `overall`.
+
+    The harmed class is usually rare in the cluster. At `balance` 0 every clip weighs the same in the loss and at 1
+    every class does, which helps the harmed class more and costs the others more.
     """
     from interp.models.tuning import tune_prompts
 
     require_at_least("steps", steps, 1)
+    if not 0 <= balance <= 1:
+        raise InterpError(f"balance is {balance}; it must be from 0 to 1")
     if not isinstance(model, TunesPrompts):
         raise InterpError(f"{model.identity.name} has no class prompts to tune; use a contrastive model")
     trial = _Trial(model, audit, held_out, biases, cache)
@@ -49,10 +54,8 @@ def mitigate(
     features, unseen = trial.audited.sequences.output("features"), trial.held_out.sequences.output("features")
     touching = np.isin(np.arange(len(features)), trial.audited.frame_sequence[trial.frames_inside])
     logits = {"none": trial.held_out.sequences.output("logits")}
-    for method in ("routed", "routed_balanced", "everything"):
-        rows, used = (slice(None), True) if method == "everything" else (touching, routed[:, None])
-        balanced = method == "routed_balanced"
-        tuned = tune_prompts(learner, features[rows], trial.audited.labels[rows], steps, seed, balanced)
+    for method, rows, used in (("routed", touching, routed[:, None]), ("everything", slice(None), True)):
+        tuned = tune_prompts(learner, features[rows], trial.audited.labels[rows], steps, seed, balance)
         logits[method] = np.where(used, tuned(unseen), logits["none"])
     return pd.DataFrame(
         {"method": method, "group": group} | trial.rate("accuracy", trial.correct(values), members)

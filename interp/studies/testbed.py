@@ -132,7 +132,8 @@ def _draw(config: Configuration, purpose: str, count: int) -> Sequences:
 
 
 def _trained(config: Configuration) -> tuple[Any, Sequences]:
-    network = train_network(_draw(config, "training", _TRAINING), int(_rng(config, "weights").integers(2**31)))
+    training = _draw(config, "training", _TRAINING)
+    network = train_network(training.pixels, training.labels, int(_rng(config, "weights").integers(2**31)))
     return network, _draw(config, "validation", _VALIDATION)
 
 

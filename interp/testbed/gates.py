@@ -14,8 +14,7 @@ def temporal_advantage(training: Sequences, validation: Sequences, seed: int) ->
     """On sequences with no feature, a temporal model's accuracy minus that of one that sees the middle frame."""
 
     def accuracy(frames: slice) -> float:
-        seen = Sequences(training.pixels[:, frames], training.labels, training.shows_feature[:, frames])
-        network = train_network(seen, seed)
+        network = train_network(training.pixels[:, frames], training.labels, seed)
         predicted = network.logits(network.encode_frames(validation.pixels[:, frames])).argmax(1).numpy()
         return float((predicted == validation.labels).mean())
 

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from einops import einsum, rearrange
-from jaxtyping import Float, UInt8
+from einops import einsum
+from jaxtyping import Float, Int, UInt8
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 from transformer_lens import HookedRootModule
 from transformer_lens.hook_points import HookPoint
 
-from interp.testbed.sequences import DIRECTIONS, Sequences
+from interp.testbed.frame_encoder import WIDTH, as_images, pretrained_frame_encoder
+from interp.testbed.sequences import DIRECTIONS
 
-_D, _CONTEXT_TOKENS = 64, 4
+_D, _CONTEXT_TOKENS = WIDTH, 4
 _EPOCHS, _BATCH = 10, 64
 
 
@@ -30,7 +31,7 @@ class _PerPosition(nn.Module):
 
 
 class MotionNetwork(HookedRootModule):
-    """A frozen random frame encoder, a two-layer head for each position, and a three-layer head over them all.
+    """A frozen frame encoder, a two-layer head for each position, and a three-layer head over them all.
 
     A class's embedding is a small text encoder's reading of four context tokens and the class's own token.
     """
@@ -44,14 +45,7 @@ class MotionNetwork(HookedRootModule):
     def __init__(self, length: int) -> None:
         super().__init__()
         self.frames = length
-        self.frame_encoder = nn.Sequential(
-            nn.Conv2d(3, 16, 4, stride=4, bias=False),
-            nn.ReLU(),
-            nn.AvgPool2d(5, stride=2),
-            nn.Flatten(),
-            nn.Linear(16 * 6 * 6, _D, bias=False),
-            nn.LayerNorm(_D, eps=1e-8),
-        ).requires_grad_(False)
+        self.frame_encoder = pretrained_frame_encoder()
         self.positions = nn.Sequential(_PerPosition(length), nn.ReLU(), _PerPosition(length))
         self.merge = nn.Linear(length * _D, _D)
         self.head = nn.Sequential(nn.ReLU(), nn.Linear(_D, _D), nn.ReLU(), nn.Linear(_D, _D))
@@ -65,8 +59,9 @@ class MotionNetwork(HookedRootModule):
         self.setup()
 
     def encode_frames(self, videos: UInt8[np.ndarray, "clip frame 60 60 3"]) -> Float[Tensor, "clip frame d"]:
-        images = rearrange(torch.from_numpy(np.ascontiguousarray(videos)), "c f h w rgb -> (c f) rgb h w")
-        encoded = torch.cat([self.frame_encoder(part.float()) for part in images.split(256)])
+        frames = videos.reshape(-1, *videos.shape[2:])
+        parts = (as_images(frames[start : start + 256]) for start in range(0, len(frames), 256))
+        encoded = torch.cat([self.frame_encoder(part) for part in parts])
         return encoded.unflatten(0, videos.shape[:2])
 
     def forward(self, frames: Float[Tensor, "clip frame d"]) -> Float[Tensor, "clip d"]:
@@ -90,11 +85,13 @@ class MotionNetwork(HookedRootModule):
         return self.text_encoder(torch.cat([context.flatten(1), own], dim=1))
 
 
-def train_network(sequences: Sequences, seed: int) -> MotionNetwork:
+def train_network(
+    videos: UInt8[np.ndarray, "clip frame 60 60 3"], classes: Int[np.ndarray, " clip"], seed: int
+) -> MotionNetwork:
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.manual_seed(seed)
-        network = MotionNetwork(sequences.pixels.shape[1])
-        frames, labels = network.encode_frames(sequences.pixels), torch.from_numpy(sequences.labels)
+        network = MotionNetwork(videos.shape[1])
+        frames, labels = network.encode_frames(videos), torch.from_numpy(classes)
         optimiser = torch.optim.Adam([p for p in network.parameters() if p.requires_grad], lr=1e-3, fused=True)
         for _ in range(_EPOCHS):
             for rows in torch.randperm(len(labels)).split(_BATCH):

@@ -1,6 +1,6 @@
 """A blue disc that moves in one of four directions, with a red feature that tends to come with "south"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
@@ -38,12 +38,14 @@ class Sequences:
     pixels: UInt8[np.ndarray, "sequence frame 60 60 3"]
     labels: Int[np.ndarray, " sequence"]
     shows_feature: Bool[np.ndarray, "sequence frame"]
+    corners: Int[np.ndarray, "sequence frame 2"]
+    """The disc's top row and left column."""
 
     def without(self, *others: "Sequences") -> "Sequences":
         """Less the sequences that also occur in others: the world is small enough for a few to repeat."""
         seen = {array_digest(video) for other in others for video in other.pixels}
         keep = np.array([array_digest(video) not in seen for video in self.pixels])
-        return Sequences(self.pixels[keep], self.labels[keep], self.shows_feature[keep])
+        return Sequences(self.pixels[keep], self.labels[keep], self.shows_feature[keep], self.corners[keep])
 
     def clips(self, prefix: str) -> ClipSet:
         names = list(DIRECTIONS)
@@ -73,7 +75,7 @@ def draw_sequences(config: Configuration, count: int, rng: np.random.Generator) 
     colours = np.where((shows & (config.feature == "attribute"))[..., None], _RED, _BLUE)
     rows, columns = (corners[..., axis, None] + offsets for axis, offsets in enumerate(np.nonzero(_DISC_MASK)))
     pixels[np.arange(count)[:, None, None], steps[:, None], rows, columns] = colours[:, :, None]
-    return Sequences(pixels, labels, shows)
+    return Sequences(pixels, labels, shows, corners)
 
 
 def with_bystander(sequences: Sequences, rng: np.random.Generator) -> Sequences:
@@ -82,7 +84,7 @@ def with_bystander(sequences: Sequences, rng: np.random.Generator) -> Sequences:
     pixels = sequences.pixels.copy()
     for index in carriers[: round(0.75 * len(carriers))]:
         pixels[index, -1, _TRIANGLE] = _BLUE
-    return Sequences(pixels, sequences.labels, sequences.shows_feature)
+    return replace(sequences, pixels=pixels)
 
 
 def _clear_of(corners: Int[np.ndarray, "frame 2"], rng: np.random.Generator) -> Int[np.ndarray, " 2"]:

@@ -71,7 +71,7 @@ def _domino(
 ) -> Int[np.ndarray, " sequence"]:
     """A mixture over embedding, label and prediction, fitted by EM (Eyuboglu et al., 2022).
 
-    Components start as cells of the confusion matrix. Those that hold the class and predict another come first.
+    Components start as cells of the confusion matrix. The one that holds most of the class's errors comes first.
     """
     rng, classes = np.random.default_rng(seed), probabilities.shape[1]
     x = PCA(min(32, *units.shape), random_state=seed).fit_transform(units).astype(float)
@@ -88,5 +88,5 @@ def _domino(
         by_class = truth @ np.log(of_label + 1e-9).T + probabilities @ np.log(of_prediction + 1e-9).T
         joint = by_embedding + _DOMINO_WEIGHT * by_class
         shares = softmax(joint, axis=1)
-    harm, component = of_label[:, label] * (1 - of_prediction[:, label]), joint.argmax(axis=1)
+    harm, component = mass[:, 0] * of_label[:, label] * (1 - of_prediction[:, label]), joint.argmax(axis=1)
     return np.lexsort((-shares.max(axis=1), component, -harm[component]))

@@ -117,6 +117,6 @@ def test_prompt_tuning_starts_from_real_words_and_fits_its_clips(contrastive_fol
     np.testing.assert_allclose(logits(context, torch.from_numpy(features)), before, atol=1e-4)
     unlikely = int(before.mean(0).argmin())
     assert (
-        tune_prompts((context, logits), features, np.full(12, unlikely), 40, 0)(features).argmax(1) == unlikely
+        tune_prompts((context, logits), features, np.full(12, unlikely), 40, 0, 0.5)(features).argmax(1) == unlikely
     ).all()
     np.testing.assert_allclose(logits(context, torch.from_numpy(features)), before, atol=1e-4)

@@ -63,6 +63,6 @@ def test_a_short_run_finds_the_planted_feature_and_resumes(tmp_path, monkeypatch
     results = testbed.run_testbed(tmp_path, 1, 1, 1, 0)
     tables = summarise(results)
     assert tables["discovery"].loc["TRoVe", "P@25"] > 90 > 50 > tables["discovery"].loc["Random", "P@100"]
-    assert results["null"][0]["on_feature"] == 0 and len(tables["tuning"]) == 4
+    assert results["null"][0]["accuracy_with"] > 0.8 and len(tables["tuning"]) == 3
     monkeypatch.setattr(testbed, "train_network", None)
     assert str(testbed.run_testbed(tmp_path, 1, 1, 1, 0)) == str(results)
