@@ -68,7 +68,7 @@ def _clip(row: Row, number: int, folder: Path) -> Clip:
     source = _source(row, folder)
     if source is None and "question" not in fields:
         raise InterpError(f"{row.place}: neither a video nor a question; fill one in or delete the row")
-    return Clip(source=source, extra={k: v for k, v in row.cells.items() if k not in _KNOWN}, **fields)
+    return Clip(source=source, extra={k: v for k, v in row.cells.items() if k not in _KNOWN}, repeat=None, **fields)
 
 
 def _source(row: Row, folder: Path) -> VideoFile | ImageSequence | None:

@@ -35,7 +35,7 @@ class Towers:
     ) -> tuple[Float[Tensor, "pooling input layer d_model"], Float[Tensor, "input token d"]]:
         """Pooled residuals, averaged over frames, and features. A static clip is run as a single frame."""
         videos = [item.frames[:1] if item.static else item.frames for item in inputs if item.frames is not None]
-        results = {}
+        results: dict[int, tuple[Tensor, Tensor]] = {}
         for length in {len(video) for video in videos}:
             rows = [row for row, video in enumerate(videos) if len(video) == length]
             pooled, features = self._see([frame for row in rows for frame in videos[row]], length, projection)

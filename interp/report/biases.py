@@ -15,7 +15,7 @@ def bias_sections(findings: Findings) -> list[Section]:
     audit = findings.audit
     assert audit is not None
     biases = audit.biases
-    best = audit.silhouettes.loc[audit.silhouettes["silhouette"].idxmax()]
+    best = audit.silhouettes.nlargest(1, "silhouette").iloc[0]
     caption = (
         f"One point for each class and cluster. k-means with k = {best['k']:.0f} had the best silhouette "
         f"({best['silhouette']:.2f}), and the temperature is {audit.temperature:.3g}. Numbers are rows of biases.csv, "

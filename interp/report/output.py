@@ -70,7 +70,7 @@ def write_report(
 
 
 def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
-    text = {name: table[name].map(_inert) for name in table.select_dtypes(exclude=["number", "bool"])}
+    text = {str(name): table[name].map(_inert) for name in table.select_dtypes(exclude=["number", "bool"])}
     return table.assign(**text).rename(columns=_inert)
 
 

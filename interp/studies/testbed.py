@@ -118,7 +118,7 @@ def null_audit(config: Configuration) -> Result:
         audit.clusters["cluster"]
     )
     counts = {"biases": len(audit.biases), "significant": len(significant)}
-    correct, carriers = audit.sequences["correct"], validation.shows_feature.any(axis=1)
+    correct, carriers = audit.sequences["correct"].to_numpy(), validation.shows_feature.any(axis=1)
     accuracy = {"accuracy_with": correct[carriers].mean(), "accuracy_without": correct[~carriers].mean()}
     return counts | accuracy | {"on_feature": int((purity[significant["cluster"]] > 0.5).sum())}
 

@@ -14,7 +14,7 @@ def summarise(results: dict[str, list[dict[str, Any]]]) -> dict[str, pd.DataFram
         for method, values in result["methods"].items()
     )
     tried = pd.DataFrame(results["discovery"]).groupby("feature")["harmed"].agg(tried="size", passed="count")
-    tables = {
+    tables: dict[str, Any] = {
         "task_gate": pd.DataFrame(results["tasks"]).set_index("length")[["advantage"]] * 100,
         "model_gate": tried,
         "discovery": scores.drop(columns="feature").groupby("method", sort=False).mean(),

@@ -28,7 +28,7 @@ def _train(units: Float[np.ndarray, "row d"], k: int, seed: int) -> Float[np.nda
 
     kmeans = faiss.Kmeans(units.shape[1], k, spherical=True, seed=seed % 2**31, min_points_per_centroid=1)
     kmeans.train(units)
-    return kmeans.centroids
+    return np.asarray(kmeans.centroids)
 
 
 if __name__ == "__main__":
