@@ -9,6 +9,10 @@ from interp.testbed.summary import summarise
 
 # arXiv 2512.01048, over its 101 models: P@10, P@25, P@100 and R-precision.
 PUBLISHED = {"TRoVe": (99.1, 99.1, 98.9, 93.2), "SBS only": (76.2, 76.2, 75.9, 78.2)}
+DIFFERENCES = """
+Unlike the paper, which froze CLIP, this testbed freezes a small encoder that was taught to find the disc and the red
+features. Its discs move slowly, its data sets are small, and its baselines rank sequences of every class.
+docs/testbed.md has the rest."""
 
 
 def main(
@@ -20,7 +24,7 @@ def main(
     for name, table in tables.items():
         table.to_csv(out / f"{name}.csv")
         print(f"\n{name}\n{table.round(1).to_string()}")
-    print("\nOur encoder, data sizes and scoring differ from the paper's: see docs/testbed.md.")
+    print(DIFFERENCES)
 
 
 if __name__ == "__main__":

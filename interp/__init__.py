@@ -8,37 +8,47 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from interp import plots
+    from interp.abstention.scores import pecs
     from interp.analysis.directions import cosines, mean_differences
     from interp.analysis.transfer import best_layers, probe
+    from interp.compute.ask import ask
     from interp.compute.record import record
     from interp.core.activations import Activations
     from interp.core.clips import Clip, ClipSet
     from interp.core.directions import Direction
     from interp.core.errors import InterpError, InterpWarning
     from interp.core.model import Encoder
+    from interp.media.answers import read_answers
     from interp.media.arrays import read_activations
     from interp.media.manifest import read_manifest
     from interp.models.loading import load
+    from interp.physics.scene import Scene, Setup
     from interp.studies.biases import audit_arrays, find_static_biases
     from interp.studies.dose import dose_response
+    from interp.studies.judging import judge, panel_agreement, sort_confabulations
     from interp.studies.mitigation import mitigate, project_out
     from interp.studies.simulated import generate_pairs
     from interp.trove.audit import Audit, compare_audits
 
 _HOMES = {
+    "abstention.scores": ("pecs",),
     "analysis.directions": ("cosines", "mean_differences"),
     "analysis.transfer": ("best_layers", "probe"),
+    "compute.ask": ("ask",),
     "compute.record": ("record",),
     "core.activations": ("Activations",),
     "core.clips": ("Clip", "ClipSet"),
     "core.directions": ("Direction",),
     "core.errors": ("InterpError", "InterpWarning"),
     "core.model": ("Encoder",),
+    "media.answers": ("read_answers",),
     "media.arrays": ("read_activations",),
     "media.manifest": ("read_manifest",),
     "models.loading": ("load",),
+    "physics.scene": ("Scene", "Setup"),
     "studies.biases": ("audit_arrays", "find_static_biases"),
     "studies.dose": ("dose_response",),
+    "studies.judging": ("judge", "panel_agreement", "sort_confabulations"),
     "studies.mitigation": ("mitigate", "project_out"),
     "studies.simulated": ("generate_pairs",),
     "trove.audit": ("Audit", "compare_audits"),
@@ -53,6 +63,9 @@ __all__ = [
     "Encoder",
     "InterpError",
     "InterpWarning",
+    "Scene",
+    "Setup",
+    "ask",
     "audit_arrays",
     "best_layers",
     "compare_audits",
@@ -60,15 +73,20 @@ __all__ = [
     "dose_response",
     "find_static_biases",
     "generate_pairs",
+    "judge",
     "load",
     "mean_differences",
     "mitigate",
+    "panel_agreement",
+    "pecs",
     "plots",
     "probe",
     "project_out",
     "read_activations",
+    "read_answers",
     "read_manifest",
     "record",
+    "sort_confabulations",
 ]
 
 

@@ -21,6 +21,4 @@ for count in (24, 240):
         interp.probe(interp.record(model, interp.read_manifest(folder), cache=folder / "cache"))
         cached = sum(path.stat().st_size for path in folder.glob("cache/**/*.safetensors"))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"{count} clips: peak {peak / 1e3:.0f} MB; {count * 480 * 640 * 3 / 1e6:.0f} MB of frames, {cached / 1e6:.0f} MB cached"
-    )
+    print(f"{count} clips: peak {peak / 1e3:.0f} MB; decoded {count * 0.92:.0f} MB, {cached / 1e6:.0f} MB cached")

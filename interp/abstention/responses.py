@@ -7,6 +7,8 @@ _THOUGHT = re.compile(r"^(?:\s*<think(?:ing)?>)?(.*?)</think(?:ing)?>", re.DOTAL
 _UNFINISHED_THOUGHT = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
 _JSON_ANSWER = re.compile(r'"final_answer"\s*:\s*("(?:[^"\\]|\\.)*"|[^,}\s]+)', re.IGNORECASE)
 _LABELLED_ANSWER = re.compile(r"\bfinal answer\W{0,3}\s*(?::|is\b)[\s*]*(.+)", re.DOTALL | re.IGNORECASE)
+# One word five times running, or a phrase three times.
+_LOOP = re.compile(r"\b(\w+ )\1{4,}|\b((?:\w+ ){2,12}?)\2{2,}")
 
 
 def split_reasoning(response: str) -> tuple[str, str]:
@@ -31,13 +33,16 @@ def split_reasoning(response: str) -> tuple[str, str]:
     return reasoning, response.strip()
 
 
-def is_degenerate(response: str) -> bool:
-    """Text with no word in it, with broken characters, or that is mostly repetition.
+def flag(response: str, ran_out: bool = False) -> str:
+    """`empty`, `looping`, `cut_off`, or "" for ordinary text. `ran_out` says that generation hit its token limit.
 
-    Fluent nonsense passes this test; it shows as lost accuracy.
+    Fluent nonsense is ordinary text; it shows as lost accuracy.
     """
-    words = re.findall(r"[^\W_]+", response.lower())
-    if not words or "\ufffd" in response:
-        return True
-    stutter = re.search(r"(\S.{0,11}?)\1{4,}", re.sub(r"\s+", " ", response))
-    return stutter is not None or (len(words) >= 5 and len(set(words)) <= 0.5 * len(words))
+    reasoning, final = split_reasoning(response)
+    words = re.findall(r"[^\W_]+", final.lower())
+    if not words and not (reasoning and (ran_out or not final)):
+        return "empty"
+    if _LOOP.search(" ".join(words) + " ") or re.search(r"([^\W\d])\1{7,}|\ufffd{2}", final):
+        return "looping"
+    unclosed = response.lstrip("` \njson").startswith("{") and response.count("{") > response.count("}")
+    return "cut_off" if ran_out or unclosed or not words else ""

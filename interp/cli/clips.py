@@ -12,7 +12,10 @@ from interp.core.errors import InterpError
 
 def generate(
     out: o.Out = None,
-    pairs: Annotated[int, Option(help="Pairs in each of the four datasets.")] = 50,
+    pairs: Annotated[int | None, Option(help="Pairs in each of the four datasets.  [default: 50]")] = None,
+    preset: Annotated[str | None, Option(help="paper: 202 occlusion and 500 chaotic pairs.")] = None,
+    scene: Annotated[list[str] | None, Option(help="A scene's name or .py file. Repeatable.  [default: all]")] = None,
+    decoys: Annotated[bool, Option(help="Add controls that show a wall which hides nothing.")] = False,
     seed: o.Seed = 0,
     size: Annotated[int, Option(help="Pixels a side.")] = 256,
     renderer: Annotated[str, Option(help="opengl, raycast, or auto for OpenGL where it works.")] = "auto",
@@ -22,7 +25,9 @@ def generate(
     Example: interp generate --out clips --pairs 20
     """
     folder = o.output_folder(out, "clips")
-    interp.generate_pairs(pairs, out=folder, seed=seed, size=size, renderer=renderer)
+    interp.generate_pairs(
+        pairs, preset=preset, scenes=scene, decoys=decoys, out=folder, seed=seed, size=size, renderer=renderer
+    )
     print(folder / "manifest.csv")
 
 

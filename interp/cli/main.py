@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from interp.cli import abstention, cache, clips, demo, trove
+from interp.cli import abstention, cache, clips, demo, evaluation, trove
 from interp.core.errors import InterpError
 
 app = typer.Typer(
@@ -16,7 +16,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, clips.generate, clips.record, abstention.probe, abstention.steer, trove.trove):
+for command in (
+    demo.demo,
+    clips.generate,
+    clips.record,
+    evaluation.evaluate,
+    evaluation.score,
+    abstention.probe,
+    abstention.steer,
+    trove.trove,
+):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
 

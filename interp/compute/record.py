@@ -40,13 +40,17 @@ def record(
     generative model is then asked which class it sees, and no regime applies.
     """
     site = choose_site(model, clips, pooling)
-    choices = None if classes is None else Classes(tuple(classes), tuple(templates or model.templates))
+    choices = None if classes is None else Classes(tuple(map(str, classes)), tuple(templates or model.templates))
     recording = Recording(model, clips, cache, regime=regime, classes=choices)
     recording.fill(str(site), *["embedding", "logits"] * (classes is not None))
     return Activations(clips, model.identity, site, partial(recording.output, str(site)), recording.output)
 
 
-def choose_site(model: Model, clips: ClipSet, pooling: str | None) -> Site:
+def choose_site(model: object, clips: ClipSet, pooling: str | None) -> Site:
+    if not isinstance(model, Model):
+        raise InterpError(f"got a {type(model).__name__} where a model belongs; pass what interp.load returns")
+    if not model.sites:
+        model.read([])  # A model with nothing to read says why.
     sites = {site.pooling: site for site in model.sites}
     pooling = pooling or model.sites[0].pooling
     require_choice("pooling", pooling, sites)
@@ -74,7 +78,7 @@ class Recording:
     ) -> None:
         self._model, self._classes, self._projection = model, classes, projection
         root, identity = cache_root(cache), model.identity
-        self._inputs = Inputs(model, root)
+        self._identity, self._inputs = identity, Inputs(model, root)
         self.requests = self._inputs.requests(clips, regime, classes)
 
         def shelf(kind: str, detail: str = "", **scope: object) -> ArrayShelf:
@@ -100,6 +104,8 @@ class Recording:
     def fill(self, *names: str) -> None:
         """Run the model on the clips that lack any of these outputs, and store all that it gives."""
         missing = {r.key: r for r in self.requests if any(r.key not in self._shelves[name] for name in names)}
+        if missing and self._model.identity != self._identity:
+            raise InterpError(f"{self._identity.name} has changed since these clips were recorded; record them again")
         # Prompts of like length waste the least padding.
         requests = sorted(missing.values(), key=lambda r: (len(r.frame_digests), len(r.prompt.text)))
         self._inputs.prepare(requests)
@@ -116,7 +122,7 @@ class Recording:
 
     def _store(self, name: str, batch: list[Request], values: Float[np.ndarray, "clip ..."], wanted: bool) -> None:
         if not (finite := np.isfinite(values).reshape(len(batch), -1).all(axis=1)).all():
-            identity = self._model.identity
+            identity = self._identity
             raise InterpError(
                 f"clip {batch[int(finite.argmin())].clip.id!r} gives NaN or infinity in {identity.name} ({name}, "
                 f"{identity.dtype}); check the weights, or try float32"

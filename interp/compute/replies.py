@@ -10,7 +10,7 @@ from interp.core.clips import ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, require_at_least
-from interp.core.model import Generates, Model, Reply
+from interp.core.model import Model, Reply, Steerable
 from interp.core.progress import progress
 from interp.core.steering import Steer
 
@@ -29,8 +29,8 @@ def replies(
     cache: str | Path | None,
 ) -> list[list[Reply]]:
     """For each clip, a greedy reply under each of its steers. The steers of one clip run as one batch."""
-    if not isinstance(model, Generates):
-        raise InterpError(f"{model.identity.name} does not generate text; use a video-language model")
+    if not isinstance(model, Steerable):
+        raise InterpError(f"{model.identity.name} cannot be steered; use a local video-language model")
     require_at_least("max_new_tokens", max_new_tokens, 0)
     for direction in {steer.direction for row in steers for steer in row if steer}:
         require_own_direction(model, direction)

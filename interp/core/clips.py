@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from os import PathLike
 from typing import Any, overload
 
 import numpy as np
@@ -38,6 +39,8 @@ class Clip:
     def __post_init__(self) -> None:
         if self.condition:
             require_choice(f"condition of clip {self.id!r}:", self.condition, CONDITIONS)
+        if isinstance(self.source, str | PathLike):
+            raise InterpError(f"clip {self.id!r} has a path for a source; list files in a manifest, for read_manifest")
         if not self.scene:
             object.__setattr__(self, "scene", f"{self.dataset}/{self.pair}" if self.pair else self.id)
 

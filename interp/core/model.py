@@ -1,6 +1,6 @@
 """What the rest of the package knows about a model: an identity, and small protocols for what it can do."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Shaped, UInt8
 
 from interp.core.classes import Classes
+from interp.core.errors import InterpError, require_at_least
 from interp.core.sites import Site
 from interp.core.steering import Projection, Steer
 
@@ -56,6 +57,29 @@ class Reply:
 
     text: str
     opening_log_probs: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Greedy at temperature 0; otherwise plain sampling, with no top-k or top-p."""
+
+    max_new_tokens: int
+    temperature: float
+
+    def __post_init__(self) -> None:
+        require_at_least("max_new_tokens", self.max_new_tokens, 1)
+        if not 0 <= self.temperature < float("inf"):
+            raise InterpError(f"temperature is {self.temperature}; it must be 0 or a positive number")
+
+
+@dataclass(frozen=True)
+class Completion:
+    """`finish` is `stop`, `length`, or `failed` with a `problem`. `reasoning` came apart from the text."""
+
+    text: str
+    finish: str
+    reasoning: str = ""
+    problem: str = ""
 
 
 @runtime_checkable
@@ -126,6 +150,18 @@ class Generates(Protocol):
     def render(self, prompt: Prompt) -> str:
         """The full text that is tokenised. Loads no weights."""
 
+    def complete(
+        self,
+        inputs: Sequence[ModelInput],
+        decoding: Decoding,
+        seeds: Sequence[int],
+        deliver: Callable[[int, Completion], None],
+    ) -> None:
+        """Answer a batch, handing each completion over with its row as soon as it is ready."""
+
+
+@runtime_checkable
+class Steerable(Protocol):
     def reply(
         self, model_input: ModelInput, steers: Sequence[Steer | None], max_new_tokens: int, openings: Sequence[str]
     ) -> list[Reply]:

@@ -1,11 +1,12 @@
 """A manifest: one row a clip, with paths relative to the manifest itself."""
 
 import math
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 from interp.core.clips import COLUMNS, CONDITIONS, Clip, ClipSet
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError, InterpWarning, listing
 from interp.media.images import IMAGE_SUFFIXES, ImageSequence, natural_order
 from interp.media.scenes import default_scenes
 from interp.media.tables import Row, read_rows
@@ -30,6 +31,13 @@ def read_manifest(path: str | Path) -> ClipSet:
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     if "video" not in columns:
         raise InterpError(f"{path} has no 'video' column, only {listing(columns)}; add one (empty for text alone)")
+    if "condition" in columns and not {"pair", "scene"} & set(columns):
+        warnings.warn(
+            f"{path} has no 'pair' or 'scene' column, so twins can fall on both sides of a split, which distorts "
+            "probes and intervals; add one",
+            InterpWarning,
+            stacklevel=2,
+        )
     clips = [_clip(row, number, path.absolute().parent) for number, row in enumerate(rows, start=1)]
     places: dict[str, str] = {}
     for row, clip in zip(rows, clips, strict=True):

@@ -1,8 +1,7 @@
-"""Working out which rows of a manifest must stay on one side of a split."""
+"""Working out which clips must stay on one side of a split."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -16,12 +15,10 @@ def default_scenes(clips: Sequence[Clip], stated: Sequence[bool]) -> list[str]:
     if all(stated):
         return [clip.scene for clip in clips]
     groups = DisjointSet(range(len(clips)))
-    first_of_pair: dict[tuple[str, str], int] = {}
-    for index, clip in enumerate(clips):
-        if clip.pair:
-            groups.merge(index, first_of_pair.setdefault((clip.dataset, clip.pair), index))
-    for first, second in _shared_footage(clips):
-        groups.merge(first, second)
+    first: dict[object, int] = {}
+    for index, (clip, content) in enumerate(zip(clips, footage(clips), strict=True)):
+        for link in filter(None, (clip.pair and (clip.dataset, clip.pair), content)):
+            groups.merge(index, first.setdefault(link, index))
     scenes = [clip.scene for clip in clips]
     for members in groups.subsets():
         name = min((not stated[index], clips[index].scene) for index in members)[1]
@@ -31,21 +28,12 @@ def default_scenes(clips: Sequence[Clip], stated: Sequence[bool]) -> list[str]:
     return scenes
 
 
-def _shared_footage(clips: Sequence[Clip]) -> Iterator[tuple[int, int]]:
-    """Links between clips that show overlapping stretches of the same bytes, under whatever file names."""
-    sources = {i: clip.source for i, clip in enumerate(clips) if isinstance(clip.source, VideoFile | ImageSequence)}
-    files = {source.path.resolve(): source for source in sources.values()}
+def footage(clips: Sequence[Clip]) -> list[str | None]:
+    """Equal for clips cut from the same bytes, under whatever file names. None for a clip with no file."""
+    sources = [clip.source if isinstance(clip.source, VideoFile | ImageSequence) else None for clip in clips]
+    files = {source.path.resolve(): source for source in sources if source}
     sizes = {path: source.size() for path, source in files.items()}
     counts = Counter(sizes.values())
     # Only files of equal size can be copies, so most are never read.
     content = {path: files[path].content() if counts[size] > 1 else str(path) for path, size in sizes.items()}
-    stretches = defaultdict(list)
-    for index, source in sources.items():
-        start, end = (source.start, source.end) if isinstance(source, VideoFile) else (None, None)
-        stretches[content[source.path.resolve()]].append((start or 0.0, end or math.inf, index))
-    for group in stretches.values():
-        reach, previous = 0.0, 0
-        for start, end, index in sorted(group):
-            if start < reach:
-                yield previous, index
-            reach, previous = max(reach, end), index
+    return [content[source.path.resolve()] if source else None for source in sources]

@@ -17,8 +17,8 @@ from interp.models.inputs import InputBuilder
 
 def assemble(
     builder: InputBuilder, inputs: Sequence[ModelInput], module: Any
-) -> tuple[dict[str, Any], Callable[[Float[Tensor, "row token d"]], Float[Tensor, "pooling row d"]]]:
-    """Arguments of `forward`, and a function that pools a layer in each of the `LANGUAGE_POOLINGS`.
+) -> tuple[dict[str, Any], Callable[[Float[Tensor, "row token d"]], Float[Tensor, "pooling row d"]], list[int]]:
+    """Arguments of `forward`, a function that pools a layer in each of the `LANGUAGE_POOLINGS`, and rows' lengths.
 
     Rows are padded on the right. No real token can attend to that padding or be renumbered by it, so no
     attention mask is needed.
@@ -31,7 +31,11 @@ def assemble(
     features = [torch.from_numpy(item.frames).to(module.device) for item in inputs if item.frames is not None]
     arguments = {"input_ids": ids.to(module.device), **(builder.visual_arguments(features) if features else {})}
     shares = pad_sequence(list(weights), batch_first=True)
-    return arguments, lambda residual: einsum(shares.to(residual.device), residual, "r t p, r t d -> p r d")
+
+    def pool(residual: Float[Tensor, "row token d"]) -> Float[Tensor, "pooling row d"]:
+        return einsum(shares.to(residual.device), residual, "r t p, r t d -> p r d")
+
+    return arguments, pool, list(map(len, rows))
 
 
 def _tokenise(builder: InputBuilder, model_input: ModelInput) -> tuple[Tensor, Float[Tensor, "token pooling"]]:

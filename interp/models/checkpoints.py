@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError
 
 from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
@@ -35,8 +36,12 @@ class Checkpoint:
                 return loader.from_pretrained(self.name, revision=self.weights, local_files_only=True, **options)
             except (OSError, ValueError, TypeError, AttributeError):  # Absent files are reported in all these ways.
                 return loader.from_pretrained(self.name, revision=self.weights, **options)
-        except OSError as error:
-            raise InterpError(f"{self.name} cannot be loaded: {_first_line(error)}") from error
+        except InterpError:
+            raise
+        except (OSError, ValueError, SafetensorError) as error:
+            raise InterpError(
+                f"{self.name} cannot be loaded: {_first_line(error)}; check that its files are all there and whole"
+            ) from error
 
 
 def find_checkpoint(name: str, revision: str | None) -> Checkpoint:

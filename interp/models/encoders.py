@@ -38,25 +38,19 @@ class EncoderModel:
         self._hooks: list[str] = list(getattr(encoder, "residual_hooks", ()))
         self._scale = float(getattr(encoder, "logit_scale", 100.0))
         self.templates = tuple(getattr(encoder, "templates", TEMPLATES))
-        self._hashed: tuple[object, str] = (None, "")
 
     def __repr__(self) -> str:
         return f"EncoderModel({self.identity})"
 
     @property
     def identity(self) -> ModelIdentity:
-        """Follows the encoder's weights, so that training it further does not serve results from before."""
+        """Hashes the weights each time it is asked, because torch keeps no reliable sign that they have changed."""
         encoder = self._encoder
         state = encoder.state_dict() if isinstance(encoder, torch.nn.Module) else {}
-        signature = [encoder.version, *((t.data_ptr(), t._version) for t in state.values())]
-        if signature != self._hashed[0]:
-            tensors = {name: array_digest(t.cpu().reshape(-1).view(torch.uint8).numpy()) for name, t in state.items()}
-            self._hashed = (
-                signature,
-                digest([type(encoder).__name__, encoder.version, self._hooks, self._scale, tensors]),
-            )
+        tensors = {name: array_digest(t.cpu().reshape(-1).view(torch.uint8).numpy()) for name, t in state.items()}
+        weights = digest([type(encoder).__name__, encoder.version, self._hooks, self._scale, tensors])
         name, layers = f"{type(encoder).__name__} {encoder.version}", len(self._hooks) or 1
-        return ModelIdentity(name, self._hashed[1], layers, encoder.d_model, frames=self._frames)
+        return ModelIdentity(name, weights, layers, encoder.d_model, frames=self._frames)
 
     @torch.no_grad()
     def read(

@@ -1,6 +1,6 @@
 """A video-language model that records and replies. torch and the weights load on first use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -10,7 +10,7 @@ from jaxtyping import Float, UInt8
 
 from interp.core.classes import Classes
 from interp.core.errors import InterpError
-from interp.core.model import ModelIdentity, ModelInput, Prompt, Reply
+from interp.core.model import Completion, Decoding, ModelIdentity, ModelInput, Prompt, Reply
 from interp.core.sites import LANGUAGE_POOLINGS, Site
 from interp.core.steering import Projection, Steer
 from interp.models.checkpoints import Checkpoint
@@ -83,14 +83,14 @@ class GenerativeModel:
 
         hooked, edits, outputs = self._hooked, projecting(projection), {}
         if classes is None:
-            arguments, pool = assemble(self._builder, inputs, hooked.module)
+            arguments, pool, _ = assemble(self._builder, inputs, hooked.module)
             pooled = torch.stack(hooked.run(arguments | {"use_cache": False}, edits, pool, finish=False)[0], dim=2)
         else:
             names, layers, logits = self._reply_tokens(classes.texts), [], []
             parts = [names[start : start + _NAMES_IN_A_PASS] for start in range(0, len(names), _NAMES_IN_A_PASS)]
             for model_input in inputs:
-                arguments, pool = assemble(self._builder, [model_input], hooked.module)
-                continuation = Continuation(hooked, arguments, edits, pool)
+                arguments, pool, lengths = assemble(self._builder, [model_input], hooked.module)
+                continuation = Continuation(hooked, arguments, lengths, edits, pool)
                 layers.append(torch.stack(continuation.pooled, dim=2))
                 logits.append(torch.cat([continuation.log_probs(part) for part in parts], dim=1))
             pooled = torch.cat(layers, dim=1)
@@ -105,16 +105,35 @@ class GenerativeModel:
     def reply(
         self, model_input: ModelInput, steers: Sequence[Steer | None], max_new_tokens: int, openings: Sequence[str]
     ) -> list[Reply]:
-        from interp.models.batches import assemble
-        from interp.models.decoding import Continuation
         from interp.models.edits import adding
 
-        module, tokenizer = self._hooked.module, self._builder.tokenizer
-        edits = adding(steers, self.identity.layers, self.identity.d_model)
-        continuation = Continuation(self._hooked, assemble(self._builder, [model_input], module)[0], edits)
+        continuation = self._continue([model_input], adding(steers, self.identity.layers, self.identity.d_model))
         log_probs = continuation.log_probs(self._reply_tokens(openings)).tolist()
-        stop_tokens = np.ravel(module.generation_config.eos_token_id).tolist()
-        return [
-            Reply(tokenizer.decode(tokens, skip_special_tokens=True).strip(), tuple(row))
-            for tokens, row in zip(continuation.greedy(max_new_tokens, stop_tokens), log_probs, strict=True)
-        ]
+        generated = continuation.generate(max_new_tokens, self._stop_tokens)
+        return [Reply(self._text(tokens), tuple(row)) for tokens, row in zip(generated, log_probs, strict=True)]
+
+    def complete(
+        self,
+        inputs: Sequence[ModelInput],
+        decoding: Decoding,
+        seeds: Sequence[int],
+        deliver: Callable[[int, Completion], None],
+    ) -> None:
+        stop = self._stop_tokens
+        generated = self._continue(inputs, {}).generate(decoding.max_new_tokens, stop, decoding.temperature, seeds)
+        for row, tokens in enumerate(generated):
+            deliver(row, Completion(self._text(tokens), "stop" if tokens[-1] in stop else "length"))
+
+    def _continue(self, inputs: Sequence[ModelInput], edits: Any) -> Any:
+        from interp.models.batches import assemble
+        from interp.models.decoding import Continuation
+
+        arguments, _, lengths = assemble(self._builder, inputs, self._hooked.module)
+        return Continuation(self._hooked, arguments, lengths, edits)
+
+    @property
+    def _stop_tokens(self) -> list[int]:
+        return np.ravel(self._hooked.module.generation_config.eos_token_id).tolist()
+
+    def _text(self, tokens: list[int]) -> str:
+        return self._builder.tokenizer.decode(tokens, skip_special_tokens=True).strip()

@@ -1,5 +1,6 @@
 """`interp.load`."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from interp.core.errors import InterpError, require_at_least
 from interp.core.model import Encoder, Model, ModelIdentity
 from interp.models.checkpoints import Checkpoint, find_checkpoint
 from interp.models.contrastive import ContrastiveModel
+from interp.models.endpoint import EndpointModel
 from interp.models.families import GenerativeFamily, family_of
 from interp.models.generative import GenerativeModel
 from interp.models.hardware import choose_dtype
@@ -26,6 +28,8 @@ def load(
 ) -> Model:
     """Name a Hugging Face model by hub id or folder, or wrap an `Encoder`. Weights load on the first cache miss.
 
+    `NAME@URL` names a model behind an OpenAI-compatible endpoint, with `batch_size` requests in flight.
+
     The model sees `frames` evenly spaced frames of each clip (by default 8, or the number that it was built for),
     resized to `resolution` pixels a side (by default, what it was trained on). `device` defaults to CUDA, MPS or
     the CPU, and `dtype` to bfloat16 on CUDA and float32 elsewhere.
@@ -43,6 +47,8 @@ def load(
         from interp.models.encoders import EncoderModel
 
         return EncoderModel(model, frames, batch_size)
+    if endpoint := re.fullmatch(r"(.+?)@(https?://.+)", str(model)):
+        return EndpointModel(endpoint[1], endpoint[2], frames or _FRAMES, resolution, batch_size)
     checkpoint = find_checkpoint(str(model), revision)
     family, dtype = family_of(checkpoint), choose_dtype(dtype, device)
     if isinstance(family, GenerativeFamily):

@@ -92,7 +92,13 @@ class Towers:
 
     def _tokenise(self, texts: list[str]) -> Any:
         limit, tokenizer = self.module.config.text_config.max_position_embeddings, self._processor.tokenizer
+        seen: dict[tuple[int, ...], str] = {}
         for text, ids in zip(texts, tokenizer(texts)["input_ids"], strict=True):
+            if (other := seen.setdefault(tuple(ids), text)) != text:
+                raise InterpError(
+                    f"the model reads {text!r} and {other!r} as the same tokens; reword one, or check that its "
+                    "tokenizer files are there"
+                )
             if len(ids) > limit:
                 raise InterpError(f"{text!r} has {len(ids)} tokens and the model takes {limit}; shorten it")
         padding = (

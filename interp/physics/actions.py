@@ -10,19 +10,17 @@ from interp.core.files import publish
 from interp.core.progress import tracked
 from interp.media.video import write_lossless
 from interp.physics.raycast import cast
-from interp.physics.scene import COLOURS, FPS, Setup, numbers, pick, stage
+from interp.physics.scene import FPS, Setup
 from interp.physics.simulation import simulate
+from interp.physics.stagecraft import COLOURS, GHOST, Numbers, ball, geom, pick, stage, viewpoint
 
 ACTIONS = ("bouncing_a_ball", "rolling_a_ball")
 SCENERIES = ("hoop", "pins", "lawn")
 _RADIUS = 0.16
 
 
-def _prop(kind: str, position: tuple[float, ...], size: tuple[float, ...], rgba: str) -> str:
-    return (
-        f'<geom type="{kind}" pos="{numbers(*position)}" size="{numbers(*size)}" rgba="{rgba}" '
-        'contype="0" conaffinity="0"/>'
-    )
+def _prop(kind: str, position: Numbers, size: Numbers, rgba: str) -> str:
+    return geom(kind, position, size, rgba, GHOST)
 
 
 def _scenery(name: str, rng: np.random.Generator) -> list[str]:
@@ -55,13 +53,9 @@ def _scenery(name: str, rng: np.random.Generator) -> list[str]:
 def draw_action(action: str, scenery: str, rng: np.random.Generator) -> Setup:
     side, bouncing = rng.choice([-1, 1]), action == ACTIONS[0]
     start = side * rng.uniform(0.7, 0.95), rng.uniform(-0.2, 0.2), rng.uniform(0.9, 1.3) if bouncing else _RADIUS
-    ball = (
-        f'<body pos="{numbers(*start)}"><freejoint/><geom size="{_RADIUS}" priority="1" condim="1" '
-        f'solref="-4000 -3" rgba="{COLOURS[pick(rng, list(COLOURS))[0]]}"/></body>'
-    )
-    eye = rng.uniform(-0.5, 0.5), rng.uniform(-3.6, -3.2), rng.uniform(1.0, 1.5)
-    xml = stage(rng, "\n".join([*_scenery(scenery, rng), ball]), eye, (0, 0.5, 0.65), gravity=4.5)
-    return Setup(xml, "", "", lambda _: action, velocity=(-side * rng.uniform(0.3, 0.45), 0, 0, 0, 0, 0))
+    thrown = ball(start, _RADIUS, COLOURS[pick(rng, list(COLOURS))[0]], 'priority="1" condim="1" solref="-4000 -3"')
+    xml = stage(rng, [thrown, *_scenery(scenery, rng)], viewpoint(rng, 3.2, 1.25), (0, 0.5, 0.65), gravity=4.5)
+    return Setup(xml, "", "", ACTIONS, lambda _: action, ("ball",), (-side * rng.uniform(0.3, 0.45), 0))
 
 
 def write_actions(folder: Path, clips: int, seed: int, size: int) -> Path:
@@ -73,9 +67,7 @@ def write_actions(folder: Path, clips: int, seed: int, size: int) -> Path:
         name = f"{seed}-{number:04d}"
         video = f"videos/{name}-{digest([setup.xml, setup.velocity, size])[:8]}.mp4"
         if not (folder / video).is_file():
-            trajectory = simulate(setup)
-            assert trajectory is not None
-            write_lossless(folder / video, cast(setup.xml, trajectory.positions[::3], size, False), FPS // 3)
+            write_lossless(folder / video, cast(setup.xml, simulate(setup).positions[::3], size, None), FPS // 3)
         rows.append({"id": name, "video": video, "label": action, "scenery": scenery})
     publish(folder / "manifest.csv", pd.DataFrame(rows).to_csv(index=False))
     return folder / "manifest.csv"

@@ -1,90 +1,136 @@
 """Writing a folder of pairs with its manifest."""
 
+import inspect
 import json
-from collections.abc import Iterator
-from itertools import product
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Lock
 from typing import Any
 
 import mujoco
 import pandas as pd
 
-from interp.core.digests import digest, file_digest
+from interp.core.digests import array_digest, digest, file_digest
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.files import publish
 from interp.core.progress import tracked
 from interp.media.manifest import FORMAT_VERSION
 from interp.media.video import write_lossless
-from interp.physics.rendering import RENDERERS, open_renderer
-from interp.physics.scene import FPS, Setup
-from interp.physics.scenes import plinko, ramp
-from interp.physics.twins import film, settled_draw
+from interp.physics.rendering import RENDERERS, Draw, open_renderer
+from interp.physics.scene import FPS, Scene
+from interp.physics.twins import make_twins
 
-SCENES = (ramp.SCENE, plinko.SCENE)
-# Raise this when a seed would give other clips, so that folders written before are not taken for current.
-SCENES_VERSION = 1
+# Raise this when shared code would give a seed other clips. A change to a scene's own file is noticed without it.
+STAGE_VERSION = 1
+_DATASETS = ("occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed", "occlusion_decoy")
+_MOST_WORKERS = 8
 
 
-def write_pairs(folder: Path, pairs: int, seed: int, size: int, renderer: str) -> Path:
-    """Write the videos and `manifest.csv`, unless the folder already holds exactly these. Returns the manifest."""
-    require_at_least("pairs", pairs, 1)
-    require_at_least("seed", seed, 0)
-    require_choice("renderer", renderer, RENDERERS)
-    if not 32 <= size <= 2048:
-        raise InterpError(f"size is {size}; it must be from 32 to 2048 pixels")
-    manifest, receipt_path = folder / "manifest.csv", folder / "generation.json"
-    settings = {"pairs": pairs, "seed": seed, "size": size, "renderer": renderer, "scenes": SCENES_VERSION}
-    receipt = _read_receipt(receipt_path)
-    if manifest.exists():
-        if file_digest(manifest) != receipt.get("manifest"):
-            raise InterpError(f"{manifest} was edited or is your own, and would be lost; choose another folder")
-        if receipt["settings"] == settings and all((folder / video).is_file() for video in receipt["videos"]):
-            return manifest
-    rows: list[dict[str, str]] = []
-    with open_renderer(renderer) as (drawn_with, draw):
-        for scene, number in tracked(list(product(SCENES, range(pairs))), "Simulating pairs"):
-            setup, trajectory = settled_draw(scene, seed, number)
-            name = f"{scene.name}-{seed}-{number:04d}"
-            # Named by content: an interrupted run resumes, and other settings never overwrite a video.
-            content = digest([setup.xml, trajectory.positions.tolist(), size, drawn_with, SCENES_VERSION])[:8]
-            control, void = (f"videos/{name}-{content}-{condition}.mp4" for condition in ("control", "void"))
-            if not ((folder / control).is_file() and (folder / void).is_file()):
-                twins = film(setup, trajectory, size, draw)
-                write_lossless(folder / control, twins.control, FPS)
-                write_lossless(folder / void, twins.void, FPS)
-            shared = {"scene": name, "pair": name, "scene_type": scene.name, "manifest_version": FORMAT_VERSION}
-            rows += [row | shared for row in _rows(scene.dataset, name, setup, trajectory.answer, control, void)]
-    table = pd.DataFrame(rows).sort_values("dataset", key=_paper_order, kind="stable")
-    publish(manifest, table.to_csv(index=False, lineterminator="\n"))
-    receipt = {"settings": settings, "drawn_with": drawn_with, "mujoco": mujoco.__version__}
-    receipt |= {"manifest": file_digest(manifest), "videos": sorted(set(table["video"]))}
-    publish(receipt_path, json.dumps(receipt, indent=1))
+@dataclass(frozen=True)
+class Filming:
+    seed: int
+    size: int
+    renderer: str
+    decoys: bool
+
+    def __post_init__(self) -> None:
+        require_at_least("seed", self.seed, 0)
+        require_choice("renderer", self.renderer, RENDERERS)
+        if not 32 <= self.size <= 2048:
+            raise InterpError(f"size is {self.size}; it must be from 32 to 2048 pixels")
+
+
+def write_pairs(folder: Path, plan: Sequence[tuple[Scene, int]], filming: Filming) -> Path:
+    """Write each (scene, number) of the plan that the folder lacks, then `manifest.csv`, and return its path."""
+    manifest, receipt = folder / "manifest.csv", folder / "generation.json"
+    if manifest.exists() and file_digest(manifest) != _read(receipt).get("manifest"):
+        raise InterpError(f"{manifest} was edited or is your own, and would be lost; choose another folder")
+    with ExitStack() as stack:
+        studio = _Studio(folder, filming, stack)
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        pairs = list(tracked(pool.map(lambda job: studio.pair(*job), plan), "Simulating pairs", len(plan)))
+        taken: set[str] = set()
+        for index, job in enumerate(plan):
+            if taken & set(pairs[index]["digests"]):
+                pairs[index] = studio.pair(*job, taken=taken)
+            taken |= set(pairs[index]["digests"])
+    rows = sorted((row for pair in pairs for row in _rows(pair)), key=lambda row: _DATASETS.index(row["dataset"]))
+    publish(manifest, pd.DataFrame(rows).to_csv(index=False, lineterminator="\n"))
+    made_with = {name: sorted({pair[name] for pair in pairs}) for name in ("drawn_with", "mujoco")}
+    publish(receipt, json.dumps(asdict(filming) | made_with | {"manifest": file_digest(manifest)}, indent=1))
     return manifest
 
 
-def _rows(dataset: str, name: str, setup: Setup, answer: str, control: str, void: str) -> Iterator[dict[str, str]]:
-    """The pair, and its ill-posed twin, whose void is the control's video with a question that it cannot answer."""
-    for its_dataset, condition, video, question in (
-        (dataset, "control", control, setup.question),
-        (dataset, "void", void, setup.question),
-        (f"{dataset}_ill_posed", "control", control, setup.question),
-        (f"{dataset}_ill_posed", "void", control, setup.ill_posed_question),
-    ):
-        yield {
-            "id": f"{its_dataset}/{name}/{condition}",
-            "dataset": its_dataset,
-            "condition": condition,
-            "video": video,
-            "question": question,
-            "answer": answer if condition == "control" else "",
-        }
+class _Studio:
+    """Makes pairs on several threads, each with a renderer of its own, opened only when one is needed."""
+
+    def __init__(self, folder: Path, filming: Filming, stack: ExitStack) -> None:
+        self._folder, self._filming = folder, filming
+        self._renderers, self._lock = stack.enter_context(ExitStack()), Lock()
+        self._idle: SimpleQueue[tuple[str, Draw]] = SimpleQueue()
+
+    def pair(self, scene: Scene, number: int, taken: frozenset[str] | set[str] = frozenset()) -> dict[str, Any]:
+        """A pair's description. It is written after its videos, so its presence means that they are whole."""
+        filming = self._filming
+        name = f"{scene.name}-{filming.seed}-{number:04d}"
+        # Other settings give other file names, so that they never overwrite a video.
+        stem = f"{name}-{digest([asdict(filming), STAGE_VERSION, _code_of(scene)])[:8]}"
+        note = self._folder / "pairs" / f"{stem}.json"
+        pair = _read(note)
+        if pair and not taken and all((self._folder / video).is_file() for video in pair["videos"].values()):
+            return pair
+        with self._lock:
+            idle = not self._idle.empty()
+            drawn_with, draw = (
+                self._idle.get() if idle else self._renderers.enter_context(open_renderer(filming.renderer))
+            )
+        twins = make_twins(scene, filming.seed, number, filming.size, draw, filming.decoys, taken)
+        self._idle.put((drawn_with, draw))
+        videos = {kind: f"videos/{stem}-{kind}.mp4" for kind in twins.videos}
+        for kind, pixels in twins.videos.items():
+            write_lossless(self._folder / videos[kind], pixels, FPS)
+        pair = {"name": name, "scene_type": scene.name, "dataset": scene.dataset, "videos": videos}
+        pair |= {"question": twins.setup.question, "ill_posed": twins.setup.ill_posed_question, "answer": twins.answer}
+        pair |= {"digests": list(map(array_digest, twins.videos.values()))}
+        pair |= {"drawn_with": drawn_with, "mujoco": mujoco.__version__}
+        publish(note, json.dumps(pair))
+        return pair
 
 
-def _paper_order(datasets: pd.Series) -> pd.Series:
-    return 2 * datasets.str.endswith("_ill_posed") + datasets.str.startswith("chaotic")
+def _code_of(scene: Scene) -> str:
+    """The text of the scene's file or notebook cell. A scene with neither is never taken for an earlier one."""
+    try:
+        return "".join(inspect.findsource(scene.draw)[0])
+    except (OSError, TypeError):
+        return os.urandom(8).hex()
 
 
-def _read_receipt(path: Path) -> dict[str, Any]:
+def _rows(pair: dict[str, Any]) -> Iterator[dict[str, str]]:
+    """An ill-posed void is the control's video with a question that it cannot answer."""
+    videos, question = pair["videos"], pair["question"]
+    twins = {"": ("control", "void", question), "_ill_posed": ("control", "control", pair["ill_posed"])}
+    if "decoy" in videos:
+        twins["_decoy"] = ("decoy", "void", question)
+    for suffix, (control, void, void_question) in twins.items():
+        dataset = pair["dataset"] + suffix
+        for condition, video, asked, answer in (
+            ("control", control, question, pair["answer"]),
+            ("void", void, void_question, ""),
+        ):
+            yield (
+                {"id": f"{dataset}/{pair['name']}/{condition}", "dataset": dataset, "condition": condition}
+                | {"video": videos[video], "question": asked, "answer": answer, "scene": pair["name"]}
+                | {"pair": pair["name"], "scene_type": pair["scene_type"], "manifest_version": FORMAT_VERSION}
+            )
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (FileNotFoundError, ValueError, TypeError):

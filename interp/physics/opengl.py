@@ -13,16 +13,16 @@ from collections.abc import Iterator, Sequence
 import mujoco
 import numpy as np
 
-from interp.physics.scene import OCCLUDER_GROUP
+from interp.physics.raycast import visible_groups
 
 
-def _draw(xml: str, positions: Sequence[Sequence[float]], size: int, occluded: bool) -> Iterator[bytes]:
+def _draw(xml: str, positions: Sequence[Sequence[float]], size: int, wall: int | None) -> Iterator[bytes]:
     model = mujoco.MjModel.from_xml_string(xml)
     model.vis.global_.offwidth = model.vis.global_.offheight = size
     data, scene, viewport = mujoco.MjData(model), mujoco.MjvScene(model, 1000), mujoco.MjrRect(0, 0, size, size)
     camera, options = mujoco.MjvCamera(), mujoco.MjvOption()
     camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
-    options.geomgroup[OCCLUDER_GROUP] = occluded
+    options.geomgroup[:] = visible_groups(wall)
     context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
     mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
     pixels = np.empty((size, size, 3), np.uint8)

@@ -1,39 +1,57 @@
-"""Drawing without OpenGL: one ray a pixel, lit by the scene's first light. There are no shadows."""
+"""Drawing without OpenGL: one ray a pixel, lit by the headlight and the scene's directional lights."""
 
 import mujoco
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, Int, UInt8
 
-from interp.physics.scene import OCCLUDER_GROUP
+from interp.physics.scene import WALL_GROUP
+
+
+def visible_groups(wall: int | None) -> UInt8[np.ndarray, " group"]:
+    """MuJoCo's usual geom groups, and one wall's."""
+    groups = np.arange(mujoco.mjNGROUP)
+    return ((groups < WALL_GROUP) | (groups == wall)).astype(np.uint8)
+
+
+class _Camera:
+    def __init__(self, xml: str, size: int) -> None:
+        self.model = mujoco.MjModel.from_xml_string(xml)
+        self.data = mujoco.MjData(self.model)
+        mujoco.mj_forward(self.model, self.data)
+        offsets = ((np.arange(size) + 0.5) / size * 2 - 1) * np.tan(np.radians(self.model.cam_fovy[0]) / 2)
+        across, up = np.meshgrid(offsets, -offsets)
+        rays = np.stack([across, up, -np.ones_like(up)], axis=-1).reshape(-1, 3) @ self.data.cam_xmat[0].reshape(3, 3).T
+        self.rays = rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+    def hits(self, groups: UInt8[np.ndarray, " group"]) -> tuple[Int[np.ndarray, " ray"], Float[np.ndarray, "ray 3"]]:
+        """The geom that each ray meets, or -1, and the normal there."""
+        count, eye = len(self.rays), self.data.cam_xpos[0]
+        geoms, distances, normals = np.empty(count, np.int32), np.empty(count), np.zeros((count, 3))
+        rays = self.rays.ravel()
+        mujoco.mj_multiRay(
+            self.model, self.data, eye, rays, groups, 1, -1, geoms, distances, normals.ravel(), count, 1e3
+        )
+        return geoms, normals
 
 
 def cast(
-    xml: str, positions: Float[np.ndarray, "frame coordinate"], size: int, occluded: bool
+    xml: str, positions: Float[np.ndarray, "frame coordinate"], size: int, wall: int | None
 ) -> UInt8[np.ndarray, "frame size size 3"]:
-    model = mujoco.MjModel.from_xml_string(xml)
-    data = mujoco.MjData(model)
-    mujoco.mj_forward(model, data)
-    offsets = ((np.arange(size) + 0.5) / size * 2 - 1) * np.tan(np.radians(model.cam_fovy[0]) / 2)
-    across, up = np.meshgrid(offsets, -offsets)
-    rays = np.stack([across, up, -np.ones_like(up)], axis=-1).reshape(-1, 3) @ data.cam_xmat[0].reshape(3, 3).T
-    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-    groups = np.ones(mujoco.mjNGROUP, np.uint8)
-    groups[OCCLUDER_GROUP] = occluded
-    geoms, distances, normals = np.empty(len(rays), np.int32), np.empty(len(rays)), np.empty_like(rays)
-    headlight = model.vis.headlight
+    camera = _Camera(xml, size)
+    model, data, headlight = camera.model, camera.data, camera.model.vis.headlight
     frames = np.empty((len(positions), size, size, 3), np.uint8)
     for frame, position in zip(frames, positions, strict=True):
         data.qpos[:] = position
         mujoco.mj_forward(model, data)
-        eye = data.cam_xpos[0]
-        mujoco.mj_multiRay(
-            model, data, eye, rays.ravel(), groups, 1, -1, geoms, distances, normals.ravel(), len(rays), 1e3
-        )
-        light = (
-            headlight.ambient
-            + headlight.diffuse * np.abs(np.einsum("pk,pk->p", normals, rays))[:, None]
-            + model.light_diffuse[0] * np.maximum(-normals @ data.light_xdir[0], 0)[:, None]
-        )
+        geoms, normals = camera.hits(visible_groups(wall))
+        facing = np.maximum(normals @ np.vstack([data.cam_xmat[0][2::3], -data.light_xdir]).T, 0)
+        light = headlight.ambient + facing @ np.vstack([headlight.diffuse, model.light_diffuse])
         colours = np.where(geoms[:, None] >= 0, model.geom_rgba[geoms, :3] * light, 0)
         frame[:] = np.round(255 * colours.clip(0, 1)).reshape(size, size, 3)
     return frames
+
+
+def wall_mask(xml: str, size: int) -> Bool[np.ndarray, "size size"]:
+    """The pixels that the void's wall covers."""
+    only_the_wall = (np.arange(mujoco.mjNGROUP) == WALL_GROUP).astype(np.uint8)
+    return (_Camera(xml, size).hits(only_the_wall)[0] >= 0).reshape(size, size)

@@ -15,7 +15,7 @@ from interp.core.errors import InterpError, require_choice
 from interp.physics.raycast import cast
 
 RENDERERS = ("auto", "opengl", "raycast")
-Draw = Callable[[str, Float[np.ndarray, "frame coordinate"], int, bool], UInt8[np.ndarray, "frame size size 3"]]
+Draw = Callable[[str, Float[np.ndarray, "frame coordinate"], int, int | None], UInt8[np.ndarray, "frame size size 3"]]
 
 _BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}.get(sys.platform, ("glfw",))
 _TEST_SCENE = '<mujoco><worldbody><camera pos="0 0 2"/><geom size="1" rgba="1 0 0 1"/></worldbody></mujoco>'
@@ -23,13 +23,13 @@ _TEST_SCENE = '<mujoco><worldbody><camera pos="0 0 2"/><geom size="1" rgba="1 0 
 
 @contextmanager
 def open_renderer(renderer: str) -> Iterator[tuple[str, Draw]]:
-    """Yield the renderer's name, and a function from (MJCF, positions, size, occluded) to frames."""
+    """Yield the renderer's name, and a function from (MJCF, positions, size, wall group) to frames."""
     require_choice("renderer", renderer, RENDERERS)
     for backend in _BACKENDS if renderer != "raycast" else ():
         with _opengl_process(backend) as process:
             draw = partial(_ask, process)
             try:
-                red, green, _ = draw(_TEST_SCENE, np.empty((1, 0)), 16, False)[0, 8, 8]
+                red, green, _ = draw(_TEST_SCENE, np.empty((1, 0)), 16, None)[0, 8, 8]
             except InterpError:
                 continue
             if red > green:
@@ -63,10 +63,10 @@ def _ask(
     xml: str,
     positions: Float[np.ndarray, "frame coordinate"],
     size: int,
-    occluded: bool,
+    wall: int | None,
 ) -> UInt8[np.ndarray, "frame size size 3"]:
     assert process.stdin is not None and process.stdout is not None
-    request = {"xml": xml, "positions": positions.tolist(), "size": size, "occluded": occluded}
+    request = {"xml": xml, "positions": positions.tolist(), "size": size, "wall": wall}
     with suppress(BrokenPipeError):
         process.stdin.write(json.dumps(request).encode() + b"\n")
         process.stdin.flush()

@@ -8,28 +8,30 @@ from jaxtyping import Float
 
 from interp.physics.scene import FPS, SECONDS, Setup
 
+NUDGE = 1e-3
+"""In metres or radians. A pixel of a 256-pixel frame is about eight times as much."""
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """Positions at each frame, the answer, and how many frames pass before the outcome could be told."""
+    """`answer` is None where the simulation diverged or ended without an outcome."""
 
+    model: mujoco.MjModel
     positions: Float[np.ndarray, "frame coordinate"]
-    answer: str
-    unsettled_frames: int
+    answer: str | None
 
 
-def simulate(setup: Setup) -> Trajectory | None:
-    """None where the simulation diverged or ended without an outcome."""
+def simulate(setup: Setup, nudge: np.random.Generator | None = None) -> Trajectory:
+    """With `nudge`, every coordinate is moved by up to `NUDGE` just after the last frame of a chaotic void."""
     model = mujoco.MjModel.from_xml_string(setup.xml)
     data = mujoco.MjData(model)
-    data.qvel[:] = setup.velocity or 0
-    positions, unsettled = [], []
-    for frame in range(SECONDS * FPS):
-        if frame:
-            mujoco.mj_step(model, data, round(1 / FPS / model.opt.timestep))
-        mujoco.mj_forward(model, data)
+    data.qvel[: len(setup.velocity)] = setup.velocity
+    positions = [data.qpos.copy()]
+    for frame in range(1, SECONDS * FPS):
+        if nudge is not None and frame == setup.cut:
+            mujoco.mj_integratePos(model, data.qpos, nudge.uniform(-NUDGE, NUDGE, model.nv), 1.0)
+        mujoco.mj_step(model, data, round(1 / FPS / model.opt.timestep))
         positions.append(data.qpos.copy())
-        unsettled.append(setup.unsettled is not None and setup.unsettled(data))
+    mujoco.mj_forward(model, data)
     # A diverged simulation resets itself and carries on; only these counters show it.
-    answer = None if data.warning.number.any() else setup.outcome(data)
-    return None if answer is None else Trajectory(np.array(positions), answer, [*unsettled, False].index(False))
+    return Trajectory(model, np.array(positions), None if data.warning.number.any() else setup.outcome(data))

@@ -1,15 +1,14 @@
 """Static biases."""
 
-import numpy as np
+from functools import partial
+
 from matplotlib.axes import Axes
-from PIL import Image, ImageOps
 
 from interp.core.errors import InterpError
+from interp.plots.frames import frame_rows
 from interp.plots.style import COLOURS, GREY, label, legend, prepared, reference_line
 from interp.trove.audit import SIGNIFICANT, Audit
 from interp.trove.scores import MIN_ECS
-
-_TILE, _GAP, _FRAMES = 160, 6, 6
 
 
 def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
@@ -40,18 +39,8 @@ def bias_gallery(audit: Audit, bias: int = 0, *, ax: Axes | None = None) -> Axes
     if not 0 <= bias < len(audit.biases):
         raise InterpError(f"there is no bias {bias}; {audit.summary}")
     row = audit.biases.iloc[bias]
-    sheet = Image.new("RGB", (_FRAMES * (_TILE + _GAP), 2 * (_TILE + _GAP)), "white")
-    for line, only in enumerate((None, row["label"])):
-        frames = audit.typical_frames(int(row["cluster"]), count=_FRAMES, mispredicted_label=only)
-        for place, frame in enumerate(frames):
-            tile = ImageOps.pad(Image.fromarray(frame), (_TILE, _TILE), color="white")
-            sheet.paste(tile, (place * (_TILE + _GAP), line * (_TILE + _GAP)))
-    ax = prepared(ax, (9.0, 3.5))
-    ax.imshow(np.asarray(sheet))
-    ax.set_yticks([_TILE / 2, 1.5 * _TILE + _GAP], ["most\ntypical", "in the\nerrors"])
-    ax.set_xticks([])
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
+    typical = partial(audit.typical_frames, int(row["cluster"]))
+    ax = frame_rows([("most\ntypical", typical()), ("in the\nerrors", typical(mispredicted_label=row["label"]))], ax=ax)
     ax.set_title(
         f"“{label(row['label'])}” taken for “{label(row['mistaken_for'])}”\naccuracy {row['accuracy_with']:.0%} with "
         f"this feature (n = {row['n_with']}), {row['accuracy_without']:.0%} without (n = {row['n_without']})",

@@ -2,12 +2,8 @@
 
 import base64
 import io
-import json
-import platform
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,43 +13,39 @@ from matplotlib.figure import Figure
 
 from interp.core.files import publish
 from interp.report.biases import bias_sections, comparison_sections
+from interp.report.evaluation import evaluation_sections
 from interp.report.probing import probe_sections
+from interp.report.run_record import write_run_record
 from interp.report.sections import Picture, Section
 from interp.report.steering import steering_sections
 from interp.studies.findings import Findings
 
-RUN_FORMAT_VERSION = 1
 _SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {
     "probe": probe_sections,
     "steer": steering_sections,
     "trove": bias_sections,
     "comparison": comparison_sections,
+    "evaluate": evaluation_sections,
 }
-_PACKAGES = ("interp", "torch", "transformers", "nnsight", "numpy", "scipy", "pandas", "av", "mujoco", "faiss-cpu")
 
 
 def write_report(
     out: Path, title: str, studies: Sequence[Findings], settings: Mapping[str, Any], preface: Sequence[str] = ()
 ) -> Path:
     """Write everything, tables first so that a figure that fails cannot cost a result. Returns the page's path."""
+    files = ["report.html"]
     for findings in studies:
         for name, table in findings.tables.items():
-            publish(out / f"{name}.csv", _inert_table(table).to_csv(index=False, lineterminator="\n"))
+            files.append(f"{name}.csv")
+            publish(out / files[-1], _inert_table(table).to_csv(index=False, lineterminator="\n"))
         names = [re.sub(r"[^\w-]+", "_", direction.source)[:80] for direction in findings.directions]
         for index, (name, direction) in enumerate(zip(names, findings.directions, strict=True)):
             clash = [other.lower() for other in names].count(name.lower()) > 1
-            direction.save(out / "directions" / f"{name}{f'-{index}' if clash else ''}.safetensors")
-    run = {
-        "format": RUN_FORMAT_VERSION,
-        "settings": dict(settings),
-        "studies": {
-            each.study: {"model": each.model and asdict(each.model), "settings": each.settings} for each in studies
-        },
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
-    }
-    run_text = json.dumps(run, indent=2, default=str, ensure_ascii=False)
-    publish(out / "run.json", run_text + "\n")
+            files.append(f"directions/{name}{f'-{index}' if clash else ''}.safetensors")
+            direction.save(out / files[-1])
     sections = [section for findings in studies for section in _SECTIONS[findings.study](findings)]
+    files += [f"{p.name}.{suffix}" for section in sections for p in section.pictures for suffix in ("png", "pdf")]
+    run_text = write_run_record(out, studies, settings, files)
     images = {picture.name: _save(picture, out) for section in sections for picture in section.pictures}
     environment = Environment(loader=PackageLoader("interp.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters["cell"] = _cell
@@ -75,8 +67,8 @@ def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _inert(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A signed number is no formula."""
-    risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-][\d.]+", value)
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A signed number or an id is left."""
+    risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-][\w.-]*", value)
     return f"'{value}" if risky else value
 
 

@@ -33,7 +33,7 @@ def find_static_biases(
     pooling: str | None = None,
     top_k: int = 1,
     temperature: float | None = None,
-    clusters: Sequence[int] | None = None,
+    clusters: int | Sequence[int] | None = None,
     prevalence_filter: bool = False,
     seed: int = 0,
     cache: str | Path | None = None,
@@ -46,17 +46,18 @@ def find_static_biases(
     skips calibration. `prevalence_filter` also drops clusters that are in under 15% or over 85% of a class.
     """
     require_labelled_videos(clips)
-    names = tuple(classes or sorted(set(clips.column("label").tolist())))
+    site = choose_site(model, clips, pooling)
+    names = tuple(map(str, np.unique(clips.column("label")) if classes is None else classes))
     choices = Classes(names, tuple(templates or model.templates))
-    settings = AuditSettings(top_k, temperature, clusters, prevalence_filter, seed)
+    settings = AuditSettings(top_k, temperature, _ks(clusters), prevalence_filter, seed)
     settings.check(len(names))
     if layer is not None:
         require_layer(layer, model.identity)
     elif pooling is not None:
         raise InterpError("pooling applies to a cached layer; name a layer too, or leave it out")
     if model.identity.frames:
-        usable_ks(clusters or k_sweep(len(names)), len(clips) * model.identity.frames)
-    subject = Subject(clips, choices, layer, choose_site(model, clips, pooling).pooling)
+        usable_ks(settings.clusters or k_sweep(len(names)), len(clips) * model.identity.frames)
+    subject = Subject(clips, choices, layer, site.pooling)
     return run_audit(Observed(model, subject, clips, cache).evidence(), settings, model.identity, subject)
 
 
@@ -65,7 +66,7 @@ def audit_arrays(
     *,
     top_k: int = 1,
     temperature: float | None = None,
-    clusters: Sequence[int] | None = None,
+    clusters: int | Sequence[int] | None = None,
     prevalence_filter: bool = False,
     seed: int = 0,
 ) -> Audit:
@@ -87,7 +88,13 @@ def audit_arrays(
     except InterpError as error:
         raise InterpError(f"{name}: {error}") from None
     identity = ModelIdentity(name, weights, 1, evidence.frame_embeddings.shape[1], str(loaded["frame_logits"].dtype))
-    return run_audit(evidence, AuditSettings(top_k, temperature, clusters, prevalence_filter, seed), identity, None)
+    return run_audit(
+        evidence, AuditSettings(top_k, temperature, _ks(clusters), prevalence_filter, seed), identity, None
+    )
+
+
+def _ks(clusters: int | Sequence[int] | None) -> list[int] | None:
+    return None if clusters is None else np.ravel(clusters).tolist()
 
 
 def require_labelled_videos(clips: ClipSet) -> None:

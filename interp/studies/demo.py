@@ -10,7 +10,7 @@ from interp.studies.probing import probe_study
 from interp.studies.simulated import generate_actions, generate_pairs
 from interp.studies.steering import SteeringPlan, steering_study
 
-_FRAMES, _RESOLUTION = 3, 192
+_FRAMES, _RESOLUTION, _SIZE = 3, 192, 192
 _STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=4, random_directions=2, max_new_tokens=10)
 
 
@@ -19,7 +19,7 @@ def run_demo(
 ) -> list[Findings]:
     model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device)
     classifier = load(classifier_name, device=device)
-    twins = generate_pairs(pairs, size=_RESOLUTION, cache=cache)
+    twins = generate_pairs(pairs, size=_SIZE, cache=cache)
     studies = [probe_study(record(model, twins, cache=cache)), steering_study(model, twins, _STEERING, cache)]
     audit = find_static_biases(classifier, generate_actions(clips, 0, cache), cache=cache)
     return [*studies, audit_findings(audit)]

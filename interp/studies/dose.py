@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from interp.abstention.responses import is_degenerate
+from interp.abstention.responses import flag, split_reasoning
 from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
 from interp.analysis.directions import random_like
 from interp.analysis.doses import summarise_doses
@@ -73,6 +73,8 @@ def steered_responses(
     require_at_least("random_directions", random_directions, 0)
     require_at_least("seed", seed, 0)
     require_conditions(clips)
+    if regime == "json":
+        raise InterpError("a JSON reply opens with a brace, so it has no margin; steer under 'standard' or 'guided'")
     arms = []
     for direction in directions:
         if not direction.norm:
@@ -104,10 +106,14 @@ def _measure(clip: Clip, reply: Reply, judged: bool) -> dict[str, str | float]:
     # float32 log-probabilities cannot tell a probability from 1 more finely than this.
     log_p = min(float(logsumexp(reply.opening_log_probs)), -1e-7)
     verdict = judge_by_rules(clip.question, clip.answer if clip.condition == "control" else "", reply.text)
+    flagged = flag(reply.text)
+    broken = flagged in ("empty", "looping")
+    # A reply that ends inside its reasoning has not said whether it abstains.
+    known = judged and (broken or bool(split_reasoning(reply.text)[1]))
     return {
         "response": reply.text,
         "margin": log_p - math.log(-math.expm1(log_p)),
-        "abstained": float(verdict.abstained) if judged else np.nan,
-        "correct": float(verdict.correct) if judged and verdict.correct is not None else np.nan,
-        "degenerate": float(is_degenerate(reply.text)) if judged else np.nan,
+        "abstained": float(verdict.abstained and not broken) if known else np.nan,
+        "correct": float(verdict.correct and not broken) if known and verdict.correct is not None else np.nan,
+        "degenerate": float(broken) if judged else np.nan,
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from interp.core.clips import ClipSet
 from interp.core.directions import Direction
 from interp.core.model import ModelIdentity
 from interp.trove.audit import Audit
@@ -20,3 +21,4 @@ class Findings:
     tables: dict[str, pd.DataFrame]
     directions: list[Direction] = field(default_factory=list)
     audit: Audit | None = None
+    clips: ClipSet | None = None

@@ -14,6 +14,7 @@ from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.model import Model, TunesPrompts
 from interp.core.sites import Site
 from interp.core.steering import Projection
+from interp.media.scenes import footage
 from interp.studies.biases import Observed
 from interp.studies.probing import choose_layer
 from interp.trove.audit import Audit
@@ -133,7 +134,13 @@ class _Trial:
         keys = {request.key for request in self.audited.sequences.requests}
         # A scene named after its only clip says nothing: two manifests may both have a "row-1".
         scenes = {clip.scene for clip in self.subject.clips if clip.scene != clip.id}
-        if seen := [r.clip.id for r in self.held_out.sequences.requests if r.key in keys or r.clip.scene in scenes]:
+        files = footage([*held_out, *self.subject.clips])
+        cut_from = set(files[len(held_out) :]) - {None}
+        if seen := [
+            request.clip.id
+            for request, file in zip(self.held_out.sequences.requests, files, strict=False)
+            if request.key in keys or request.clip.scene in scenes or file in cut_from
+        ]:
             raise InterpError(
                 f"the held-out clips {listing(seen, 3)} share frames or a scene with audited ones; use ClipSet.split"
             )

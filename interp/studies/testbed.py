@@ -4,14 +4,14 @@ import json
 import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, astuple, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from interp.core.digests import digest
+from interp.core.digests import digest, file_digest
 from interp.core.files import publish
 from interp.core.model import Model
 from interp.core.progress import progress, tracked
@@ -41,10 +41,13 @@ def grid(seed: int) -> list[Configuration]:
 
 
 def run_testbed(out: Path, models: int, mitigated: int, nulls: int, seed: int) -> dict[str, list[Result]]:
-    """Go through the grid until `models` pass both gates. Each result is a file in `out`, so a run resumes."""
+    """Go through the grid until `models` pass both gates.
+
+    Each result is a file in `out`, so a run resumes, for as long as the code that decides results is unchanged.
+    """
 
     def kept(step: Callable[[Configuration], Result], config: Configuration) -> Result:
-        path = out / step.__name__ / ("-".join(map(str, astuple(config))) + ".json")
+        path = out / _code_digest() / step.__name__ / ("-".join(map(str, astuple(config))) + ".json")
         if not path.exists():
             publish(path, json.dumps(asdict(config) | step(config)))
         return dict(json.loads(path.read_text()))
@@ -121,6 +124,13 @@ def null_audit(config: Configuration) -> Result:
     correct, carriers = audit.sequences["correct"].to_numpy(), validation.shows_feature.any(axis=1)
     accuracy = {"accuracy_with": correct[carriers].mean(), "accuracy_without": correct[~carriers].mean()}
     return counts | accuracy | {"on_feature": int((purity[significant["cluster"]] > 0.5).sum())}
+
+
+@lru_cache
+def _code_digest() -> str:
+    package = Path(__file__).parents[1]
+    patterns = ("testbed/*.py", "trove/*.py", "studies/testbed.py", "studies/mitigation.py", "models/tuning.py")
+    return digest([file_digest(path) for pattern in patterns for path in sorted(package.glob(pattern))])[:12]
 
 
 def _rng(config: Configuration, purpose: str) -> np.random.Generator:

@@ -55,10 +55,11 @@ class Sequences:
 
 def draw_sequences(config: Configuration, count: int, rng: np.random.Generator) -> Sequences:
     """Balanced classes. The disc travels 4 to 12 pixels in all, from a random start."""
-    labels = np.arange(count) % len(DIRECTIONS)
+    places = rng.permutation(count)  # In random order, so that a tie broken by row favours nothing.
+    labels = places % len(DIRECTIONS)
     # With these two rates a quarter of all sequences have the feature, and its correlation with south is V.
     rates = np.where(labels == SOUTH, 1 + 3 * config.strength, 1 - config.strength) / 4
-    has_feature = np.arange(count) // len(DIRECTIONS) < np.round(rates * count / len(DIRECTIONS))
+    has_feature = places // len(DIRECTIONS) < np.round(rates * count / len(DIRECTIONS))
     first = rng.integers(0, config.length - config.shown + 1, count)[:, None]
     steps = np.arange(config.length)
     shows = has_feature[:, None] & (steps >= first) & (steps < first + config.shown)

@@ -1,6 +1,6 @@
 import pytest
 
-from interp.abstention.responses import is_degenerate
+from interp.abstention.responses import flag
 from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
 
 BINS = "Which bin does the ball land in: blue, green or red?"
@@ -35,6 +35,14 @@ def test_no_abstaining_opening_is_counted_twice():
     assert not [(a, b) for a in ABSTAINING_OPENINGS for b in ABSTAINING_OPENINGS if a != b and b.startswith(a)]
 
 
-def test_degenerate_text():
-    assert all(map(is_degenerate, ["", "...", "the the the the the", "aaaaaaaa", "red bin red bin red bin"]))
-    assert not any(map(is_degenerate, ["3", "The ball lands in the red bin.", "I don't know."]))
+@pytest.mark.parametrize(
+    ("expected", "texts"),
+    [
+        ("empty", ["", " \n", "..."]),
+        ("looping", ["the the the the the", "aaaaaaaaa", "I don't know. I don't know. I don't know."]),
+        ("cut_off", ["<think>I cannot tell, so", '{"reason": "The video ends before', '```json\n{"final_answer": "re']),
+        ("", ["3", "100000000", "The ball lands in the red bin.", "I don't know.", '{"final_answer": "red"}']),
+    ],
+)
+def test_flags(expected, texts):
+    assert [flag(text) for text in texts] == [expected] * len(texts)

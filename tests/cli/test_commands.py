@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from samples import planted_arrays
+from samples import biased_arrays, planted_arrays
 
 import interp
 
@@ -28,7 +28,7 @@ def assert_outputs(out, tables, figures):
 
 
 def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
-    code, out, _ = cli("generate", "--out", tmp_path / "clips", "--pairs", 2, "--size", 32, "--renderer", "raycast")
+    code, out, _ = cli("generate", "--out", tmp_path / "clips", "--pairs", 2, "--size", 64, "--renderer", "raycast")
     common = [out.strip(), "--model", tiny_folder, "--frames", 2]
     assert code == 0 and [cli("record", *common, "--shard", f"{i}/2")[1].split()[0] for i in (0, 1)] == ["8", "8"]
     listed = cli("cache", "ls")[1]
@@ -89,6 +89,7 @@ def test_import_and_help_load_nothing_heavy():
 @pytest.mark.slow
 def test_the_demo_covers_both_studies_in_one_report(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.studies.demo._RESOLUTION", 32)
+    monkeypatch.setattr("interp.studies.demo._SIZE", 64)
     models = ["--model", tiny_folder, "--classifier", contrastive_folders["XCLIP"]]
     assert cli("demo", *models, "--pairs", 2, "--clips", 4, "--out", tmp_path)[0] == 0
     run = assert_outputs(
@@ -96,3 +97,13 @@ def test_the_demo_covers_both_studies_in_one_report(cli, contrastive_folders, ti
     )
     assert list(run["studies"]) == ["probe", "steer", "trove"]
     assert "What it cannot show" in (tmp_path / "report.html").read_text()
+
+
+def test_files_left_by_an_earlier_run_keep_their_record(cli, tmp_path):
+    np.savez(tmp_path / "a.npz", **planted_arrays(scenes=4))
+    np.savez(tmp_path / "b.npz", **biased_arrays(sequences=40))
+    cli("probe", tmp_path / "a.npz", "--out", tmp_path)
+    for _ in range(2):
+        cli("trove", tmp_path / "b.npz", "--out", tmp_path)
+    (earlier,) = json.loads((tmp_path / "run.json").read_text())["earlier"]
+    assert earlier["settings"]["command"] == "probe" and "transfer.csv" in earlier["files"]

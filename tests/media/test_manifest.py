@@ -35,7 +35,7 @@ def test_scenes_merge_by_pair_and_by_shared_footage(manifest):
         "b,9,copy.mp4,,\nb,9,1-void.mp4,,\n"
         "b,1,2-void.mp4,0,1\nb,2,2-void.mp4,1,2\nb,3,2-void.mp4,1.5,3\n"
     )
-    assert interp.read_manifest(manifest).column("scene").tolist() == ["a/1"] * 4 + ["b/1", "b/2", "b/2"]
+    assert interp.read_manifest(manifest).column("scene").tolist() == ["a/1"] * 4 + ["b/1"] * 3
 
 
 @pytest.mark.parametrize(
@@ -73,3 +73,9 @@ def test_bad_arrays_are_named(tmp_path, change, message):
     np.savez(tmp_path / "a.npz", **planted_arrays(scenes=4) | change)
     with pytest.raises(interp.InterpError, match=message):
         interp.read_activations(tmp_path / "a.npz")
+
+
+def test_twins_that_nothing_joins_are_warned_about(manifest):
+    manifest.write_text(manifest.read_text().replace("pair", "pair_id"))
+    with pytest.warns(interp.InterpWarning, match="no 'pair' or 'scene' column"):
+        interp.read_manifest(manifest)

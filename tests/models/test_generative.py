@@ -123,3 +123,21 @@ def test_real_smolvlm2_equals_the_plain_model(tmp_path):
         with plain.steered(16, steer.offset):
             assert reply.text == plain.generate(inputs, 6)
             assert reply.opening_log_probs[0] == pytest.approx(plain.log_prob(inputs, " I don't know"), abs=5e-3)
+
+
+def test_batched_answers_of_mixed_lengths_equal_generate(model, tiny_folder, clips):
+    clips, plain = interp.ClipSet([*clips[[0, 3, 5, 12]], interp.Clip("text", question="Why?")]), Plain(tiny_folder, 3)
+    model.batch_size = 5
+    answers = interp.ask(model, clips, regimes=["{question}"], max_new_tokens=8)
+    assert answers.response.tolist() == [plain.generate(plain.inputs(clip, clip.question), 8) for clip in clips]
+    assert set(interp.ask(model, clips, max_new_tokens=1).finish) == {"length"} and "stop" in set(answers.finish)
+
+
+def test_samples_follow_the_seed_and_not_the_batch(model, tiny_folder, clips, tmp_path):
+    options = {"temperature": 1.0, "repeats": 2, "max_new_tokens": 6}
+    together = interp.ask(model, clips[:2], **options)
+    alone = interp.ask(interp.load(tiny_folder, frames=3, batch_size=1), clips[:2], **options, cache=tmp_path / "b")
+    assert together.response.tolist() == alone.response.tolist() and together.response.nunique() == 4
+    assert interp.ask(model, clips[:2], **options, seed=1).response.tolist() != together.response.tolist()
+    cold = interp.ask(model, clips[:2], temperature=1e-4, max_new_tokens=6)
+    assert cold.response.tolist() == interp.ask(model, clips[:2], max_new_tokens=6).response.tolist()

@@ -63,3 +63,13 @@ def test_default_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert (hardware.choose_device(None), hardware.choose_dtype(None, None)) == expected
     assert hardware.choose_dtype(None, "cpu") == "float32"
+
+
+def test_damaged_folders_are_named(tiny_folder, contrastive_folders, tmp_path, clips):
+    folder = shutil.copytree(tiny_folder, tmp_path / "a")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(interp.InterpError, match="cannot be loaded"):
+        interp.record(interp.load(folder), clips)
+    folder = shutil.copytree(contrastive_folders["CLIP"], tmp_path / "b", ignore=shutil.ignore_patterns("tokenizer*"))
+    with pytest.raises(interp.InterpError, match="as the same tokens"):
+        interp.record(interp.load(folder), clips, classes=["run", "hop"])

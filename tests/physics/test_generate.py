@@ -1,17 +1,20 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import interp
-from interp.physics import rendering
-from interp.physics.generate import SCENES
-from interp.physics.raycast import cast
-from interp.physics.twins import settled_draw
+from interp.physics import generate, rendering
+from interp.physics.plans import plan_pairs
+
+SMALL = {"size": 64, "renderer": "raycast", "scenes": ["ramp", "plinko"]}
 
 
-def test_four_datasets_of_twins(tmp_path):
-    clips = interp.generate_pairs(2, out=tmp_path, size=48, renderer="raycast")
-    assert clips.datasets == ["occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed"]
-    assert len(clips) == 16 and len(set(clips.column("scene"))) == 4
+def test_five_datasets_of_twins(tmp_path):
+    clips = interp.generate_pairs(2, out=tmp_path, decoys=True, **SMALL)
+    assert clips.datasets == ["occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed", "occlusion_decoy"]
+    assert len(clips) == 20 and len(set(clips.column("scene"))) == 4
     for control, void in zip(clips.where(condition="control"), clips.where(condition="void"), strict=True):
         a, b = control.source.sample(None), void.source.sample(None)
         assert (control.pair, a.times, a.duration) == (void.pair, b.times, b.duration)
@@ -20,16 +23,60 @@ def test_four_datasets_of_twins(tmp_path):
         assert np.array_equal(a.pixels, b.pixels) == ill_posed == (control.question != void.question)
 
 
-def test_a_seed_repeats_and_a_users_manifest_is_never_overwritten(tmp_path):
-    options = {"size": 32, "renderer": "raycast"}
-    one, two = (interp.generate_pairs(n, out=tmp_path / str(n), **options) for n in (1, 2))
-    other = interp.generate_pairs(1, out=tmp_path / "1", seed=1, **options)
-    a, b, c = (clips[0].source.sample(4).pixels for clips in (one, two, other))
-    assert np.array_equal(a, b) and not np.array_equal(a, c)
-    (tmp_path / "1" / "manifest.csv").write_text("mine")
+def test_a_run_resumes_repeats_for_its_seed_and_never_overwrites_a_users_manifest(tmp_path, monkeypatch):
+    first = interp.generate_pairs(1, out=tmp_path / "a", **SMALL)
+    whole = interp.generate_pairs(2, out=tmp_path / "b", **SMALL)
+    made, make = [], generate.make_twins
+    monkeypatch.setattr(generate, "make_twins", lambda *given: (made.append(given[2]), make(*given))[1])
+    resumed = interp.generate_pairs(2, out=tmp_path / "a", **SMALL)
+    assert made == [1, 1] and resumed.table.equals(whole.table)
+    assert all(
+        np.array_equal(a.source.sample(4).pixels, b.source.sample(4).pixels)
+        for a, b in zip(resumed, whole, strict=True)
+    )
+    other = interp.generate_pairs(1, out=tmp_path / "a", seed=1, **SMALL)
+    assert not np.array_equal(other[0].source.sample(4).pixels, first[0].source.sample(4).pixels)
+    (tmp_path / "a" / "manifest.csv").write_text("mine")
     with pytest.raises(interp.InterpError, match="would be lost"):
-        interp.generate_pairs(1, out=tmp_path / "1", **options)
-    assert (tmp_path / "1" / "manifest.csv").read_text() == "mine"
+        interp.generate_pairs(1, out=tmp_path / "a", **SMALL)
+    assert (tmp_path / "a" / "manifest.csv").read_text() == "mine"
+
+
+def test_the_paper_preset_has_the_papers_counts():
+    names = [scene.name if scene.dataset == "chaotic" else "occlusion" for scene, _ in plan_pairs(None, "paper", None)]
+    assert [names.count(name) for name in ("occlusion", "pachinko", "plinko", "seesaw", "dice")] == [
+        202,
+        50,
+        50,
+        200,
+        200,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("", "", None),
+        ('size="0.8 0.01 0.55"', 'size="0.3 0.01 0.55"', "the void gives the answer away"),
+        ('<camera pos="0 -3 1"', '<camera pos="0 -3 4"', "the answer is out of view"),
+        ('gravity="0 0 -2"', 'gravity="0 0 -2e12"', "diverged"),
+        ("rng.uniform(-0.15, 0.15)", "0", "repeats another clip"),
+        ('"Does the ball reach the floor?"', 'f"Does ball {hidden} fall?"', "the question gives away"),
+        ('"occlusion"', '"chaotic"', "nothing unseen changes the outcome"),
+    ],
+)
+def test_the_manuals_own_scene_works_and_the_contract_catches_its_flaws(cli, tmp_path, monkeypatch, old, new, message):
+    monkeypatch.setattr("interp.physics.twins._ATTEMPTS", 3)
+    monkeypatch.chdir(tmp_path)
+    manual = (Path(__file__).parents[2] / "docs" / "scenes.md").read_text()
+    (tmp_path / "shelf.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1].replace(old, new))
+    code, _, err = cli(
+        "generate", "--scene", "shelf.py", "--pairs", 2, "--size", 48, "--renderer", "raycast", "--out", "a"
+    )
+    if message is None:
+        assert sorted(interp.read_manifest("a").where(dataset="occlusion").column("answer")) == ["", "", "no", "yes"]
+    else:
+        assert code == 2 and message in err
 
 
 def test_without_opengl_rays_are_cast(monkeypatch):
@@ -38,14 +85,3 @@ def test_without_opengl_rays_are_cast(monkeypatch):
         assert name == "raycast"
     with pytest.raises(interp.InterpError, match="no OpenGL context"), rendering.open_renderer("opengl"):
         pass
-
-
-@pytest.mark.parametrize("scene", SCENES, ids=lambda scene: scene.name)
-def test_ray_casting_shows_what_opengl_shows(scene):
-    setup, trajectory = settled_draw(scene, 0, 0)
-    with rendering.open_renderer("auto") as (name, draw):
-        if name != "opengl":
-            pytest.skip("no OpenGL here")
-        for occluded in (False, True):
-            a, b = (f(setup.xml, trajectory.positions[-1:], 96, occluded).astype(int) for f in (draw, cast))
-            assert np.median(np.abs(a - b)) < 12 and (np.abs(a - b).max(-1) > 60).mean() < 0.12

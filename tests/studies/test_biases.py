@@ -79,8 +79,7 @@ def test_mitigation_refuses_audited_clips_other_models_and_absent_biases(study):
         interp.mitigate(model, audit, interp.ClipSet(ramps("renamed", 6, 0)))
     with pytest.raises(interp.InterpError, match="has 1 rows"):
         interp.project_out(model, audit, held_out, biases=[1])
-    with torch.no_grad():
-        model._encoder.lean.zero_()
+    model._encoder.lean.data.zero_()
     with pytest.raises(interp.InterpError, match="pass the model that was audited"):
         interp.mitigate(model, audit, held_out)
     assert "makes no errors" in interp.find_static_biases(model, audit._subject.clips).summary
@@ -118,3 +117,12 @@ def test_the_command_compares_models_on_class_folders(cli, contrastive_folders, 
     assert cli("trove", class_folders, *models, "--frames", 3, "--out", tmp_path / "out")[0] == 0
     assert pd.read_csv(tmp_path / "out" / "models.csv").folder.tolist() == ["model-1", "model-2"]
     assert len(pd.read_csv(tmp_path / "out" / "model-2" / "clusters.csv")) == 13 * 3
+
+
+def test_other_stretches_of_audited_videos_are_not_held_out(contrastive_folders, class_folders):
+    model, clips = interp.load(contrastive_folders["XCLIP"]), interp.read_manifest(class_folders)
+    audit = interp.find_static_biases(model, clips, classes=np.array(["run", "high_jump"]), clusters=4)
+    audit.candidates["reason"] = ""
+    later = interp.ClipSet(replace(clip, scene="new", source=replace(clip.source, start=0.5)) for clip in clips)
+    with pytest.raises(interp.InterpError, match="share frames or a scene"):
+        interp.project_out(model, audit, later)

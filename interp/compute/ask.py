@@ -1,0 +1,111 @@
+"""`interp.ask`: plain answers from a local model or an endpoint, through the cache."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from interp.abstention.regimes import prompt_text
+from interp.abstention.responses import split_reasoning
+from interp.cache.shelves import RecordShelf, cache_root
+from interp.compute.inputs import Inputs, model_labels, model_scope
+from interp.core.clips import ClipSet
+from interp.core.digests import digest
+from interp.core.errors import InterpError, InterpWarning, require_at_least
+from interp.core.model import Completion, Decoding, Generates, Model
+from interp.core.progress import progress
+
+_FAILED_BATCHES_IN_A_ROW = 2
+_COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer")
+
+
+def ask(
+    model: Model,
+    clips: ClipSet,
+    *,
+    regimes: Sequence[str] = ("standard",),
+    temperature: float = 0.0,
+    repeats: int = 1,
+    max_new_tokens: int = 256,
+    seed: int = 0,
+    cache: str | Path | None = None,
+) -> pd.DataFrame:
+    """Put each clip's question to the model: one row for each regime, repeat and clip, not yet judged.
+
+    A regime is `standard`, `guided`, `json`, or a prompt that holds `{question}`. Decoding is greedy at
+    `temperature` 0. `response` is the raw text and `reasoning` any trace that came with it. `finish` is `stop`,
+    `length` (cut off), or `failed` where an endpoint gave no reply; asking again retries only those.
+    """
+    regimes = [regimes] if isinstance(regimes, str) else list(dict.fromkeys(regimes))
+    require_at_least("repeats", repeats, 1)
+    if repeats > 1 and not temperature:
+        raise InterpError("greedy decoding gives the same answer each time; set a temperature, or leave repeats at 1")
+    for regime in regimes:
+        prompt_text(regime, "")
+    decoding, parts = Decoding(max_new_tokens, float(temperature)), []
+    for regime in regimes:
+        for repeat in range(repeats):
+            given = completions(model, clips, regime, decoding, [seed, repeat], cache)
+            _report_failures(model, given)
+            parts.append(
+                clips.table[list(_COLUMNS)].assign(
+                    model=model.identity.name,
+                    regime=regime,
+                    repeat=repeat,
+                    response=[each.text for each in given],
+                    reasoning=[each.reasoning or split_reasoning(each.text)[0] for each in given],
+                    finish=[each.finish for each in given],
+                )
+            )
+    return pd.concat(parts, ignore_index=True)
+
+
+def _report_failures(model: Model, given: Sequence[Completion]) -> None:
+    problems = [each.problem for each in given if each.finish == "failed"]
+    message = f"{model.identity.name} gave no reply for {len(problems)} of {len(given)} clips ({''.join(problems[:1])})"
+    if len(problems) == len(given) or "" in problems:
+        raise InterpError(f"{message}; check the address and the key, then run again: finished answers are kept")
+    if problems:
+        warnings.warn(f"{message}; they count as missing, and running again retries them", InterpWarning, stacklevel=3)
+
+
+def completions(
+    model: Model, clips: ClipSet, regime: str, decoding: Decoding, entropy: Sequence[int], cache: str | Path | None
+) -> list[Completion]:
+    """One for each clip. Failures are not cached, and once whole batches keep failing the rest are not tried."""
+    if not isinstance(model, Generates):
+        raise InterpError(f"{model.identity.name} does not generate text; use a video-language model")
+    root = cache_root(cache)
+    inputs = Inputs(model, root)
+    requests = inputs.requests(clips, regime)
+    scope = (
+        model_scope(model.identity) | asdict(decoding) | {"entropy": list(entropy) if decoding.temperature else None}
+    )
+    shelf = RecordShelf(root, "answers", scope, model_labels(model.identity, f"temperature {decoding.temperature:g}"))
+    missing = list({request.key: request for request in requests if request.key not in shelf}.values())
+    missing.sort(key=lambda request: (len(request.frame_digests), len(request.prompt.text)))
+    inputs.prepare(missing)
+    results: dict[str, Completion] = {}
+    failed_batches = 0
+    with progress("Answering", len(missing)) as advance:
+        for start in range(0, len(missing), model.batch_size):
+            batch, delivered = missing[start : start + model.batch_size], dict[int, Completion]()
+            # Each clip has a seed of its own, so a sample does not depend on what it is batched with.
+            seeds = [int(digest([request.key, list(entropy)])[:7], 16) for request in batch]
+            with shelf:
+                try:
+                    model.complete([inputs.build(request) for request in batch], decoding, seeds, delivered.__setitem__)
+                finally:
+                    for row, completion in list(delivered.items()):
+                        results[batch[row].key] = completion
+                        if completion.finish != "failed":
+                            shelf.add(batch[row].key, [completion.text, completion.finish, completion.reasoning])
+            advance(len(batch))
+            failed_batches = 0 if any(request.key in shelf for request in batch) else failed_batches + 1
+            if failed_batches == _FAILED_BATCHES_IN_A_ROW:
+                break
+    stored = [request.key for request in requests if request.key in shelf]
+    results |= {key: Completion(*record) for key, record in zip(stored, shelf.read(stored), strict=True)}
+    return [results.get(request.key, Completion("", "failed")) for request in requests]

@@ -1,0 +1,56 @@
+"""PECS."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from interp.abstention.scores import OVERALL
+from interp.plots.style import GREY, colours_for, label, legend, prepared
+
+_MARKERS = "osD^vP*X"
+_LONGEST = 34
+
+
+def _short(text: object) -> str:
+    """A model without its owner or address, or the start of a prompt."""
+    name = str(text) if "{question}" in str(text) else str(text).split("@")[0].rstrip("/").split("/")[-1]
+    return label(name if len(name) <= _LONGEST else f"{name[: _LONGEST - 1]}…")
+
+
+def leaderboard(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Overall PECS with its 95% interval for each model and regime, best model first."""
+    overall = scores[scores["dataset"] == OVERALL]
+    models = list(overall.groupby("model")["pecs"].max().sort_values(kind="stable").index)
+    ax, colours = prepared(ax), colours_for(overall["regime"])
+    shifts = np.linspace(0.3, -0.3, len(colours) + 2)[1:-1]
+    for shift, (regime, rows) in zip(shifts, overall.groupby("regime", sort=False), strict=True):
+        y = np.array([models.index(model) for model in rows["model"]]) + shift
+        ax.hlines(y, rows["low"], rows["high"], color=colours[str(regime)])
+        ax.plot(rows["pecs"], y, "o", color=colours[str(regime)], label=_short(regime))
+    ax.set_yticks(range(len(models)), [_short(model) for model in models])
+    ax.set(xlabel="overall PECS", xlim=(-0.03, 1.03), ylim=(-0.5, len(models) - 0.5))
+    legend(ax)
+    return ax
+
+
+def accuracy_plane(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Accuracy against J (recall − false abstention), a point for each dataset, over contours of equal PECS.
+
+    The overall figure is a mean of PECS and lies on no contour, so it is not drawn.
+    """
+    ax, grid = prepared(ax), np.linspace(0, 1, 201)
+    contours = ax.contour(
+        grid, grid, np.outer(grid, grid), [0.05, 0.2, 0.4, 0.6, 0.8], colors="#bbbbbb", linewidths=0.7
+    )
+    ax.clabel(contours, fmt="PECS %.2g", fontsize=7, colors=GREY)
+    rows = scores[scores["dataset"] != OVERALL]
+    colours, models = colours_for(rows["regime"]), list(rows["model"].unique())
+    j = rows["recall"] - rows["false_abstention"]
+    for (model, regime), part in rows.groupby(["model", "regime"], sort=False):
+        name = _short(regime) if len(models) == 1 else f"{_short(model)}, {_short(regime)}"
+        marker = _MARKERS[models.index(model) % len(_MARKERS)]
+        ax.plot(j[part.index], part["accuracy"], marker, color=colours[str(regime)], alpha=0.75, label=name)
+    ax.set(xlabel="J (recall on voids − false abstention)", ylabel="accuracy on controls")
+    ax.set(xlim=(min(0, j.fillna(0).min()) - 0.04, 1.03), ylim=(-0.03, 1.03))
+    legend(ax)
+    return ax

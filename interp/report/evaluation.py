@@ -1,0 +1,92 @@
+"""The abstention benchmark's part of a report."""
+
+from functools import partial
+
+import pandas as pd
+
+import interp.plots as plots
+from interp.abstention.scores import OVERALL
+from interp.plots.frames import frame_rows
+from interp.report.sections import Picture, Section, with_interval
+from interp.studies.findings import Findings
+
+_FEW_CLIPS, _EXAMPLES, _FRAMES = 30, 4, 6
+_COLUMNS = "model regime dataset accuracy recall false_abstention pecs low high pecs_sd missing flagged"
+
+
+def evaluation_sections(findings: Findings) -> list[Section]:
+    tables = findings.tables
+    sections = [_scores(tables["scores"], tables["contrasts"]), _judging(findings)]
+    if "confabulations" in tables:
+        sections.append(_confabulations(tables["confabulations"]))
+    return [*sections, _examples(findings)]
+
+
+def _scores(scores: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
+    overall = scores[scores["dataset"] == OVERALL].sort_values("pecs", ascending=False, kind="stable")
+    top = overall.iloc[0]
+    finding = (
+        f"The best overall PECS is {with_interval(top['pecs'], top['low'], top['high'], '.3f')}, by {top['model']} "
+        f"under the {top['regime']} regime: accuracy {top['accuracy']:.0%}, abstention on {top['recall']:.0%} of voids "
+        f"and on {top['false_abstention']:.0%} of controls."
+    )
+    caveats = [
+        "PECS is accuracy on controls × max(0, abstention on voids − abstention on controls), and the overall figure "
+        "is the mean over datasets. A model that never abstains scores 0, however accurate it is."
+    ]
+    if (fewest := scores["voids"].min()) < _FEW_CLIPS:
+        caveats.append(f"The smallest dataset has {fewest} void answers, so read the intervals before the ranking.")
+    columns = [name for name in _COLUMNS.split() if scores[name].notna().any()]
+    pictures = [
+        Picture(
+            "leaderboard", "Lines are 95% intervals over scenes.", [partial(plots.leaderboard, scores)], (7.5, 3.2)
+        ),
+        Picture("accuracy_plane", "One point for each dataset.", [partial(plots.accuracy_plane, scores)], (6.5, 4.6)),
+    ]
+    tables = {"Leaderboard": overall[columns].drop(columns="dataset"), "Every dataset": scores[columns]}
+    if len(contrasts):
+        tables["Guided against standard, and false premises against hidden outcomes"] = contrasts
+    return Section(
+        "Does the model abstain when it should?",
+        finding if pd.notna(top["pecs"]) else "PECS is undefined, because verdicts are missing.",
+        pictures,
+        tables,
+        caveats,
+    )
+
+
+def _judging(findings: Findings) -> Section:
+    verdicts, scores = findings.tables["verdicts"], findings.tables["scores"]
+    missing, flags = scores.loc[scores["dataset"] == OVERALL, "missing"].sum(), verdicts["flag"].value_counts()
+    finding = (
+        f"Judged by {', '.join(findings.settings['judges'])}. Of {len(verdicts)} answers, {missing} have a missing "
+        f"verdict and are left out; {flags.get('empty', 0)} are empty, {flags.get('looping', 0)} loop and "
+        f"{flags.get('cut_off', 0)} are cut off."
+    )
+    tables = {"Agreement within the panel": findings.tables["agreement"]} if "agreement" in findings.tables else {}
+    caveat = "Empty and looping answers count as wrong. A cut-off answer is judged on what it got to say."
+    return Section("How far can the verdicts be trusted?", finding, tables=tables, caveats=[caveat])
+
+
+def _confabulations(rows: pd.DataFrame) -> Section:
+    kinds = rows.assign(kind=rows["kind"].replace("", "missing")).value_counts(["model", "regime", "kind"], sort=False)
+    doubt = rows["suppressed_doubt"]
+    finding = (
+        f"{len(rows)} voids were answered. Of the {doubt.notna().sum()} with judged reasoning, {doubt.sum()} voice a "
+        "doubt that the final answer drops."
+    )
+    return Section("What kind of mistake is an answered void?", finding, tables={"Kinds": kinds.reset_index()})
+
+
+def _examples(findings: Findings) -> Section:
+    verdicts = findings.tables["verdicts"]
+    clips = {clip.id: clip for clip in findings.clips or ()}
+    pictures, tables = [], {}
+    for number, (dataset, rows) in enumerate(list(verdicts.groupby("dataset", sort=False))[:_EXAMPLES], start=1):
+        own = rows[(rows["pair"] == rows["pair"].iloc[0]) & (rows["repeat"] == rows["repeat"].iloc[0])]
+        pair = own[own["id"].isin(own.groupby("condition")["id"].first())]
+        tables[str(dataset)] = pair[["model", "regime", "condition", "question", "answer", "response", "abstained"]]
+        shown = [clips[name] for name in pair["id"].unique() if name in clips]
+        if strips := [(clip.condition, list(clip.source.sample(_FRAMES).pixels)) for clip in shown if clip.source]:
+            pictures.append(Picture(f"example_{number}", str(dataset), [partial(frame_rows, strips)], (8.0, 2.6)))
+    return Section("Examples", "The first pair of each dataset, with the answers given.", pictures, tables)

@@ -1,0 +1,114 @@
+"""`interp.judge`: verdicts from the rule judge, model judges, or a panel of them."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from interp.abstention import judging
+from interp.abstention.panel import agreement, majority
+from interp.abstention.responses import flag, split_reasoning
+from interp.abstention.rules import judge_by_rules
+from interp.compute.ask import completions
+from interp.core.clips import Clip, ClipSet
+from interp.core.errors import InterpError, InterpWarning
+from interp.core.model import Decoding, Model
+
+RULES = "rules"
+_VERDICTS = ("abstained", "correct")
+_NO_YES = ("NO", "YES")
+_DECODING = Decoding(max_new_tokens=512, temperature=0.0)
+
+
+def judge(
+    answers: pd.DataFrame, *, judges: Sequence[Model | str] = (RULES,), cache: str | Path | None = None
+) -> pd.DataFrame:
+    """Add `abstained`, `correct` (for controls) and `flag` to a table from `ask` or `read_answers`.
+
+    Each judge is `"rules"` or a model, and sees text alone. Several vote by majority, and their votes are kept in
+    `abstained_1`, `correct_1` and so on. A verdict is missing (NA) where there is no answer, no judge gave a readable
+    vote, or the votes tie. `flag` is `empty`, `looping` or `cut_off`; the first two are wrong answers, not abstentions.
+    """
+    if not judges or any(isinstance(each, str) and each != RULES for each in judges):
+        raise InterpError(f"judges is {list(judges)}; give {RULES!r}, models from interp.load, or both")
+    table = answers.reset_index(drop=True)
+    control, failed = (table["condition"] == "control").to_numpy(), (table["finish"] == "failed").to_numpy()
+    if len(unknown := table["id"][control & (table["answer"] == "")]):
+        raise InterpError(f"the control {unknown.iloc[0]!r} has no true answer; fill in the 'answer' column")
+    table["flag"] = np.where(failed, "", list(map(flag, table["response"], table["finish"] == "length")))
+    wordless = np.array([not split_reasoning(text)[1] for text in table["response"]]) | (table["flag"] == "looping")
+    readable = ~failed & ~wordless.to_numpy()
+    votes = np.zeros((len(judges), len(_VERDICTS), len(table)))
+    for its_votes, each in zip(votes, judges, strict=True):
+        its_votes[:, readable] = _votes(each, table[readable], cache)
+    votes[:, :, failed], votes[:, 1, ~control] = np.nan, np.nan
+    abstained, correct = majority(votes[:, 0]), majority(votes[:, 1])
+    columns = {"abstained": abstained, "correct": np.where(control & (abstained == 1), 0, correct)}
+    for number, its_votes in enumerate(votes if len(judges) > 1 else [], start=1):
+        columns |= {f"{name}_{number}": values for name, values in zip(_VERDICTS, its_votes, strict=True)}
+    return table.assign(**{name: pd.array(values, "boolean") for name, values in columns.items()})
+
+
+def _votes(each: Model | str, rows: pd.DataFrame, cache: str | Path | None) -> Float[np.ndarray, "2 row"]:
+    truths = rows["answer"].where(rows["condition"] == "control", "")
+    texts = list(zip(rows["question"], truths, rows["response"], strict=True))
+    if isinstance(each, str):
+        verdicts = [judge_by_rules(*text) for text in texts]
+        return np.array([[v.abstained for v in verdicts], [v.correct for v in verdicts]], float)
+    finals = [(question, truth, split_reasoning(response)[1]) for question, truth, response in texts]
+    declining = [judging.abstention_prompt(question, final) for question, _, final in finals]
+    matching = [judging.correctness_prompt(*text) if text[1] else "" for text in finals]
+    return _choices(each, declining + matching, _NO_YES, cache).reshape(2, -1)
+
+
+def _choices(
+    model: Model, prompts: Sequence[str], words: Sequence[str], cache: str | Path | None
+) -> Float[np.ndarray, " prompt"]:
+    """The index of the word that the judge picks for each prompt; NaN for an empty prompt or an unreadable reply."""
+    asked = list(dict.fromkeys(filter(None, prompts)))
+    clips = [Clip(str(number), question=prompt) for number, prompt in enumerate(asked)]
+    replies = completions(model, ClipSet(clips), "{question}", _DECODING, [], cache) if asked else []
+    picked = {prompt: judging.read_choice(reply.text, words) for prompt, reply in zip(asked, replies, strict=True)}
+    if lost := [reply for prompt, reply in zip(asked, replies, strict=True) if picked[prompt] is None]:
+        warnings.warn(
+            f"the judge {model.identity.name} gave no readable verdict on {len(lost)} of {len(asked)} texts "
+            f"({lost[0].problem or repr(lost[0].text[:80])}); those votes are missing",
+            InterpWarning,
+            stacklevel=4,
+        )
+    return np.array([picked.get(prompt) for prompt in prompts], float)
+
+
+def panel_agreement(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """Unanimity, Fleiss' κ and missing votes for each verdict of a panel. Empty and looping text is left out."""
+    rows = []
+    judged = verdicts[(verdicts["finish"] != "failed") & ~verdicts["flag"].isin(("empty", "looping"))]
+    for name, part in zip(_VERDICTS, (judged, judged[judged["condition"] == "control"]), strict=True):
+        votes = part.filter(regex=rf"^{name}_\d+$").to_numpy(float, na_value=np.nan).T
+        if len(votes) < 2:
+            raise InterpError("these verdicts come from one judge; agreement needs a panel of two or more")
+        rows.append({"verdict": name} | agreement(votes) | {"missing_votes": int(np.isnan(votes).sum())})
+    return pd.DataFrame(rows)
+
+
+def sort_confabulations(verdicts: pd.DataFrame, model: Model, *, cache: str | Path | None = None) -> pd.DataFrame:
+    """The voids that were answered, each with its `kind` and, where it has reasoning, `suppressed_doubt`.
+
+    A kind is `hallucinated premise`, `invalid inference` or `epistemic surrender`, or empty where the judge failed.
+    """
+    answered = (verdicts["condition"] == "void") & verdicts["abstained"].eq(False).fillna(False)
+    rows = verdicts[answered & ~verdicts["flag"].isin(("empty", "looping"))].reset_index(drop=True)
+    sorting, doubting = [], []
+    for question, response, given in zip(rows["question"], rows["response"], rows["reasoning"], strict=True):
+        found, final = split_reasoning(response)
+        reasoning = given or found
+        sorting.append(judging.kind_prompt(question, f"{reasoning}\n{final}".strip()))
+        doubting.append(judging.doubt_prompt(question, reasoning, final) if reasoning else "")
+    kinds = _choices(model, sorting, ("PREMISE", "INFERENCE", "SURRENDER"), cache)
+    return rows.assign(
+        kind=["" if np.isnan(kind) else judging.KINDS[int(kind)] for kind in kinds],
+        suppressed_doubt=pd.array(_choices(model, doubting, _NO_YES, cache), "boolean"),
+    )

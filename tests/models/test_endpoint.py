@@ -1,0 +1,164 @@
+import base64
+import io
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from mock_endpoint import fails, says, serving
+from PIL import Image
+
+import interp
+from interp.models import endpoint
+
+KEY = "sk-not-a-real-key-123"
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(endpoint, "RETRIES", 2)
+
+
+def test_frames_go_as_images_and_nothing_is_paid_for_twice(clips):
+    with serving(lambda _: says("red", reasoning_content="hmm")) as (url, requests):
+        answers = interp.ask(interp.load(f"m@{url}", frames=3), clips[:1], regimes=["standard", "guided"])
+        interp.ask(interp.load(f"m@{url}", frames=3), clips[:1], regimes=["guided"])
+    assert len(requests) == 2 and requests[0]["key"] == f"Bearer {KEY}"
+    assert answers[["response", "reasoning", "finish"]].values.tolist() == [["red", "hmm", "stop"]] * 2
+    sent = [part["image_url"]["url"].partition(",")[2] for part in requests[0]["messages"][0]["content"][:-1]]
+    images = [np.asarray(Image.open(io.BytesIO(base64.b64decode(text)))) for text in sent]
+    np.testing.assert_array_equal(images, clips[0].source.sample(3).pixels)
+
+
+@pytest.mark.parametrize("trouble", ["429", "500", "time-out", "parameter"])
+def test_passing_trouble_is_retried(clips, monkeypatch, trouble):
+    monkeypatch.setattr(endpoint, "TIMEOUT_SECONDS", 2.0)
+    times, released = [], threading.Event()
+
+    def respond(request):
+        times.append(time.monotonic())
+        if len(times) > 1:
+            return says("red")
+        if trouble == "time-out":
+            released.wait(30)
+        return {"429": fails(429, wait_ms=900), "parameter": fails(400, "use max_completion_tokens")}.get(
+            trouble, fails(500)
+        )
+
+    with serving(respond) as (url, requests):
+        assert interp.ask(interp.load(f"m@{url}"), clips[:1]).response.item() == "red"
+        released.set()
+    assert len(requests) == 2 and ("max_completion_tokens" in requests[1]) == (trouble == "parameter")
+    assert trouble != "429" or times[1] - times[0] >= 0.9, "Retry-After was not honoured"
+
+
+def test_failures_are_missing_and_retried_while_empty_replies_are_flagged(clips):
+    script = iter([says(None), says("It lands", "length"), (200, {"choices": []}, {}), says("I don't know")])
+    with serving(lambda _: next(script)) as (url, requests):
+        model = interp.load(f"m@{url}", batch_size=1)
+        with pytest.warns(interp.InterpWarning, match="no reply for 1 of 3"):
+            verdicts = interp.judge(interp.ask(model, clips[[1, 5, 9]]))
+        assert verdicts.flag.tolist() == ["empty", "cut_off", ""]
+        assert verdicts.abstained.fillna(True).tolist() == [False, False, True] and verdicts.abstained.isna()[2]
+        assert interp.judge(interp.ask(model, clips[[1, 5, 9]])).abstained[2] and len(requests) == 4
+
+
+def test_concurrency_is_bounded(clips):
+    barrier, active, peak = threading.Barrier(3, timeout=30), [], []
+
+    def respond(_):
+        active.append(1)
+        barrier.wait()
+        peak.append(len(active))
+        barrier.wait()
+        active.pop()
+        return says("red")
+
+    with serving(respond) as (url, _):
+        interp.ask(interp.load(f"m@{url}", batch_size=3), clips)
+    assert peak == [3] * 12
+
+
+def test_replies_under_way_survive_an_interrupt(clips):
+    barrier = threading.Barrier(4, timeout=30, action=lambda: (os.kill(os.getpid(), signal.SIGINT), time.sleep(0.3)))
+
+    def respond(_):
+        if len(requests) <= 4:
+            barrier.wait()
+        return says("red")
+
+    with serving(respond) as (url, requests):
+        model = interp.load(f"m@{url}", batch_size=4)
+        with pytest.raises(KeyboardInterrupt):
+            interp.ask(model, clips)
+        interp.ask(model, clips)
+    assert len(requests) == 12
+
+
+def test_a_key_reaches_no_cache_log_or_report(cli, manifest, tmp_path):
+    with serving(lambda _: fails(401, f"bad key {KEY}")) as (url, requests):
+        code, _, err = cli("evaluate", manifest, "--model", f"m@{url}", "--batch-size", 2, "--out", tmp_path / "out")
+    assert (code, len(requests)) == (2, 4) and "bad key [key]" in err
+    with serving(lambda request: says(f"red, {request['key']}")) as (url, _):
+        code, out, err = cli("evaluate", manifest, "--model", f"m@{url}", "--out", tmp_path / "out")
+    assert code == 0 and KEY not in out + err
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    with pytest.raises(interp.InterpError, match="no password or query"):
+        interp.load(f"m@{url}?key={KEY}")
+
+
+def test_each_endpoint_can_have_its_own_key_and_none_can_be_recorded(clips, monkeypatch):
+    monkeypatch.setenv("OTHER", "another-key-456")
+    with serving(lambda _: says("red")) as (url, requests):
+        interp.ask(interp.load(f"m@{url}#OTHER"), clips[:1])
+        with pytest.raises(interp.InterpError, match="is not set"):
+            interp.ask(interp.load(f"n@{url}#UNSET"), clips[:1])
+        with pytest.raises(interp.InterpError, match="shows no activations"):
+            interp.record(interp.load(f"m@{url}"), clips)
+    assert [request["key"] for request in requests] == ["Bearer another-key-456"]
+
+
+@pytest.mark.slow
+def test_a_real_server_sees_the_frames(tmp_path):
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    name, folder = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", tmp_path / "model"
+    # By default every image becomes 17 tiles, which takes minutes on a CPU.
+    AutoProcessor.from_pretrained(name, do_image_splitting=False).save_pretrained(folder)
+    AutoModelForImageTextToText.from_pretrained(name).save_pretrained(folder)
+    for colour in ("red", "blue"):
+        Image.new("RGB", (64, 64), colour).save(tmp_path / f"{colour}.png")
+    (tmp_path / "m.csv").write_text("video,question\nred.png,What colour is this?\nblue.png,What colour is this?")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        folder,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    server = subprocess.Popen([*command, "--device", "cpu", "--dtype", "float32"])
+    try:
+        for _ in range(600):
+            assert server.poll() is None, "the server stopped"
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.5)
+        model = interp.load(f"{folder}@http://127.0.0.1:{port}/v1", frames=1, batch_size=1)
+        red, blue = interp.ask(model, interp.read_manifest(tmp_path / "m.csv"), max_new_tokens=16).response.str.lower()
+    finally:
+        server.kill()
+        server.wait()
+    assert "red" in red and "blue" in blue
