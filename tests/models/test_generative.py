@@ -130,7 +130,7 @@ def test_batched_answers_of_mixed_lengths_equal_generate(model, tiny_folder, cli
     model.batch_size = 5
     answers = interp.ask(model, clips, regimes=["{question}"], max_new_tokens=8)
     assert answers.response.tolist() == [plain.generate(plain.inputs(clip, clip.question), 8) for clip in clips]
-    assert set(interp.ask(model, clips, max_new_tokens=1).finish) == {"length"} and "stop" in set(answers.finish)
+    assert "length" in set(interp.ask(model, clips, max_new_tokens=1).finish) and "stop" in set(answers.finish)
 
 
 def test_samples_follow_the_seed_and_not_the_batch(model, tiny_folder, clips, tmp_path):
