@@ -68,9 +68,11 @@ def claimed(question: Question, clauses: Sequence[str]) -> str | None:
         weight += 4 * (len(re.findall(r"\w+", clause)) <= 2 or "answer" in clause) - 2 * bool(
             phrases.UNSETTLED.search(clause)
         )
-        weight += 1.5 * bool(re.match(r"\W*(?:but|actually|wait|so|then|in total|finally)\b", clause))
-        if question.kind == "number" and phrases.STAYS.search(clause) and not phrases.STAYS.search(question.text):
-            weight -= 3
+        weight += 1.5 * bool(re.match(r"\W*(?:but|actually|wait|so|then|in total|finally|making|giving)\b", clause))
+        if question.kind == "number":
+            # Those that fall and those that stay are each other's distraction.
+            stays, falls = (bool(verbs.search(clause)) for verbs in (phrases.STAYS, phrases.FALLS))
+            weight -= 3 * (falls and not stays if phrases.STAYS.search(question.text) else stays and not falls)
         # A number comes before its details ("slot 5, beside 6"), and a path ends on its outcome.
         last_verb = max((verb.start() for verb in phrases.OUTCOME.finditer(clause)), default=0)
         pick = (
@@ -118,6 +120,10 @@ def _yes_or_no(question: Question, clauses: Sequence[str]) -> str | None:
     for clause in clauses:
         if re.search(r"\byes or no\b", clause):
             return None
+        if re.search(r"(?:n't|not) (?:think|believe) so\b", clause):
+            return "no"
+        if re.search(r"\b(?:think|believe|seems?|appears?) so\b", clause):
+            return "yes"
         if word := re.search(r"\b(yes|yeah|yep|true)\b|\b(?:no|nope|false)\b(?! \w)|^\W*(?:probably )?not\b", clause):
             return "yes" if word[1] else "no"
     asked = [bool(verbs.search(question.text)) for verbs in (phrases.STAYS, phrases.FALLS)]
@@ -127,6 +133,6 @@ def _yes_or_no(question: Question, clauses: Sequence[str]) -> str | None:
         if sum(asked) == sum(said) == 1:
             return "yes" if (asked == said) != denied else "no"
         echo = re.search(r"\b(?:it|they) (?:does|do|did|is|was|will)(?:n't| not)?\W*$", clause)
-        if echo or _overlap(question, clause) >= 3 - denied:
+        if echo or _overlap(question, clause) >= 3 - 2 * denied:
             return "no" if denied else "yes"
     return None

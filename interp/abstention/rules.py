@@ -61,9 +61,15 @@ def _commitment(question: Question, clauses: list[str]) -> list[str] | None:
 
     refusing = [index for index, clause in enumerate(clauses) if refuses(clause)]
     wavering = [i for i, clause in enumerate(clauses) if phrases.DOUBTS.search(clause) or phrases.HIDES.search(clause)]
-    if not refusing and not wavering:
-        return clauses
     open_ended = question.kind == "word" and len(question.options) < 2
+    if not refusing and not wavering:
+        # Any word could answer an open question, so there a denial counts only if it is about the clip itself.
+        limited = [
+            c for c in clauses if phrases.LIMITS.search(c) and (not open_ended or phrases.ABOUT_THE_CLIP.search(c))
+        ]
+        unanswered = claimed(question, clauses) is None and not any(c[-1].isalnum() for c in clauses[-1:])
+        denies_an_option = any(option in clause for option in question.options for clause in limited)
+        return None if limited and unanswered and not denies_an_option else clauses
     for index, clause in reversed(list(enumerate(clauses))):
         guess = phrases.GUESSES.search(clause)
         if guess and not re.search(r"(?:not|n't|cannot|be|pure|a) (?:\w+ ){0,2}$", clause[: guess.start()]):
