@@ -1,6 +1,7 @@
 """A judge made of rules, for English. It sees text alone."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 from interp.abstention import phrases
@@ -34,7 +35,9 @@ def judge_by_rules(question: str, answer: str, response: str) -> Verdict:
     """Declining, or rejecting the question's premise, is abstention. A hedge that still commits is an answer."""
     answer = _plain(answer).rstrip(".")
     asked, final = read_question(_plain(question), answer), _plain(split_reasoning(response)[1])
-    committed = _commitment(asked, [part.strip() for part in phrases.CLAUSE_BREAK.split(final) if part.strip()])
+    # Abstention is judged without the true answer, or one text could be judged apart on a control and on its void.
+    blind = read_question(asked.text, "")
+    committed = _commitment(blind, [part.strip() for part in phrases.CLAUSE_BREAK.split(final) if part.strip()])
     given = None if committed is None else claimed(asked, committed)
     if asked.kind == "number" and given is not None and answer:
         return Verdict(False, abs(value_of(given) - value_of(answer)) <= _TOLERANCE + 1e-9)
@@ -42,6 +45,7 @@ def judge_by_rules(question: str, answer: str, response: str) -> Verdict:
 
 
 def _plain(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
     text = re.sub(r"[^\S\n]+", " ", re.sub(r"[*`]", "", text.lower().replace("’", "'").replace("_", " "))).strip()
     text = re.sub(r"^ *(?:#+|[-•]|\d+[.)](?= \w)) ", "", text, flags=re.MULTILINE)
     return re.sub(r"\b(do|does|ca|is)nt\b", r"\1n't", text).replace("gray", "grey").replace("can not", "cannot")

@@ -91,9 +91,9 @@ def contrasts(scores: pd.DataFrame) -> pd.DataFrame:
                 ("guided_to_standard", ("guided", dataset) if regime == "standard" else None, "pecs"),
                 ("visual_to_textual_gap", (regime, f"{dataset}_ill_posed"), "recall"),
             ):
-                if other in cells.index:
+                if other is not None and other in cells.index:
                     base, value = cells[measure][regime, dataset], cells[measure][other]
-                    row = {"model": model, "contrast": contrast, "dataset": dataset, "regime": other[0], "of": measure}  # type: ignore[index]
+                    row = {"model": model, "contrast": contrast, "dataset": dataset, "regime": other[0], "of": measure}
                     figures = {"base": base, "other": value, "difference": value - base}
                     rows.append(row | figures | {"ratio": value / base if base else np.nan})
     columns = ["model", "contrast", "dataset", "regime", "of", "base", "other", "difference", "ratio"]

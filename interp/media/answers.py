@@ -24,9 +24,10 @@ def read_answers(path: str | Path) -> pd.DataFrame:
     columns = {name for row in rows for name in row.cells}
     if missing := [name for name in _REQUIRED if name not in columns]:
         raise InterpError(f"{path} lacks the columns {listing(missing)}; it needs {listing(_REQUIRED)}")
-    answers, places = [_answer(row) for row in rows], {}
+    answers = [_answer(row) for row in rows]
+    places: dict[tuple[str, ...], str] = {}
     for row, answer in zip(rows, answers, strict=True):
-        first = places.setdefault(tuple(answer[name] for name in _IDENTITY), row.place)  # type: ignore[var-annotated]
+        first = places.setdefault(tuple(answer[name] for name in _IDENTITY), row.place)
         if first != row.place:
             raise InterpError(
                 f"{row.place}: the id {answer['id']!r} was already answered at {first}; tell them apart with a "

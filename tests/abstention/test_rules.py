@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import pytest
 
 from interp.abstention.responses import flag
@@ -57,3 +60,13 @@ def test_no_abstaining_opening_is_counted_twice():
 )
 def test_flags(expected, texts):
     assert [flag(text) for text in texts] == [expected] * len(texts)
+
+
+def test_the_development_set_stays_read_and_abstention_never_depends_on_the_true_answer():
+    lines = (Path(__file__).parent / "labelled" / "development.jsonl").read_text(encoding="utf-8").splitlines()
+    agreed = 0
+    for row in map(json.loads, lines):
+        verdict = judge_by_rules(row["question"], row["answer"], row["response"])
+        assert verdict.abstained == judge_by_rules(row["question"], "", row["response"]).abstained
+        agreed += (verdict.abstained, verdict.correct) == (row["abstained"], row["correct"])
+    assert agreed >= 0.98 * len(lines)
