@@ -64,6 +64,7 @@ def run_testbed(out: Path, models: int, mitigated: int, nulls: int, seed: int) -
                     passed.append(config)
                     advance(1)
     unbiased = list(dict.fromkeys(replace(config, strength=0.0) for config in grid(seed)))[:nulls]
+    unbiased += [Configuration("none", 0.0, LENGTHS[k % len(LENGTHS)], 0, seed + k) for k in range(nulls // 2)]
     return {
         "tasks": tasks,
         "discovery": tried,
@@ -112,7 +113,7 @@ def mitigation(config: Configuration) -> Result:
 
 
 def null_audit(config: Configuration) -> Result:
-    """The feature is there, but tells nothing about the class."""
+    """The feature is absent, or is there and tells nothing about the class."""
     network, validation = _trained(config)
     with tempfile.TemporaryDirectory() as cache:
         audit = _audit(load(network, batch_size=512), validation, cache)
@@ -122,7 +123,10 @@ def null_audit(config: Configuration) -> Result:
     )
     counts = {"biases": len(audit.biases), "significant": len(significant)}
     correct, carriers = audit.sequences["correct"].to_numpy(), validation.shows_feature.any(axis=1)
-    accuracy = {"accuracy_with": correct[carriers].mean(), "accuracy_without": correct[~carriers].mean()}
+    accuracy = {
+        "accuracy_with": correct[carriers].mean() if carriers.any() else np.nan,
+        "accuracy_without": correct[~carriers].mean(),
+    }
     return counts | accuracy | {"on_feature": int((purity[significant["cluster"]] > 0.5).sum())}
 
 

@@ -30,8 +30,9 @@ def summarise(results: dict[str, list[dict[str, Any]]]) -> dict[str, pd.DataFram
         by_draw = projection.groupby(["group", "direction", "draw"])[["n", "errors", "fixed", "broken"]].sum()
         tables["projection"] = by_draw.groupby(["group", "direction"]).mean()
     if results["null"]:
-        reports = pd.DataFrame(results["null"])[["biases", "significant", "on_feature"]] > 0
-        tables["null"] = pd.DataFrame({"models_with_any": reports.sum(), "models": len(reports)})
-        accuracy = pd.DataFrame(results["null"]).groupby("feature")[["accuracy_with", "accuracy_without"]]
-        tables["null_accuracy"] = 100 * accuracy.mean()
+        nulls = pd.DataFrame(results["null"])
+        kind = (nulls["shown"] > 0).map({True: "feature unrelated to the class", False: "no feature"}).rename("null")
+        reporting = (nulls[["biases", "significant", "on_feature"]] > 0).add_prefix("any_").assign(models=1)
+        accuracy = 100 * nulls[["accuracy_with", "accuracy_without"]].groupby(kind).mean()
+        tables["null"] = reporting.groupby(kind).sum().join(accuracy)
     return tables
