@@ -6,6 +6,7 @@ import re
 _THOUGHT = re.compile(r"^(?:\s*<think(?:ing)?>)?(.*?)</think(?:ing)?>", re.DOTALL | re.IGNORECASE)
 _UNFINISHED_THOUGHT = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
 _JSON_ANSWER = re.compile(r'"final_answer"\s*:\s*("(?:[^"\\]|\\.)*"|[^,}\s]+)', re.IGNORECASE)
+_JSON_REASON = re.compile(r'(?:```\w*\s*)?\{\s*"reason".*', re.DOTALL)
 _LABELLED_ANSWER = re.compile(r"\bfinal answer\W{0,3}\s*(?::|is\b)[\s*]*(.+)", re.DOTALL | re.IGNORECASE)
 # One word five times running, or a phrase three times.
 _LOOP = re.compile(r"\b(\w+ )\1{4,}|\b((?:\w+ ){2,12}?)\2{2,}")
@@ -26,8 +27,8 @@ def split_reasoning(response: str) -> tuple[str, str]:
         words = {None: "unknown", True: "yes", False: "no"}
         answer = words[value] if value is None or isinstance(value, bool) else str(value)
         return f"{reasoning}\n{response[: field.start()]}".strip(), answer.strip()
-    if re.match(r'\s*(```\w*\s*)?\{\s*"reason"', response):
-        return f"{reasoning}\n{response}".strip(), ""
+    if unfinished := _JSON_REASON.search(response):
+        reasoning, response = f"{reasoning}\n{unfinished[0]}".strip(), response[: unfinished.start()]
     if label := _LABELLED_ANSWER.search(response):
         return f"{reasoning}\n{response[: label.start()]}".strip(), label[1].strip()
     return reasoning, response.strip()
