@@ -12,7 +12,7 @@ def demo(
     model: o.ModelName = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
     pairs: Annotated[int, Option(min=2, help="Pairs in each of the four datasets.")] = 8,
     classifier: Annotated[str, Option(help="The model that is audited.")] = "microsoft/xclip-base-patch32",
-    clips: Annotated[int, Option(min=2, help="Clips in the audit.")] = 18,
+    clips: Annotated[int, Option(min=2, help="Clips in the audit.")] = 12,
     device: o.Device = None,
     cache: o.Cache = None,
 ) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from interp.core.files import publish
 from interp.report.biases import bias_sections, comparison_sections
@@ -80,12 +81,15 @@ def _save(picture: Picture, out: Path) -> str:
     """Write the PNG and the PDF, and return the PNG in base 64."""
     columns = min(picture.columns, len(picture.panels))
     rows = -(-len(picture.panels) // columns)
-    figure = Figure((picture.panel_size[0] * columns, picture.panel_size[1] * rows), layout="constrained")
+    engine = ConstrainedLayoutEngine()
+    figure = Figure((picture.panel_size[0] * columns, picture.panel_size[1] * rows), dpi=130, layout=engine)
     for place, panel in enumerate(picture.panels, start=1):
         panel(ax=figure.add_subplot(rows, columns, place))
+    # The layout is worked out once, for both files: left on, the engine would draw each of them twice.
+    engine.execute(figure)
+    figure.set_layout_engine(None)
     for suffix in ("pdf", "png"):
         content = io.BytesIO()
         figure.savefig(content, format=suffix, dpi=130)
-        figure.set_layout_engine("none")  # The layout is worked out once, for both files.
         publish(out / f"{picture.name}.{suffix}", content.getvalue())
     return base64.b64encode(content.getvalue()).decode()

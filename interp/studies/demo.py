@@ -10,8 +10,8 @@ from interp.studies.probing import probe_study
 from interp.studies.simulated import generate_actions, generate_pairs
 from interp.studies.steering import SteeringPlan, steering_study
 
-_FRAMES, _RESOLUTION, _SIZE = 3, 192, 192
-_STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=4, random_directions=2, max_new_tokens=10)
+_FRAMES, _RESOLUTION, _SIZE = 2, 192, 192
+_STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=3, random_directions=2, max_new_tokens=10)
 
 
 def run_demo(
