@@ -1,6 +1,6 @@
 """`interp.find_static_biases` and `interp.audit_arrays`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ def find_static_biases(
     model: Model,
     clips: ClipSet,
     *,
-    classes: Sequence[str] | None = None,
+    classes: Collection[str] | None = None,
     templates: Sequence[str] | None = None,
     layer: int | None = None,
     pooling: str | None = None,

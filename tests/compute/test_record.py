@@ -54,11 +54,11 @@ def test_an_interrupted_recording_resumes(model, clips, tmp_path, monkeypatch):
     whole = np.asarray(interp.record(model, clips, cache=tmp_path / "other"))
     read, sizes = model.read, []
 
-    def read_until_interrupted(inputs):
+    def read_until_interrupted(inputs, *rest):
         sizes.append(len(inputs))
         if len(sizes) == 3:
             raise KeyboardInterrupt
-        return read(inputs)
+        return read(inputs, *rest)
 
     monkeypatch.setattr(model, "read", read_until_interrupted)
     with pytest.raises(KeyboardInterrupt):
@@ -70,7 +70,7 @@ def test_an_interrupted_recording_resumes(model, clips, tmp_path, monkeypatch):
 def test_overflow_is_an_error_and_is_not_cached(model, clips, monkeypatch):
     read = model.read
     with monkeypatch.context() as patch:
-        patch.setattr(model, "read", lambda inputs: {site: v + np.inf for site, v in read(inputs).items()})
+        patch.setattr(model, "read", lambda *given: {site: v + np.inf for site, v in read(*given).items()})
         with pytest.raises(interp.InterpError, match="NaN or infinity"):
             interp.record(model, clips)
     assert np.isfinite(np.asarray(interp.record(model, clips))).all()

@@ -87,7 +87,10 @@ def test_concurrency_is_bounded(clips):
     assert peak == [3] * 12
 
 
-def test_replies_under_way_survive_an_interrupt(clips):
+def test_replies_under_way_survive_an_interrupt(clips, request):
+    # A job started in the background inherits a handler that ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     barrier = threading.Barrier(4, timeout=30, action=lambda: (os.kill(os.getpid(), signal.SIGINT), time.sleep(0.3)))
 
     def respond(_):
