@@ -1,8 +1,8 @@
 """The frozen frame encoder that all of the testbed's models share.
 
 It stands in for CLIP: it has learnt to describe still frames, and knows nothing of motion or of any planted bias.
-A random encoder would not do. A red feature scrambles its code for the disc's position, so that even a model
-with no planted bias fails wherever the feature appears.
+In a random encoder the feature and the disc's position are entangled, so the feature causes errors whether or not
+a bias was planted.
 """
 
 from functools import cache
