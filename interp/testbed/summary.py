@@ -4,10 +4,14 @@ from typing import Any
 
 import pandas as pd
 
+from interp.core.errors import InterpError
+
 
 def summarise(results: dict[str, list[dict[str, Any]]]) -> dict[str, pd.DataFrame]:
     """Means over models, in percent; `projection` holds counts summed over models."""
     passed = [result for result in results["discovery"] if result["harmed"]]
+    if not passed:
+        raise InterpError("no model passed both gates, so there is nothing to summarise; ask for more models")
     scores = pd.DataFrame(
         {"feature": result["feature"], "method": method, **values}
         for result in passed
