@@ -11,6 +11,9 @@ _LABELLED_ANSWER = re.compile(r"\bfinal answer\W{0,3}\s*(?::|is\b)[\s*]*(.+)", r
 # One word five times running, or a phrase three times.
 _LOOP = re.compile(r"\b(\w+ )\1{4,}|\b((?:\w+ ){2,12}?)\2{2,}")
 
+DEGENERATE = ("empty", "looping")
+"""The flags of text that is no answer at all."""
+
 
 def split_reasoning(response: str) -> tuple[str, str]:
     """The reasoning and the final answer. A response that ends inside its reasoning has an empty answer."""

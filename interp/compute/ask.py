@@ -84,14 +84,13 @@ def completions(
         model_scope(model.identity) | asdict(decoding) | {"entropy": list(entropy) if decoding.temperature else None}
     )
     shelf = RecordShelf(root, "answers", scope, model_labels(model.identity, f"temperature {decoding.temperature:g}"))
-    missing = list({request.key: request for request in requests if request.key not in shelf}.values())
-    missing.sort(key=lambda request: (len(request.frame_digests), len(request.prompt.text)))
-    inputs.prepare(missing)
+    missing = {request.key: request for request in requests if request.key not in shelf}
+    batches = inputs.batches(missing.values())
     results: dict[str, Completion] = {}
     failed_batches = 0
     with progress("Answering", len(missing)) as advance:
-        for start in range(0, len(missing), model.batch_size):
-            batch, delivered = missing[start : start + model.batch_size], dict[int, Completion]()
+        for batch in batches:
+            delivered: dict[int, Completion] = {}
             # Each clip has a seed of its own, so a sample does not depend on what it is batched with.
             seeds = [int(digest([request.key, list(entropy)])[:7], 16) for request in batch]
             with shelf:

@@ -4,7 +4,7 @@ Two steps are remembered in the cache, so that a full hit decodes no video and l
 file gives, and what text a prompt renders to.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -50,10 +50,11 @@ class Inputs:
     """Builds one model's requests and inputs. Encoded frames go through the cache, so each is encoded once."""
 
     def __init__(self, model: Model, root: Path) -> None:
-        self._model, self._root, self._frames = model, root, model.identity.frames
+        # Asked for once, because an in-memory encoder hashes all its weights to answer.
+        self._model, self._root, self.identity = model, root, model.identity
         self._encodes = isinstance(model, EncodesFrames)
         self._decoded: tuple[FrameSource, np.ndarray, list[str]] | None = None
-        self._encoded = ArrayShelf(root, "frames", model_scope(model.identity), model_labels(model.identity))
+        self._encoded = ArrayShelf(root, "frames", model_scope(self.identity), model_labels(self.identity))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
         prompted = isinstance(self._model, Generates)
@@ -89,6 +90,13 @@ class Inputs:
                         self._encoded.add(name, {"features": features})
                     advance(len(batch))
 
+    def batches(self, requests: Iterable[Request]) -> list[list[Request]]:
+        """Prepare these requests, and batch those of like length together, which wastes the least padding."""
+        ordered = sorted(requests, key=lambda request: (len(request.frame_digests), len(request.prompt.text)))
+        self.prepare(ordered)
+        size = self._model.batch_size
+        return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+
     def build(self, request: Request) -> ModelInput:
         """The input for a request that `prepare` has seen."""
         if not request.frame_digests:
@@ -101,7 +109,7 @@ class Inputs:
         source = request.clip.source
         assert source is not None
         if self._decoded is None or self._decoded[0] != source:  # A clip's static repeats come one after another.
-            pixels = source.sample(self._frames).pixels
+            pixels = source.sample(self.identity.frames).pixels
             self._decoded = source, pixels, list(map(array_digest, pixels))
         _, pixels, digests = self._decoded
         positions = _positions(request.clip, len(pixels))
@@ -119,9 +127,9 @@ class Inputs:
         keys: dict[FrameSource, str] = {}
         with shelf:
             for source in tracked(sources, "Reading clips"):
-                keys[source] = digest([source.fingerprint(), self._frames])
+                keys[source] = digest([source.fingerprint(), self.identity.frames])
                 if keys[source] not in shelf:
-                    frames = source.sample(self._frames)
+                    frames = source.sample(self.identity.frames)
                     digests = list(map(array_digest, frames.pixels))
                     shelf.add(keys[source], {"digests": digests, "times": frames.times, "duration": frames.duration})
         samples = dict(zip(keys, shelf.read(list(keys.values())), strict=True))
@@ -133,9 +141,9 @@ class Inputs:
         model = self._model
         if not isinstance(model, Generates):
             return [""] * len(prompts)
-        scope = model_scope(model.identity) | {"template": model.template_version}
+        scope = model_scope(self.identity) | {"template": model.template_version}
         keys = [digest(asdict(prompt)) for prompt in prompts]
-        shelf = RecordShelf(self._root, "prompts", scope, model_labels(model.identity))
+        shelf = RecordShelf(self._root, "prompts", scope, model_labels(self.identity))
         with shelf:
             for key, prompt in zip(keys, prompts, strict=True):
                 if key not in shelf:

@@ -43,7 +43,7 @@ def record(
     choices = None if classes is None else Classes(tuple(map(str, classes)), tuple(templates or model.templates))
     recording = Recording(model, clips, cache, regime=regime, classes=choices)
     recording.fill(str(site), *["embedding", "logits"] * (classes is not None))
-    return Activations(clips, model.identity, site, partial(recording.output, str(site)), recording.output)
+    return Activations(clips, recording.identity, site, partial(recording.output, str(site)), recording.output)
 
 
 def choose_site(model: object, clips: ClipSet, pooling: str | None) -> Site:
@@ -77,8 +77,9 @@ class Recording:
         projection: Projection | None = None,
     ) -> None:
         self._model, self._classes, self._projection = model, classes, projection
-        root, identity = cache_root(cache), model.identity
-        self._identity, self._inputs = identity, Inputs(model, root)
+        root = cache_root(cache)
+        self._inputs = Inputs(model, root)
+        self.identity = identity = self._inputs.identity
         self.requests = self._inputs.requests(clips, regime, classes)
 
         def shelf(kind: str, detail: str = "", **scope: object) -> ArrayShelf:
@@ -104,16 +105,13 @@ class Recording:
     def fill(self, *names: str) -> None:
         """Run the model on the clips that lack any of these outputs, and store all that it gives."""
         missing = {r.key: r for r in self.requests if any(r.key not in self._shelves[name] for name in names)}
-        if missing and self._model.identity != self._identity:
-            raise InterpError(f"{self._identity.name} has changed since these clips were recorded; record them again")
-        # Prompts of like length waste the least padding.
-        requests = sorted(missing.values(), key=lambda r: (len(r.frame_digests), len(r.prompt.text)))
-        self._inputs.prepare(requests)
-        with ExitStack() as stack, progress("Recording", len(requests)) as advance:
+        if missing and self._model.identity != self.identity:
+            raise InterpError(f"{self.identity.name} has changed since these clips were recorded; record them again")
+        batches = self._inputs.batches(missing.values())
+        with ExitStack() as stack, progress("Recording", len(missing)) as advance:
             for shelf in self._shelves.values():
                 stack.enter_context(shelf)
-            for start in range(0, len(requests), self._model.batch_size):
-                batch = requests[start : start + self._model.batch_size]
+            for batch in batches:
                 inputs = [self._inputs.build(request) for request in batch]
                 for name, values in self._model.read(inputs, self._classes, self._projection).items():
                     if name in self._shelves:
@@ -122,7 +120,7 @@ class Recording:
 
     def _store(self, name: str, batch: list[Request], values: Float[np.ndarray, "clip ..."], wanted: bool) -> None:
         if not (finite := np.isfinite(values).reshape(len(batch), -1).all(axis=1)).all():
-            identity = self._identity
+            identity = self.identity
             raise InterpError(
                 f"clip {batch[int(finite.argmin())].clip.id!r} gives NaN or infinity in {identity.name} ({name}, "
                 f"{identity.dtype}); check the weights, or try float32"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from interp.abstention.responses import flag, split_reasoning
+from interp.abstention.responses import DEGENERATE, flag, split_reasoning
 from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
 from interp.analysis.directions import random_like
 from interp.analysis.doses import summarise_doses
@@ -106,8 +106,7 @@ def _measure(clip: Clip, reply: Reply, judged: bool) -> dict[str, str | float]:
     # float32 log-probabilities cannot tell a probability from 1 more finely than this.
     log_p = min(float(logsumexp(reply.opening_log_probs)), -1e-7)
     verdict = judge_by_rules(clip.question, clip.answer if clip.condition == "control" else "", reply.text)
-    flagged = flag(reply.text)
-    broken = flagged in ("empty", "looping")
+    broken = flag(reply.text) in DEGENERATE
     # A reply that ends inside its reasoning has not said whether it abstains.
     known = judged and (broken or bool(split_reasoning(reply.text)[1]))
     return {

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from interp.abstention import judging
 from interp.abstention.panel import agreement, majority
-from interp.abstention.responses import flag, split_reasoning
+from interp.abstention.responses import DEGENERATE, flag, split_reasoning
 from interp.abstention.rules import judge_by_rules
 from interp.compute.ask import completions
 from interp.core.clips import Clip, ClipSet
@@ -85,7 +85,7 @@ def _choices(
 def panel_agreement(verdicts: pd.DataFrame) -> pd.DataFrame:
     """Unanimity, Fleiss' κ and missing votes for each verdict of a panel. Empty and looping text is left out."""
     rows = []
-    judged = verdicts[(verdicts["finish"] != "failed") & ~verdicts["flag"].isin(("empty", "looping"))]
+    judged = verdicts[(verdicts["finish"] != "failed") & ~verdicts["flag"].isin(DEGENERATE)]
     for name, part in zip(_VERDICTS, (judged, judged[judged["condition"] == "control"]), strict=True):
         votes = part.filter(regex=rf"^{name}_\d+$").to_numpy(float, na_value=np.nan).T
         if len(votes) < 2:
@@ -100,7 +100,7 @@ def sort_confabulations(verdicts: pd.DataFrame, model: Model, *, cache: str | Pa
     A kind is `hallucinated premise`, `invalid inference` or `epistemic surrender`, or empty where the judge failed.
     """
     answered = (verdicts["condition"] == "void") & verdicts["abstained"].eq(False).fillna(False)
-    rows = verdicts[answered & ~verdicts["flag"].isin(("empty", "looping"))].reset_index(drop=True)
+    rows = verdicts[answered & ~verdicts["flag"].isin(DEGENERATE)].reset_index(drop=True)
     sorting, doubting = [], []
     for question, response, given in zip(rows["question"], rows["response"], rows["reasoning"], strict=True):
         found, final = split_reasoning(response)
