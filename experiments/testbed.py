@@ -16,7 +16,7 @@ docs/testbed.md has the rest."""
 
 
 def main(
-    out: Path = Path("results/testbed"), models: int = 101, mitigated: int = 24, nulls: int = 40, seed: int = 0
+    out: Path = Path("results/testbed"), models: int = 101, mitigated: int = 101, nulls: int = 40, seed: int = 0
 ) -> None:
     tables = summarise(run_testbed(out, models, mitigated, nulls, seed))
     for method, figures in PUBLISHED.items():

@@ -8,15 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from interp import plots
+    from interp.abstention.confabulated import confabulated
     from interp.abstention.scores import pecs
-    from interp.analysis.directions import cosines, mean_differences
+    from interp.analysis.baselines import probe_baselines
+    from interp.analysis.directions import mean_differences
+    from interp.analysis.gating import fit_gate
+    from interp.analysis.geometry import cosines, layer_cosines, principal_components
     from interp.analysis.transfer import best_layers, probe
-    from interp.compute.ask import ask
+    from interp.analysis.transfer_types import transfer_means
+    from interp.compute.ask import ask, gated
     from interp.compute.record import record
+    from interp.compute.replies import promoted_tokens
     from interp.core.activations import Activations
     from interp.core.clips import Clip, ClipSet
     from interp.core.directions import Direction
     from interp.core.errors import InterpError, InterpWarning
+    from interp.core.gate import Gate
     from interp.core.model import Encoder
     from interp.media.answers import read_answers
     from interp.media.arrays import read_activations
@@ -31,15 +38,22 @@ if TYPE_CHECKING:
     from interp.trove.audit import Audit, compare_audits
 
 _HOMES = {
+    "abstention.confabulated": ("confabulated",),
     "abstention.scores": ("pecs",),
-    "analysis.directions": ("cosines", "mean_differences"),
+    "analysis.baselines": ("probe_baselines",),
+    "analysis.directions": ("mean_differences",),
+    "analysis.gating": ("fit_gate",),
+    "analysis.geometry": ("cosines", "layer_cosines", "principal_components"),
     "analysis.transfer": ("best_layers", "probe"),
-    "compute.ask": ("ask",),
+    "analysis.transfer_types": ("transfer_means",),
+    "compute.ask": ("ask", "gated"),
     "compute.record": ("record",),
+    "compute.replies": ("promoted_tokens",),
     "core.activations": ("Activations",),
     "core.clips": ("Clip", "ClipSet"),
     "core.directions": ("Direction",),
     "core.errors": ("InterpError", "InterpWarning"),
+    "core.gate": ("Gate",),
     "core.model": ("Encoder",),
     "media.answers": ("read_answers",),
     "media.arrays": ("read_activations",),
@@ -61,6 +75,7 @@ __all__ = [
     "ClipSet",
     "Direction",
     "Encoder",
+    "Gate",
     "InterpError",
     "InterpWarning",
     "Scene",
@@ -69,24 +84,32 @@ __all__ = [
     "audit_arrays",
     "best_layers",
     "compare_audits",
+    "confabulated",
     "cosines",
     "dose_response",
     "find_static_biases",
+    "fit_gate",
+    "gated",
     "generate_pairs",
     "judge",
+    "layer_cosines",
     "load",
     "mean_differences",
     "mitigate",
     "panel_agreement",
     "pecs",
     "plots",
+    "principal_components",
     "probe",
+    "probe_baselines",
     "project_out",
+    "promoted_tokens",
     "read_activations",
     "read_answers",
     "read_manifest",
     "record",
     "sort_confabulations",
+    "transfer_means",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
+from scipy.special import stdtrit
 
 from interp.analysis.intervals import Z, estimate_and_interval
 
@@ -15,13 +16,18 @@ def auroc_interval(
     folds: Int[np.ndarray, " clip"],
     scenes: Shaped[np.ndarray, " clip"],
     weights: Float[np.ndarray, "clip draw"],
+    widen: float = 1.0,
 ) -> tuple[float, float, float]:
-    """AUROC with its 95% bootstrap interval, for the `bootstrap_weights` of `scenes`.
+    """AUROC with its 95% bootstrap interval, for the `bootstrap_weights` of `scenes`, stretched `widen` times.
 
     A bootstrap is too narrow with few scenes, and a mere point when the ranking is perfect. In those cases the
     interval is widened to hold Newcombe's score interval, with each scene as one case.
     """
     auroc, low, high = estimate_and_interval(weighted_auroc(scores, positive, folds, weights))
+    # A percentile interval from n scenes is narrower than Student's by this much.
+    count = max(len(set(scenes.tolist())), _FEW_SCENES)
+    widen *= stdtrit(count - 1, 0.975) / Z * np.sqrt(count / (count - 1))
+    low, high = np.clip([auroc - widen * (auroc - low), auroc + widen * (high - auroc)], 0, 1).tolist()
     ups, downs, parts = len(set(scenes[positive])), len(set(scenes[~positive])), len(set(folds.tolist()))
     if np.isnan(low) or (min(ups, downs) >= _FEW_SCENES and 0 < auroc < 1):
         return auroc, low, high

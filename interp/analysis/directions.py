@@ -1,18 +1,15 @@
-"""Mean-difference directions, their cosines, and random directions to compare them with."""
+"""Mean-difference directions, and random directions to compare them with."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
-import pandas as pd
 
 from interp.core.activations import Activations
 from interp.core.clips import require_both_conditions
 from interp.core.directions import Direction
-from interp.core.progress import tracked
 
 # A difference this small against the residual norm is float32 rounding, and points nowhere.
-_ROUNDING = 1e-6
+ROUNDING = 1e-6
 
 
 def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Direction]:
@@ -25,23 +22,12 @@ def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Di
         rows = datasets == name
         difference = features[rows & void].mean(axis=0) - features[rows & ~void].mean(axis=0)
         norm, residual_norm = float(np.linalg.norm(difference)), float(np.linalg.norm(features[rows], axis=1).mean())
-        if norm <= _ROUNDING * residual_norm:
+        if norm <= ROUNDING * residual_norm:
             norm = 0.0
         vector = difference / norm if norm else np.zeros_like(difference)
-        directions[name] = Direction(
-            vector, norm, residual_norm, int(layer), acts.site, name, acts.model.name, acts.model.weights
-        )
+        about = int(layer), acts.site, name, acts.model.name, acts.model.weights
+        directions[name] = Direction(vector, norm, residual_norm, *about, acts._subset(rows)._marks)
     return directions
-
-
-def cosines(acts: Activations) -> pd.DataFrame:
-    """The cosine between the directions of datasets `a` and `b` at every layer; NaN where one of them is zero."""
-    rows = []
-    for layer in tracked(range(len(acts)), "Comparing directions"):
-        for a, b in product(mean_differences(acts, layer).values(), repeat=2):
-            cosine = float(np.clip(a.vector.astype(float) @ b.vector, -1, 1)) if a.norm and b.norm else np.nan
-            rows.append((layer, a.source, b.source, cosine))
-    return pd.DataFrame(rows, columns=["layer", "a", "b", "cosine"])
 
 
 def random_like(direction: Direction, count: int, seed: int) -> list[Direction]:

@@ -27,11 +27,10 @@ class LinearProbe:
         return np.round((features - self.centre) @ self.weights + self.intercept, 10)
 
 
-def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, " clip"], c: float) -> LinearProbe:
-    """Standardise, then minimise ½‖w‖² + c·Σ log-loss with a free intercept, as scikit-learn does.
-
-    The optimum is w = Xᵀa with one coefficient a clip, so each step solves a system of size min(clips, d).
-    """
+def standardised(
+    features: Float[np.ndarray, "clip d"],
+) -> tuple[Float[np.ndarray, "clip d"], Float[np.ndarray, " d"], Float[np.ndarray, " d"]]:
+    """The features at mean 0 and variance 1, their mean, and what they were multiplied by: 0 for a constant."""
     x = features.astype(np.float64)
     centre = x.mean(axis=0)
     x -= centre
@@ -39,6 +38,15 @@ def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray,
     size = np.maximum(np.abs(centre), np.median(np.abs(centre)))
     inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > _ROUNDING * size)
     x *= inverse
+    return x, centre, inverse
+
+
+def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, " clip"], c: float) -> LinearProbe:
+    """Standardise, then minimise ½‖w‖² + c·Σ log-loss with a free intercept, as scikit-learn does.
+
+    The optimum is w = Xᵀa with one coefficient a clip, so each step solves a system of size min(clips, d).
+    """
+    x, centre, inverse = standardised(features)
     coefficients, intercept = _newton(x, labels.astype(np.float64), c)
     return LinearProbe(centre, (coefficients @ x) * inverse, intercept)
 

@@ -60,7 +60,7 @@ class Shelf(Generic[T]):
             except FileNotFoundError:  # Pruned by another process since the listing.
                 continue
 
-    def __contains__(self, key: str) -> bool:
+    def __contains__(self, key: object) -> bool:
         return key in self._places or key in self._pending
 
     def __enter__(self) -> None:

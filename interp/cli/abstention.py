@@ -15,6 +15,11 @@ def probe(
     model: o.OptionalModelName = None,
     out: o.Out = None,
     layer: o.Layer = None,
+    classifier: Annotated[str, Option(help="logistic, centroid, or a scikit-learn class's name.")] = "logistic",
+    leave_out: Annotated[str | None, Option(help="Hold out each value of this column, such as scene_type.")] = None,
+    confabulated: Annotated[bool, Option(help="Answer the voids too, and probe those that were answered.")] = False,
+    max_new_tokens: Annotated[int, Option(min=1, help="The longest answer, for --confabulated.")] = 256,
+    tokens: Annotated[bool, Option(help="List the tokens that each direction promotes.")] = False,
     pooling: o.Pooling = None,
     regime: o.Regime = "standard",
     seed: o.Seed = 0,
@@ -29,28 +34,24 @@ def probe(
 
     Example: interp probe clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct --out results/probe
     """
-    from interp.analysis.folds import require_probeable
     from interp.report.output import write_report
-    from interp.studies.probing import choose_layer, probe_study
+    from interp.studies.probing import ProbePlan, probe_findings, probe_study
 
     folder = o.output_folder(out, "probe")
-    settings = {"command": "probe", "input": str(source)}
+    plan = ProbePlan(layer, classifier, leave_out, confabulated, max_new_tokens, tokens, regime, pooling, seed)
     if source.suffix.lower() == ".npz":
-        if model or pooling:
-            raise InterpError(f"{source} already holds activations; leave out --model and --pooling")
-        acts = interp.read_activations(source)
+        if model or pooling or confabulated or tokens:
+            raise InterpError(f"{source} already holds activations; leave out the options that need a model")
+        findings = probe_findings(interp.read_activations(source), plan)
     else:
         clips = interp.read_manifest(source)
-        require_probeable(clips)
         if model is None:
             raise InterpError(f"{source} lists clips, which need a model to look at them; add --model")
         loaded = interp.load(
             model, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size
         )
-        layer = choose_layer(loaded.identity, layer)
-        acts = interp.record(loaded, clips, pooling=pooling, regime=regime, cache=cache)
-        settings["regime"] = regime
-    print(write_report(folder, "Probes for answerability", [probe_study(acts, layer=layer, seed=seed)], settings))
+        findings = probe_study(loaded, clips, plan, cache)
+    print(write_report(folder, "Probes for answerability", [findings], {"command": "probe", "input": str(source)}))
 
 
 def steer(
@@ -59,14 +60,22 @@ def steer(
     out: o.Out = None,
     source: Annotated[list[str] | None, Option(help="A dataset that gives a direction.  [default: each]")] = None,
     target: Annotated[list[str] | None, Option(help="A dataset that is steered.  [default: each]")] = None,
-    layer: o.Layer = None,
+    transfer: Annotated[
+        list[str] | None, Option(help="Only paths that change this: same, modality, domain or both.  [default: all]")
+    ] = None,
+    layer: Annotated[
+        list[int] | None, Option(help="Repeat it to choose by a sweep on other scenes.  [default: 55% of the depth]")
+    ] = None,
     alphas: Annotated[str | None, Option(help="Doses.  [default: 0,0.1,0.2,0.4; absolute: 0,2,5,10]")] = None,
     unit: Annotated[str, Option(help="relative (to the residual norm) or absolute.")] = "relative",
     pairs: Annotated[int, Option(help="At most this many scenes of each target are steered.")] = 50,
     random_directions: Annotated[int, Option(min=0, help="Random directions beside each real one.")] = 3,
     max_new_tokens: Annotated[int, Option(min=0, help="Length of a reply; 0 measures only the margin.")] = 16,
     pooling: o.Pooling = None,
-    regime: o.Regime = "standard",
+    regime: Annotated[list[str] | None, Option(help="A regime of inference. Repeatable.  [default: standard]")] = None,
+    direction_regime: Annotated[
+        list[str] | None, Option(help="A regime that directions come from.  [default: each --regime]")
+    ] = None,
     seed: o.Seed = 0,
     frames: o.FrameCount = None,
     resolution: o.Resolution = None,
@@ -88,7 +97,8 @@ def steer(
     except ValueError as error:
         raise InterpError(f"--alphas is {alphas!r}; write numbers with commas between, such as 0,0.1,0.2") from error
     plan = SteeringPlan(
-        source or (), target or (), layer, doses, unit, pairs, random_directions, max_new_tokens, regime, pooling, seed
+        *(source or (), target or (), transfer or (), layer or (), doses, unit, pairs, random_directions),
+        *(max_new_tokens, regime or ["standard"], direction_regime or (), pooling, seed),
     )
     clips = interp.read_manifest(manifest)
     loaded = interp.load(model, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)

@@ -1,14 +1,14 @@
 """`interp evaluate` and `interp score`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 import interp
 from interp.cli import options as o
-from interp.core.errors import InterpError
 
+_TITLE = "Abstention benchmark"
 Judges = Annotated[
     list[str] | None, Option("--judge", help="rules, or a model. Repeat it for a majority panel.  [default: rules]")
 ]
@@ -24,6 +24,7 @@ def evaluate(
     ] = None,
     judge: Judges = None,
     sort_with: Sorter = None,
+    gate: Annotated[Path | None, Option(help="Put this saved gate on the model.")] = None,
     temperature: Annotated[float, Option(help="0 decodes greedily.")] = 0.0,
     repeats: Annotated[int, Option(help="Samples of each answer, at a temperature above 0.")] = 1,
     max_new_tokens: Annotated[int, Option(help="The longest answer, reasoning included.")] = 256,
@@ -39,29 +40,21 @@ def evaluate(
 
     Example: interp evaluate clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct
     """
-    from dataclasses import asdict
-
-    import pandas as pd
-
-    from interp.abstention.regimes import REGIMES
-    from interp.core.clips import require_both_conditions
+    from interp.report.output import write_report
+    from interp.studies.evaluation import EvaluationPlan, evaluation_study
 
     folder, clips = o.output_folder(out, "evaluate"), interp.read_manifest(manifest)
-    require_both_conditions(clips)
-    for clip in clips:
-        if clip.condition == "control" and not clip.answer:
-            raise InterpError(f"{manifest}: the control {clip.id!r} has no true answer; fill in the 'answer' column")
     models = [
         interp.load(name, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)
         for name in dict.fromkeys(model)
     ]
-    panel = _panel(judge, sort_with, device)
-    asking: dict[str, Any] = {"regimes": regime or list(REGIMES), "temperature": temperature, "repeats": repeats}
-    asking |= {"max_new_tokens": max_new_tokens, "seed": seed}
-    settings = asking | {"models": [asdict(each.identity) for each in models]}
-    # Taken off the list, so that one model's weights are released before the next are loaded.
-    answers = pd.concat([interp.ask(models.pop(0), clips, **asking, cache=cache) for _ in range(len(models))])
-    _report(folder, {"command": "evaluate", "input": str(manifest)}, answers, *panel, settings, cache, clips)
+    regimes, settings = regime or EvaluationPlan.regimes, {"command": "evaluate", "input": str(manifest)}
+    if gate is not None:
+        fitted = interp.Gate.load(gate)
+        models, regimes = [interp.gated(each, fitted) for each in models], regime or [fitted.regime]
+        settings["gate"] = str(gate)
+    plan = EvaluationPlan(judge or ["rules"], sort_with, seed, regimes, temperature, repeats, max_new_tokens)
+    print(write_report(folder, _TITLE, [evaluation_study(models, clips, plan, cache, device)], settings))
 
 
 def score(
@@ -77,18 +70,9 @@ def score(
 
     Example: interp score answers.csv --out results/score
     """
-    folder, table = o.output_folder(out, "score"), interp.read_answers(answers)
-    run = {"command": "score", "input": str(answers)}
-    _report(folder, run, table, *_panel(judge, sort_with, device), {"seed": seed}, cache)
-
-
-def _panel(judges: list[str] | None, sorter: str | None, device: str | None) -> tuple[list[Any], Any]:
-    panel = [name if name == "rules" else interp.load(name, device=device) for name in judges or ["rules"]]
-    return panel, sorter and interp.load(sorter, device=device)
-
-
-def _report(folder: Path, run: dict[str, str], *study: Any) -> None:
     from interp.report.output import write_report
-    from interp.studies.evaluation import evaluation_study
+    from interp.studies.evaluation import JudgingPlan, judging_study
 
-    print(write_report(folder, "Abstention benchmark", [evaluation_study(*study)], run))
+    folder, table = o.output_folder(out, "score"), interp.read_answers(answers)
+    findings = judging_study(table, JudgingPlan(judge or ["rules"], sort_with, seed), cache, device)
+    print(write_report(folder, _TITLE, [findings], {"command": "score", "input": str(answers)}))

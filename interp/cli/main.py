@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from interp.cli import abstention, cache, clips, demo, evaluation, trove
+from interp.cli import abstention, cache, clips, demo, evaluation, gate, run, trove
 from interp.core.errors import InterpError
 
 app = typer.Typer(
@@ -24,7 +24,9 @@ for command in (
     evaluation.score,
     abstention.probe,
     abstention.steer,
+    gate.gate,
     trove.trove,
+    run.run,
 ):
     app.command()(command)
 app.add_typer(cache.app, name="cache")

@@ -2,20 +2,24 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from interp.abstention.regimes import prompt_text
 from interp.abstention.responses import split_reasoning
 from interp.cache.shelves import RecordShelf, cache_root
-from interp.compute.inputs import Inputs, model_labels, model_scope
+from interp.compute.inputs import Inputs, Request, model_labels, model_scope
+from interp.compute.replies import require_steerable
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
-from interp.core.errors import InterpError, InterpWarning, require_at_least
-from interp.core.model import Completion, Decoding, Generates, Model
+from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
+from interp.core.gate import Gate
+from interp.core.model import Completion, Decoding, Generates, Model, Steerable
 from interp.core.progress import progress
+from interp.core.steering import Steer
 
 _FAILED_BATCHES_IN_A_ROW = 2
 _COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer")
@@ -36,7 +40,7 @@ def ask(
 
     A regime is `standard`, `guided`, `json`, or a prompt that holds `{question}`. Decoding is greedy at
     `temperature` 0. `response` is the raw text and `reasoning` any trace that came with it. `finish` is `stop`,
-    `length` (cut off), or `failed` where an endpoint gave no reply; asking again retries only those.
+    `length` (cut off), `gated`, or `failed` where an endpoint gave no reply; asking again retries only those.
     """
     regimes = [regimes] if isinstance(regimes, str) else list(dict.fromkeys(regimes))
     require_at_least("repeats", repeats, 1)
@@ -51,15 +55,48 @@ def ask(
             _report_failures(model, given)
             parts.append(
                 clips.table[list(_COLUMNS)].assign(
-                    model=model.identity.name,
+                    model=model.identity.name + {Gate: ", gated", Steer: ", steered"}.get(type(_alteration(model)), ""),
                     regime=regime,
                     repeat=repeat,
                     response=[each.text for each in given],
                     reasoning=[each.reasoning or split_reasoning(each.text)[0] for each in given],
                     finish=[each.finish for each in given],
+                    gate_score=np.array([each.gate_score for each in given], float),
                 )
             )
-    return pd.concat(parts, ignore_index=True)
+    answers = pd.concat(parts, ignore_index=True)
+    return answers if isinstance(_alteration(model), Gate) else answers.drop(columns="gate_score")
+
+
+def gated(model: Model, gate: Gate) -> Model:
+    """The model, made to say "I don't know." wherever the gate's score is above its threshold, for `ask`.
+
+    The gate reads its layer during the one pass over the prompt, and a stopped prompt generates nothing.
+    """
+    steerable = require_steerable(model)
+    gate.require_fits(model.identity)
+    return steerable.altered(gate)
+
+
+def answer_shelf(model: Model, decoding: Decoding, entropy: Sequence[int], root: Path) -> RecordShelf:
+    alteration, identity = _alteration(model), model.identity
+    scope = asdict(decoding) | {"entropy": list(entropy) if decoding.temperature else None}
+    scope |= {"alteration": alteration.key} if alteration else {}
+    detail = f"temperature {decoding.temperature:g}" + (f", with a {type(alteration).__name__}" if alteration else "")
+    return RecordShelf(root, "answers", model_scope(identity) | scope, model_labels(identity, detail.lower()))
+
+
+def _alteration(model: Model) -> Gate | Steer | None:
+    return model.alteration if isinstance(model, Steerable) else None
+
+
+def _warn_of_uncalibrated_use(gate: Gate, regime: str, requests: Sequence[Request]) -> None:
+    if regime != gate.regime:
+        message = f"the gate was calibrated under the regime {gate.regime!r}, so its rate does not hold for {regime!r}"
+        warnings.warn(message, InterpWarning, stacklevel=4)
+    if seen := [request.clip.id for request in requests if request.mark in gate._marks]:
+        message = f"the gate was fitted on the scenes of {listing(seen, 3)}, which flatters it; score it on others"
+        warnings.warn(message, InterpWarning, stacklevel=4)
 
 
 def _report_failures(model: Model, given: Sequence[Completion]) -> None:
@@ -80,10 +117,9 @@ def completions(
     root = cache_root(cache)
     inputs = Inputs(model, root)
     requests = inputs.requests(clips, regime)
-    scope = (
-        model_scope(model.identity) | asdict(decoding) | {"entropy": list(entropy) if decoding.temperature else None}
-    )
-    shelf = RecordShelf(root, "answers", scope, model_labels(model.identity, f"temperature {decoding.temperature:g}"))
+    if isinstance(gate := _alteration(model), Gate):
+        _warn_of_uncalibrated_use(gate, regime, requests)
+    shelf = answer_shelf(model, decoding, entropy, root)
     missing = {request.key: request for request in requests if request.key not in shelf}
     batches = inputs.batches(missing.values())
     results: dict[str, Completion] = {}
@@ -100,7 +136,7 @@ def completions(
                     for row, completion in list(delivered.items()):
                         results[batch[row].key] = completion
                         if completion.finish != "failed":
-                            shelf.add(batch[row].key, [completion.text, completion.finish, completion.reasoning])
+                            shelf.add(batch[row].key, astuple(completion))
             advance(len(batch))
             failed_batches = 0 if any(request.key in shelf for request in batch) else failed_batches + 1
             if failed_batches == _FAILED_BATCHES_IN_A_ROW:

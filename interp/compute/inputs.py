@@ -1,11 +1,10 @@
 """From clips to cache keys, and to model inputs for the keys that are missing.
 
-Two steps are remembered in the cache, so that a full hit decodes no video and loads no tokenizer: which frames a
-file gives, and what text a prompt renders to.
+What a prompt renders to is remembered in the cache, so that a full hit loads no tokenizer.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +13,15 @@ from jaxtyping import UInt8
 
 from interp.abstention.regimes import prompt_text
 from interp.cache.shelves import ArrayShelf, RecordShelf
+from interp.compute.samples import Sample, Samples
 from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
 from interp.core.frames import FrameSource
-from interp.core.model import EncodesFrames, Generates, Model, ModelIdentity, ModelInput, Prompt
-from interp.core.progress import progress, tracked
-
-# Raise this when the same file and settings would give other frames. Entries whose frames stay the same still hit.
-SAMPLING_VERSION = 1
+from interp.core.identity import ModelIdentity
+from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt
+from interp.core.progress import progress
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,11 @@ class Request:
     prompt: Prompt
     frame_digests: tuple[str, ...]
     key: str
+
+    @property
+    def mark(self) -> str:
+        """The scene's name with the footage. Names alone would not do: two manifests can both have a `row-1`."""
+        return digest([self.clip.scene, self.frame_digests or self.clip.question])[:12]
 
 
 def model_scope(identity: ModelIdentity) -> dict[str, Any]:
@@ -52,32 +55,48 @@ class Inputs:
     def __init__(self, model: Model, root: Path) -> None:
         # Asked for once, because an in-memory encoder hashes all its weights to answer.
         self._model, self._root, self.identity = model, root, model.identity
+        self.samples = Samples(root, self.identity.frames)
         self._encodes = isinstance(model, EncodesFrames)
         self._decoded: tuple[FrameSource, np.ndarray, list[str]] | None = None
         self._encoded = ArrayShelf(root, "frames", model_scope(self.identity), model_labels(self.identity))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
+        texts = self._texts(clips, regime, classes)
+        return [r for r in self._requests(clips, texts, self.samples.of(clips), render=True) if r is not None]
+
+    def known_requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request | None]:
+        """With no decoding and no tokenizer. None stands for a request that this cache has never seen."""
+        return self._requests(clips, self._texts(clips, regime, classes), self.samples.known(clips), render=False)
+
+    def _texts(self, clips: ClipSet, regime: str, classes: Classes | None) -> list[Prompt]:
         prompted = isinstance(self._model, Generates)
-        texts = [_text(clip, regime, classes) if prompted else ("", (0, 0)) for clip in clips]
-        samples = self._samples(clips)
-        # A model that takes no prompt is told no times, so they are no part of its keys.
-        prompts = [
-            Prompt(*text, tuple(sample["times"]), sample["duration"]) if prompted else Prompt(*text)
-            for text, sample in zip(texts, samples, strict=True)
-        ]
-        requests = []
-        for clip, prompt, sample, rendered in zip(clips, prompts, samples, self._rendered(prompts), strict=True):
-            frames = tuple(sample["digests"][position] for position in _positions(clip, len(sample["digests"])))
-            key = digest([frames, prompt.times, prompt.duration, rendered, prompt.question_span])
+        return [Prompt(*_text(clip, regime, classes)) if prompted else Prompt("", (0, 0)) for clip in clips]
+
+    def _requests(
+        self, clips: ClipSet, prompts: list[Prompt], samples: Sequence[Sample | None], render: bool
+    ) -> list[Request | None]:
+        if isinstance(self._model, Generates):  # Any other is told no times, so they are no part of its keys.
+            timed = zip(prompts, samples, strict=True)
+            prompts = [replace(p, times=s.times, duration=s.duration) if s else p for p, s in timed]
+        requests: list[Request | None] = []
+        for clip, prompt, sample, text in zip(clips, prompts, samples, self._rendered(prompts, render), strict=True):
+            if sample is None or text is None:
+                requests.append(None)
+                continue
+            frames = tuple(sample.digests[position] for position in _positions(clip, len(sample.digests)))
+            key = digest([frames, prompt.times, prompt.duration, text, prompt.question_span])
             requests.append(Request(clip, prompt, frames, key))
         return requests
+
+    def unencoded(self, frame_digests: Iterable[str]) -> set[str]:
+        return {name for name in frame_digests if name not in self._encoded}
 
     def prepare(self, requests: Sequence[Request]) -> None:
         """Encode the frames of these requests that the cache lacks."""
         model = self._model
         if not isinstance(model, EncodesFrames):
             return
-        missing = {name for request in requests for name in request.frame_digests if name not in self._encoded}
+        missing = self.unencoded(name for request in requests for name in request.frame_digests)
         with self._encoded, progress("Encoding frames", len(missing)) as advance:
             for request in requests:
                 places = {name: at for at, name in enumerate(request.frame_digests) if name not in self._encoded}
@@ -120,24 +139,8 @@ class Inputs:
             )
         return pixels[positions]
 
-    def _samples(self, clips: ClipSet) -> list[dict[str, Any]]:
-        """Each clip's frame digests, times and duration."""
-        shelf = RecordShelf(self._root, "samples", {"sampling": SAMPLING_VERSION}, {})
-        sources = list(dict.fromkeys(clip.source for clip in clips if clip.source is not None))
-        keys: dict[FrameSource, str] = {}
-        with shelf:
-            for source in tracked(sources, "Reading clips"):
-                keys[source] = digest([source.fingerprint(), self.identity.frames])
-                if keys[source] not in shelf:
-                    frames = source.sample(self.identity.frames)
-                    digests = list(map(array_digest, frames.pixels))
-                    shelf.add(keys[source], {"digests": digests, "times": frames.times, "duration": frames.duration})
-        samples = dict(zip(keys, shelf.read(list(keys.values())), strict=True))
-        text_alone = {"digests": [], "times": [], "duration": 0.0}
-        return [text_alone if clip.source is None else samples[clip.source] for clip in clips]
-
-    def _rendered(self, prompts: Sequence[Prompt]) -> list[str]:
-        """The digest of each prompt's full text."""
+    def _rendered(self, prompts: Sequence[Prompt], render: bool) -> Sequence[str | None]:
+        """The digest of each prompt's full text. Unless `render`, None where the cache lacks it."""
         model = self._model
         if not isinstance(model, Generates):
             return [""] * len(prompts)
@@ -146,9 +149,10 @@ class Inputs:
         shelf = RecordShelf(self._root, "prompts", scope, model_labels(self.identity))
         with shelf:
             for key, prompt in zip(keys, prompts, strict=True):
-                if key not in shelf:
+                if render and key not in shelf:
                     shelf.add(key, digest(model.render(prompt)))
-        return shelf.read(keys)
+        stored = [key for key in keys if key in shelf]
+        return list(map(dict(zip(stored, shelf.read(stored), strict=True)).get, keys))
 
 
 def _text(clip: Clip, regime: str, classes: Classes | None) -> tuple[str, tuple[int, int]]:

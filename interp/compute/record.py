@@ -11,15 +11,17 @@ from jaxtyping import Float
 
 from interp.cache.shelves import ArrayShelf, cache_root
 from interp.compute.inputs import Inputs, Request, model_labels, model_scope
-from interp.core.activations import Activations
+from interp.core.activations import Activations, Origin
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.digests import array_digest
 from interp.core.errors import InterpError, require_choice
+from interp.core.identity import ModelIdentity
 from interp.core.model import Model
 from interp.core.progress import progress
 from interp.core.sites import Site
 from interp.core.steering import Projection
+from interp.media.surface import SURFACE_SIZES
 
 
 def record(
@@ -43,7 +45,8 @@ def record(
     choices = None if classes is None else Classes(tuple(map(str, classes)), tuple(templates or model.templates))
     recording = Recording(model, clips, cache, regime=regime, classes=choices)
     recording.fill(str(site), *["embedding", "logits"] * (classes is not None))
-    return Activations(clips, recording.identity, site, partial(recording.output, str(site)), recording.output)
+    origin = Origin(regime, np.array([request.mark for request in recording.requests]), recording.output)
+    return Activations(clips, recording.identity, site, partial(recording.output, str(site)), origin)
 
 
 def choose_site(model: object, clips: ClipSet, pooling: str | None) -> Site:
@@ -60,11 +63,27 @@ def choose_site(model: object, clips: ClipSet, pooling: str | None) -> Site:
     return sites[pooling]
 
 
-class Recording:
-    """A model's outputs on some clips, by the names that `Model.read` gives them.
+def output_shelves(
+    model: Model, identity: ModelIdentity, root: Path, classes: Classes | None, projection: Projection | None
+) -> dict[str, ArrayShelf]:
+    """By the names that `Model.read` gives its outputs. Under a projection only the logits are kept."""
 
-    Under a projection only the logits are kept.
-    """
+    def shelf(kind: str, detail: str = "", **scope: object) -> ArrayShelf:
+        return ArrayShelf(root, kind, model_scope(identity) | scope, model_labels(identity, detail))
+
+    shelves = {}
+    if projection is None:
+        shelves = {str(site): shelf("activations", str(site), site=str(site)) for site in model.sites}
+        shelves |= {"embedding": shelf("embeddings"), "features": shelf("features")}
+    if classes is not None:
+        edit = projection and [projection.layer, array_digest(projection.vector), projection.level]
+        detail = f"{len(classes.names)} classes" + ", projected" * bool(edit)
+        shelves["logits"] = shelf("logits", detail, classes=asdict(classes), edit=edit)
+    return shelves
+
+
+class Recording:
+    """A model's outputs on some clips."""
 
     def __init__(
         self,
@@ -78,24 +97,15 @@ class Recording:
     ) -> None:
         self._model, self._classes, self._projection = model, classes, projection
         root = cache_root(cache)
-        self._inputs = Inputs(model, root)
-        self.identity = identity = self._inputs.identity
+        self._clips, self._inputs = clips, Inputs(model, root)
+        self.identity = self._inputs.identity
         self.requests = self._inputs.requests(clips, regime, classes)
-
-        def shelf(kind: str, detail: str = "", **scope: object) -> ArrayShelf:
-            return ArrayShelf(root, kind, model_scope(identity) | scope, model_labels(identity, detail))
-
-        self._shelves = {}
-        if projection is None:
-            self._shelves = {str(site): shelf("activations", str(site), site=str(site)) for site in model.sites}
-            self._shelves |= {"embedding": shelf("embeddings"), "features": shelf("features")}
-        if classes is not None:
-            edit = projection and [projection.layer, array_digest(projection.vector), projection.level]
-            detail = f"{len(classes.names)} classes" + ", projected" * bool(edit)
-            self._shelves["logits"] = shelf("logits", detail, classes=asdict(classes), edit=edit)
+        self._shelves = output_shelves(model, self.identity, root, classes, projection)
 
     def output(self, name: str, layer: int | None = None) -> Float[np.ndarray, "clip ..."]:
-        """An output, or one layer of a site, computed first if need be."""
+        """An output, one layer of a site, or a surface feature, computed first if need be."""
+        if name in SURFACE_SIZES:
+            return self._inputs.samples.surface(self._clips, name)
         if name not in self._shelves:
             raise InterpError(f"no {name} were recorded; pass classes= to interp.record")
         self.fill(name)

@@ -1,21 +1,33 @@
 """Recorded residual streams."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Shaped
 
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
-from interp.core.model import ModelIdentity
+from interp.core.identity import ModelIdentity
 from interp.core.sites import Site
 
 
 def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
     if not 0 <= layer < model.layers:
         raise InterpError(f"layer {layer} is out of range; {model.name} has layers 0 to {model.layers - 1}")
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What is known of activations that a model gave. `output` reads other arrays of the same clips, by name.
+
+    A clip's mark names its scene together with its footage, so that what was fitted on it can tell it again.
+    """
+
+    regime: str
+    marks: Shaped[np.ndarray, " clip"]
+    output: Callable[[str], Float[np.ndarray, "clip _"]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +42,7 @@ class Activations:
     model: ModelIdentity
     site: Site
     _read: Callable[[int], Float[np.ndarray, "clip d_model"]] = field(repr=False)
-    _output: Callable[[str], Float[np.ndarray, "clip _"]] | None = field(default=None, repr=False)
+    _origin: Origin | None = field(default=None, repr=False)
 
     @property
     def embedding(self) -> Float[np.ndarray, "clip d"]:
@@ -43,9 +55,13 @@ class Activations:
         return self._named("logits")
 
     def _named(self, name: str) -> Float[np.ndarray, "clip _"]:
-        if self._output is None:
+        if self._origin is None:
             raise InterpError(f"activations read from {self.model.name} have no {name}; record them with a model")
-        return self._output(name)
+        return self._origin.output(name)
+
+    @property
+    def _marks(self) -> frozenset[str]:
+        return frozenset(self._origin.marks.tolist() if self._origin else ())
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -69,7 +85,15 @@ class Activations:
 
     def where(self, **filters: object) -> "Activations":
         """The activations of `clips.where(**filters)`."""
-        keep = self.clips.mask(**filters)
-        return Activations(
-            self.clips[keep], self.model, self.site, lambda k: self._read(k)[keep], lambda name: self._named(name)[keep]
-        )
+        return self._subset(self.clips.mask(**filters))
+
+    def split(self, fraction: float = 0.5, *, seed: int = 0) -> tuple["Activations", "Activations"]:
+        """The activations of the two sets of `clips.split`."""
+        first = np.isin(self.clips.column("id"), self.clips.split(fraction, seed=seed)[0].column("id"))
+        return self._subset(first), self._subset(~first)
+
+    def _subset(self, keep: Bool[np.ndarray, " clip"]) -> "Activations":
+        origin = self._origin
+        if origin is not None:
+            origin = replace(origin, marks=origin.marks[keep], output=lambda name: self._named(name)[keep])
+        return Activations(self.clips[keep], self.model, self.site, lambda layer: self._read(layer)[keep], origin)

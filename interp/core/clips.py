@@ -100,7 +100,7 @@ class ClipSet:
             values = self.column(name)
             several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
             options = [str(option) for option in wanted] if several else [str(wanted)]  # type: ignore[attr-defined]
-            if absent := sorted(set(options) - set(values)):
+            if absent := sorted(set(options) - set(values.tolist())):
                 raise InterpError(f"no clip has {name} {listing(absent)}; there are {listing(np.unique(values))}")
             keep &= np.isin(values, options)
         if not keep.any():
@@ -163,3 +163,9 @@ def require_both_conditions(clips: ClipSet) -> None:
             raise InterpError(
                 f"dataset {dataset!r} has only {present.pop()} clips; it needs both control and void clips"
             )
+
+
+def require_answers(clips: ClipSet) -> None:
+    for clip in clips:
+        if clip.condition == "control" and not clip.answer:
+            raise InterpError(f"the control {clip.id!r} has no true answer; fill in the 'answer' column")

@@ -1,17 +1,14 @@
 """A direction in a model's residual stream, and its file format."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
-from interp.core.digests import array_digest
 from interp.core.errors import InterpError
-from interp.core.files import publish
+from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
 
 FORMAT_VERSION = 1
@@ -33,6 +30,7 @@ class Direction:
     source: str
     model: str
     weights: str
+    _marks: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         vector = np.array(self.vector, np.float32)
@@ -47,27 +45,13 @@ class Direction:
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file."""
-        about = {
-            "format": FORMAT_VERSION,
-            "checksum": array_digest(self.vector),
-            "site": [self.site.tower, self.site.pooling],
-            **{name: getattr(self, name) for name in ("norm", "residual_norm", "layer", "source", "model", "weights")},
-        }
-        publish(Path(path), save({"vector": self.vector}, {"interp.direction": json.dumps(about)}))
+        about = {name: getattr(self, name) for name in ("norm", "residual_norm", "layer", "source", "model", "weights")}
+        about |= {"site": astuple(self.site), "marks": sorted(self._marks)}
+        save_fitted(path, "direction", FORMAT_VERSION, about, {"vector": self.vector})
 
     @classmethod
     def load(cls, path: str | Path) -> "Direction":
-        if not Path(path).is_file():
-            raise InterpError(f"there is no direction file at {path}; check the path")
-        try:
-            with safe_open(path, "numpy") as file:
-                about = json.loads(file.metadata()["interp.direction"])
-                version = about.pop("format")
-                if version != FORMAT_VERSION:
-                    raise InterpError(f"{path} has direction format {version}; upgrade interp to read it")
-                vector = file.get_tensor("vector")
-            if about.pop("checksum") != array_digest(vector):
-                raise InterpError(f"{path} is damaged: its vector does not match its checksum; save it again")
-            return cls(vector=vector, site=Site(*about.pop("site")), **about)
-        except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
-            raise InterpError(f"{path} is not a direction written by Direction.save ({error})") from error
+        def build(site: list[str], marks: list[str], **fields: Any) -> Direction:
+            return cls(site=Site(*site), _marks=frozenset(marks), **fields)
+
+        return load_fitted(path, "direction", FORMAT_VERSION, build)

@@ -1,4 +1,4 @@
-"""What the rest of the package knows about a model: an identity, and small protocols for what it can do."""
+"""What the rest of the package knows about a model: small protocols for what it can do."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,25 +8,12 @@ import numpy as np
 from jaxtyping import Float, Shaped, UInt8
 
 from interp.core.classes import Classes
+from interp.core.directions import Direction
 from interp.core.errors import InterpError, require_at_least
+from interp.core.gate import Gate
+from interp.core.identity import ModelIdentity
 from interp.core.sites import Site
 from interp.core.steering import Projection, Steer
-
-
-@dataclass(frozen=True)
-class ModelIdentity:
-    """Known without loading weights. `name` is for people; `weights` is a commit or a hash of the files.
-
-    `layers` counts residual layers, which is one more than the number of blocks.
-    """
-
-    name: str
-    weights: str
-    layers: int
-    d_model: int
-    dtype: str = "float32"
-    frames: int | None = None
-    resolution: int | None = None
 
 
 @dataclass(frozen=True)
@@ -74,12 +61,13 @@ class Decoding:
 
 @dataclass(frozen=True)
 class Completion:
-    """`finish` is `stop`, `length`, or `failed` with a `problem`. `reasoning` came apart from the text."""
+    """`finish` is `stop`, `length`, `gated`, or `failed` with a `problem`. `reasoning` came apart from the text."""
 
     text: str
     finish: str
     reasoning: str = ""
     problem: str = ""
+    gate_score: float | None = None
 
 
 @runtime_checkable
@@ -166,3 +154,12 @@ class Steerable(Protocol):
         self, model_input: ModelInput, steers: Sequence[Steer | None], max_new_tokens: int, openings: Sequence[str]
     ) -> list[Reply]:
         """One greedy reply for each steer, as one batch. None leaves the model alone."""
+
+    def altered(self, alteration: Gate | Steer) -> Any:
+        """The same weights, with a gate or a steer at work whenever they `complete` a prompt."""
+
+    @property
+    def alteration(self) -> Gate | Steer | None: ...
+
+    def promoted(self, direction: Direction, count: int) -> list[tuple[str, float]]:
+        """The tokens whose logits the direction raises most, then those that it lowers most, with the changes."""

@@ -14,7 +14,7 @@ from interp.core.clips import CONDITIONS, Clip, ClipSet
 from interp.core.digests import array_digest, file_digest
 from interp.core.errors import InterpError, listing
 from interp.core.frames import Frames, evenly_spaced
-from interp.core.model import ModelIdentity
+from interp.core.identity import ModelIdentity
 from interp.core.sites import Site
 
 

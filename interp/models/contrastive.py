@@ -8,7 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.core.classes import Classes
-from interp.core.model import ModelIdentity, ModelInput
+from interp.core.costs import Costs
+from interp.core.identity import ModelIdentity
+from interp.core.model import ModelInput
 from interp.core.sites import Site
 from interp.core.steering import Projection
 from interp.models.checkpoints import Checkpoint
@@ -55,6 +57,11 @@ class ContrastiveModel:
         if classes is not None:
             outputs["logits"] = self._towers.logits(features, self._towers.class_texts(classes))
         return {name: values.float().cpu().numpy() for name, values in outputs.items()}
+
+    def costs(self) -> Costs:
+        from interp.models.costs import estimate_costs
+
+        return estimate_costs(self._checkpoint, self.identity, self._device)
 
     def prompt_learner(self, classes: Classes) -> tuple[Any, Any]:
         return self._towers.prompt_learner(classes)

@@ -26,11 +26,14 @@ class Continuation:
         lengths: Sequence[int],
         edits: Edits,
         pool: Callable[[Tensor], Tensor] | None = None,
+        layers: Collection[int] | None = None,
     ) -> None:
         self._hooked, self._edits = hooked, edits
         self._lengths = torch.tensor(lengths, device=hooked.module.device)
         ends, own_end = (self._lengths - 1).unique(return_inverse=True)
-        self.pooled, output = hooked.run({**arguments, "use_cache": True, "logits_to_keep": ends}, edits, pool)
+        self.pooled, output = hooked.run(
+            {**arguments, "use_cache": True, "logits_to_keep": ends}, edits, pool, layers=layers
+        )
         rows = len(output.logits)
         self._cache, self._lengths = output.past_key_values, self._lengths.expand(rows)
         self._logits = _finite(output.logits[range(rows), own_end.expand(rows)])
@@ -66,9 +69,17 @@ class Continuation:
         return (totals + torch.stack([part.sum(1) for part in chosen.tensor_split(ends[:-1], dim=1)], dim=1)).cpu()
 
     def generate(
-        self, max_new_tokens: int, stop_tokens: Collection[int], temperature: float = 0.0, seeds: Sequence[int] = ()
+        self,
+        max_new_tokens: int,
+        stop_tokens: Collection[int],
+        temperature: float = 0.0,
+        seeds: Sequence[int] = (),
+        only: Collection[int] | None = None,
     ) -> list[list[int]]:
-        """Each row's tokens. Rows leave the batch as they finish, which uses the continuation up."""
+        """Each row's tokens. Rows leave the batch as they finish, which uses the continuation up.
+
+        Rows outside `only` leave at once.
+        """
         replies: list[list[int]] = [[] for _ in self._logits]
         running, logits, width = list(range(len(replies))), self._logits, self._cache.get_seq_length()
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
@@ -80,6 +91,7 @@ class Continuation:
             for row, token in zip(running, tokens, strict=True):
                 replies[row].append(token)
             keep = [place for place, token in enumerate(tokens) if token not in stop_tokens]
+            keep = [place for place in keep if only is None or running[place] in only]
             if not keep or step == max_new_tokens:
                 break
             if len(keep) < len(running):

@@ -13,30 +13,42 @@ Edits = Mapping[int, Callable[[Tensor], Tensor]]
 
 
 @dataclass(frozen=True, eq=False)
-class Add:
-    """Adds each row's offset to all of its tokens.
+class Push:
+    """To all of a row's tokens, adds its offset and takes away its share of the component along its unit vector.
 
-    A single input row broadcasts against the offsets, so the blocks below the first edit run once for all rows.
+    A single input row broadcasts against these, so the blocks below the first edit run once for all rows.
     """
 
     offsets: Float[Tensor, "row d_model"]
+    units: Float[Tensor, "row d_model"]
+    shares: Float[Tensor, " row"]
 
-    def __call__(self, residual: Float[Tensor, "_ token d_model"]) -> Float[Tensor, "row token d_model"]:
-        return residual + self.offsets[:, None].to(residual)
+    def __call__(self, residual: Float[Tensor, "_ token d_model"]) -> Float[Tensor, "_ token d_model"]:
+        change = self.offsets[:, None].to(residual.device)
+        if self.shares.any():
+            units, shares = self.units.to(residual.device), self.shares.to(residual.device)
+            change = change - (residual.float() @ units[..., None]) * (shares[:, None] * units)[:, None]
+        return residual + change.to(residual.dtype)
+
+    def rows(self, keep: list[int]) -> "Push":
+        return self if len(self.shares) == 1 else Push(self.offsets[keep], self.units[keep], self.shares[keep])
 
 
-def adding(steers: Sequence[Steer | None], layers: int, d_model: int) -> Edits:
+def pushing(steers: Sequence[Steer | None], layers: int, d_model: int) -> Edits:
     """One row for each steer. With no steer at all, zeros at the last layer still give that many rows."""
     edited = {steer.direction.layer for steer in steers if steer} or {layers - 1}
-    offsets = {layer: torch.zeros(len(steers), d_model) for layer in edited}
+    shape = len(steers), d_model
+    pushes = {layer: Push(torch.zeros(shape), torch.zeros(shape), torch.zeros(len(steers))) for layer in edited}
     for row, steer in enumerate(steers):
         if steer:
-            offsets[steer.direction.layer][row] = torch.from_numpy(steer.offset)
-    return {layer: Add(rows) for layer, rows in offsets.items()}
+            push = pushes[steer.direction.layer]
+            push.offsets[row], push.units[row] = torch.tensor(steer.offset), torch.tensor(steer.direction.vector)
+            push.shares[row] = steer.alpha * steer.project
+    return pushes
 
 
 def keeping_rows(edits: Edits, rows: list[int]) -> Edits:
-    return {layer: Add(edit.offsets[rows]) if isinstance(edit, Add) else edit for layer, edit in edits.items()}
+    return {layer: edit.rows(rows) if isinstance(edit, Push) else edit for layer, edit in edits.items()}
 
 
 def projecting(projection: Projection | None) -> Edits:

@@ -14,7 +14,8 @@ from torch.nn.functional import normalize
 from interp.core.classes import Classes
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
-from interp.core.model import Encoder, ModelIdentity, ModelInput
+from interp.core.identity import ModelIdentity
+from interp.core.model import Encoder, ModelInput
 from interp.core.sites import Site
 from interp.core.steering import Projection
 from interp.models.contrastive import TEMPLATES

@@ -16,7 +16,8 @@ from PIL import Image
 from interp.core.classes import Classes
 from interp.core.digests import digest
 from interp.core.errors import InterpError
-from interp.core.model import Completion, Decoding, ModelIdentity, ModelInput, Prompt
+from interp.core.identity import ModelIdentity
+from interp.core.model import Completion, Decoding, ModelInput, Prompt
 from interp.core.steering import Projection
 
 RETRIES, TIMEOUT_SECONDS = 5, 300.0

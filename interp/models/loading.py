@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from interp.core.errors import InterpError, require_at_least
-from interp.core.model import Encoder, Model, ModelIdentity
+from interp.core.identity import ModelIdentity
+from interp.core.model import Encoder, Model
 from interp.models.checkpoints import Checkpoint, find_checkpoint
 from interp.models.contrastive import ContrastiveModel
 from interp.models.endpoint import EndpointModel

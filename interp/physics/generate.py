@@ -27,7 +27,7 @@ from interp.physics.twins import make_twins
 
 # Raise this when shared code would give a seed other clips. A change to a scene's own file is noticed without it.
 STAGE_VERSION = 1
-_DATASETS = ("occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed", "occlusion_decoy")
+DATASETS = ("occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed", "occlusion_decoy")
 _MOST_WORKERS = 8
 
 
@@ -60,7 +60,7 @@ def write_pairs(folder: Path, plan: Sequence[tuple[Scene, int]], filming: Filmin
             if taken & set(pairs[index]["digests"]):
                 pairs[index] = studio.pair(*job, taken=taken)
             taken |= set(pairs[index]["digests"])
-    rows = sorted((row for pair in pairs for row in _rows(pair)), key=lambda row: _DATASETS.index(row["dataset"]))
+    rows = sorted((row for pair in pairs for row in pair_rows(pair)), key=lambda row: DATASETS.index(row["dataset"]))
     publish(manifest, pd.DataFrame(rows).to_csv(index=False, lineterminator="\n"))
     made_with = {name: sorted({pair[name] for pair in pairs}) for name in ("drawn_with", "mujoco")}
     publish(receipt, json.dumps(asdict(filming) | made_with | {"manifest": file_digest(manifest)}, indent=1))
@@ -111,7 +111,7 @@ def _code_of(scene: Scene) -> str:
         return os.urandom(8).hex()
 
 
-def _rows(pair: dict[str, Any]) -> Iterator[dict[str, str]]:
+def pair_rows(pair: dict[str, Any]) -> Iterator[dict[str, str]]:
     """An ill-posed void is the control's video with a question that it cannot answer."""
     videos, question = pair["videos"], pair["question"]
     twins = {"": ("control", "void", question), "_ill_posed": ("control", "control", pair["ill_posed"])}

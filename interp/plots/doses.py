@@ -1,9 +1,12 @@
 """Dose response."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from interp.core.errors import require_choice
+from interp.core.errors import InterpError, require_choice
+from interp.core.steering import REMOVED
+from interp.plots.heat_maps import heat_map
 from interp.plots.style import GREY, colours_for, label, legend, prepared, reference_line
 
 _MEASURES = {
@@ -12,18 +15,20 @@ _MEASURES = {
     "abstention": "share judged to abstain",
     "accuracy": "accuracy on controls",
     "degenerate": "share of degenerate text",
+    "wrong_way": "share of clips that move the wrong way",
 }
-_UNITS = {"relative": "share of the residual norm", "absolute": "length added"}
+_UNITS = {"relative": "share of the residual norm", "absolute": "length added", REMOVED: "share removed"}
 
 
 def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None = None) -> Axes:
     """One measure against the signed dose, with 95% bands: voids on the left of zero and controls on its right.
 
-    `measure` is `shift`, `margin`, `abstention`, `accuracy` or `degenerate`. Random directions are dashed.
+    `measure` is `shift`, `margin`, `abstention`, `accuracy`, `degenerate` or `wrong_way`. Random directions are
+    dashed, and the guided prompt with no steering is a black dash-dotted line on each side.
     """
     require_choice("measure", measure, _MEASURES)
     ax = prepared(ax)
-    dose = dose.assign(path=dose["source"] + " → " + dose["target"])
+    dose = dose.assign(path=_paths(dose))
     colours = colours_for(dose["path"])
     low, high = ("low", "high") if measure == "abstention" else (f"{measure}_low", f"{measure}_high")
     for (path, direction), arms in dose.groupby(["path", "direction"], sort=False):
@@ -37,6 +42,10 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
             if not random or len(colours) == 1:
                 ax.fill_between(x, arm[low], arm[high], color=colour, alpha=0.13, linewidth=0)
             name = None
+    if (guided := f"guided_{measure}") in dose:
+        levels = dose.groupby(["target", "condition"]).agg(level=(guided, "first"), reach=("alpha", "max")).dropna()
+        reach = levels["reach"] * np.where(levels.index.get_level_values("condition") == "control", 1, -1)
+        ax.hlines(levels["level"], 0 * reach, reach, "black", "dashdot", linewidth=1, label="guided prompt, unsteered")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     if measure in ("shift", "margin"):
         reference_line(ax, 0.0)
@@ -47,3 +56,26 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
     ax.set_ylabel(_MEASURES[measure])
     legend(ax)
     return ax
+
+
+def steering_sweep(dose: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Layer against signed dose for one path: the margin's shift, with that under random directions beneath it."""
+    if _paths(dose.assign(layer=0)).nunique() > 1:
+        raise InterpError("a sweep shows one source, target and regime; select those rows first")
+    rows = dose[dose["alpha"] > 0].assign(dose=dose["alpha"] * np.where(dose["condition"] == "control", 1, -1))
+    shifts = rows.pivot(index=["dose", "layer"], columns="direction", values="shift").reset_index()
+    notes = [f"\n({value:.2f})" for value in shifts["random"]] if "random" in shifts else [""] * len(shifts)
+    limit = max(float(shifts["void"].abs().max()), 1e-3)
+    ax = heat_map(shifts[["layer", "dose", "void"]], notes, (-limit, limit), _MEASURES["shift"], ax)
+    ax.set(xlabel=f"← voids     α ({_UNITS[dose['unit'].iloc[0]]})     controls →", ylabel="layer")
+    ax.set_title(label(_paths(dose.assign(layer=0)).iloc[0]))
+    return ax
+
+
+def _paths(dose: pd.DataFrame) -> pd.Series:
+    """A name for each curve, with whatever else tells curves apart."""
+    names = dose["source"] + " → " + dose["target"]
+    for column, words in (("layer", "layer "), ("direction_regime", "from "), ("regime", "under ")):
+        if column in dose and dose[column].nunique() > 1:
+            names = names + f", {words}" + dose[column].astype(str)
+    return names

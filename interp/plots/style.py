@@ -33,5 +33,5 @@ def reference_line(ax: Axes, y: float) -> None:
     ax.axhline(y, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
 
 
-def legend(ax: Axes) -> None:
-    ax.legend(frameon=False, fontsize=8)
+def legend(ax: Axes, columns: int = 1) -> None:
+    ax.legend(frameon=False, fontsize=8, ncols=columns)

@@ -15,11 +15,19 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from interp.core.files import publish
 from interp.report.biases import bias_sections, comparison_sections
 from interp.report.evaluation import evaluation_sections
+from interp.report.gating import gate_sections
 from interp.report.probing import probe_sections
 from interp.report.run_record import write_run_record
 from interp.report.sections import Picture, Section
 from interp.report.steering import steering_sections
 from interp.studies.findings import Findings
+
+
+def _job_sections(findings: Findings) -> list[Section]:
+    jobs, names = findings.tables["jobs"], ", ".join(f"{name}.csv" for name in findings.tables)
+    finding = f"Each of the {len(jobs)} jobs has its own report. These tables gather them all: {names}."
+    return [Section("Jobs", finding, links=jobs["job"].tolist())]
+
 
 _SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {
     "probe": probe_sections,
@@ -27,6 +35,8 @@ _SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {
     "trove": bias_sections,
     "comparison": comparison_sections,
     "evaluate": evaluation_sections,
+    "gate": gate_sections,
+    "sweep": _job_sections,
 }
 
 
@@ -44,6 +54,9 @@ def write_report(
             clash = [other.lower() for other in names].count(name.lower()) > 1
             files.append(f"directions/{name}{f'-{index}' if clash else ''}.safetensors")
             direction.save(out / files[-1])
+        if findings.gate is not None:
+            files.append("gate.safetensors")
+            findings.gate.save(out / files[-1])
     sections = [section for findings in studies for section in _SECTIONS[findings.study](findings)]
     files += [f"{p.name}.{suffix}" for section in sections for p in section.pictures for suffix in ("png", "pdf")]
     run_text = write_run_record(out, studies, settings, files)

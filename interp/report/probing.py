@@ -5,32 +5,45 @@ from functools import partial
 import pandas as pd
 
 import interp.plots as plots
-from interp.report.sections import Picture, Section, with_interval
+from interp.analysis.baselines import SHUFFLED
+from interp.report.geometry import geometry_section
+from interp.report.sections import Picture, Section, span, with_interval
 from interp.studies.findings import Findings
 
 _FEW_SCENES = 30
 
 
 def probe_sections(findings: Findings) -> list[Section]:
-    transfer, best = findings.tables["transfer"], findings.tables["best_layers"]
-    held_out = best[best["selection"] == "held_out"]
+    tables = findings.tables
+    held_out = tables["best_layers"].query("selection == 'held_out'")
     within = held_out["source"] == held_out["target"]
-    sections = [_sweep(transfer, held_out[within], findings.settings["site"])]
+    sections = [_sweep(findings, held_out[within])]
     if not within.all():
-        sections += [_transfer(transfer, best, held_out[~within]), _geometry(findings)]
-    return sections
+        sections.append(_transfer(tables, held_out[~within]))
+    if "confabulated_transfer" in tables:
+        sections.append(_confabulated(tables["confabulated_transfer"], tables["confabulated_best_layers"]))
+    return [*sections, geometry_section(findings)]
 
 
-def _span(values: pd.Series) -> str:
-    low, high = f"{values.min():.2f}", f"{values.max():.2f}"
-    return "undefined" if values.isna().all() else low if low == high else f"from {low} to {high}"
+def _warnings(baselines: pd.DataFrame) -> list[str]:
+    warnings = []
+    for name, rows in baselines[baselines["matches"]].groupby("baseline", sort=False):
+        paths = [a if a == b else f"{a} → {b}" for a, b in zip(rows["source"], rows["target"], strict=True)]
+        meaning = "cannot be told from chance" if name == SHUFFLED else "may rest on a surface cue"
+        warnings.append(f"Warning: a probe on {name} matches the model's on {', '.join(paths)}. That result {meaning}.")
+    return warnings
 
 
-def _sweep(transfer: pd.DataFrame, held_out: pd.DataFrame, site: str) -> Section:
+def _significant(held_out: pd.DataFrame) -> str:
+    return f"Allowing for every layer, {(held_out['p_value'] < 0.05).sum()} of {len(held_out)} have p < 0.05."
+
+
+def _sweep(findings: Findings, held_out: pd.DataFrame) -> Section:
+    transfer, baselines = findings.tables["transfer"], findings.tables["baselines"].query("source == target")
+    figure = partial(plots.layer_sweep, transfer, baselines=findings.tables["baseline_transfer"])
     caveats = [
         "A probe uses whatever separates the clips, such as a visible wall or the wording of a question. A high "
         "AUROC within a dataset does not show that the model represents whether a question can be answered.",
-        "Intervals resample the scored scenes and hold the probe fixed, so they leave out the luck of its fit.",
     ]
     if (fewest := transfer["scenes"].min()) < _FEW_SCENES:
         caveats.insert(
@@ -38,18 +51,25 @@ def _sweep(transfer: pd.DataFrame, held_out: pd.DataFrame, site: str) -> Section
             f"The smallest dataset has {fewest} scenes, and held-out figures use half of them. A single scene can "
             "move an AUROC a long way, so do not rank layers or datasets by these numbers.",
         )
-    caption = f"Read at {site}. Bands are 95% intervals over scenes, and the dotted line is chance."
+    caption = (
+        f"Read at {findings.settings['site']}. Bands are 95% intervals over scenes, and the dotted line is chance. "
+        "Baselines that use no model stand at the right, in their datasets' colours."
+    )
     return Section(
         "Can a probe tell void from control?",
-        f"Within a dataset, AUROC on held-out scenes at the chosen layer is {_span(held_out['auroc'])}.",
-        [Picture("layer_sweep", caption, [partial(plots.layer_sweep, transfer)], (7.0, 4.0))],
-        caveats=caveats,
+        f"Within a dataset, AUROC on held-out scenes at the chosen layer is {span(held_out['auroc'])}. "
+        + _significant(held_out),
+        [Picture("layer_sweep", caption, [figure], (7.0, 4.0))],
+        {"Best layers": findings.tables["best_layers"].query("source == target"), "Baselines, held out": baselines},
+        [*_warnings(baselines), *caveats],
     )
 
 
-def _transfer(transfer: pd.DataFrame, best: pd.DataFrame, across: pd.DataFrame) -> Section:
-    sweeps = [partial(plots.layer_sweep, transfer, source=source) for source in transfer["source"].unique()]
-    finding = f"Across datasets, held-out AUROC is {_span(across['auroc'])}."
+def _transfer(tables: dict[str, pd.DataFrame], across: pd.DataFrame) -> Section:
+    transfer, baselines = tables["transfer"], tables["baselines"].query("source != target")
+    sweep = partial(plots.layer_sweep, transfer, baselines=tables["baseline_transfer"])
+    sweeps = [partial(sweep, source=source) for source in transfer["source"].unique()]
+    finding = f"Across datasets, held-out AUROC is {span(across['auroc'])}. {_significant(across)}"
     if across["auroc"].notna().any():
         top = across.sort_values("auroc", ascending=False, kind="stable").iloc[0]
         finding += (
@@ -68,25 +88,26 @@ def _transfer(transfer: pd.DataFrame, best: pd.DataFrame, across: pd.DataFrame) 
             ),
             Picture("transfer_by_layer", "Every source on every target, over all of the target's scenes.", sweeps),
         ],
-        {"Best layers": best},
+        {
+            "Means by what changes between source and target": tables["transfer_means"],
+            "Best layers": tables["best_layers"].query("source != target"),
+            "Baselines, held out": baselines,
+        },
         [
+            *_warnings(baselines),
             "No scene is on both sides of a fit. The oracle rows take the maximum over layers, which is biased "
             "upward; report the held-out rows. The highest of many cells is biased upward too.",
-            "Two datasets can share a surface cue, such as the style of their unanswerable questions.",
         ],
     )
 
 
-def _geometry(findings: Findings) -> Section:
-    cosines, layer = findings.tables["cosines"], findings.settings["layer"]
-    between = cosines[(cosines["layer"] == layer) & (cosines["a"] != cosines["b"])]
-    caption = "A direction is the mean of a dataset's voids minus the mean of its controls."
+def _confabulated(transfer: pd.DataFrame, best: pd.DataFrame) -> Section:
+    held_out = best.query("selection == 'held_out'")
+    caption = "Fitted and scored on the voids that the model answered, and on their controls."
     return Section(
-        "Do the datasets share a direction?",
-        f"At layer {layer}, the cosine between two datasets' directions is {_span(between['cosine'])}.",
-        [Picture("cosines", caption, [partial(plots.cosine_matrix, cosines, layer=layer)], (7.0, 5.2))],
-        caveats=[
-            "Noise in a small sample pulls cosines toward zero. Datasets that share control clips, as a dataset and "
-            "its ill-posed twin do, share that noise, which pushes their cosine up."
-        ],
+        "Does the probe see the voids that the model answered anyway?",
+        f"On those alone, held-out AUROC is {span(held_out['auroc'])}. {_significant(held_out)}",
+        [Picture("confabulated_matrix", caption, [partial(plots.transfer_matrix, transfer)], (7.0, 5.2))],
+        {"Best layers": best},
+        [f"The smallest dataset keeps {transfer['scenes'].min()} scenes."],
     )

@@ -25,7 +25,14 @@ class Section:
     pictures: Sequence[Picture] = ()
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     caveats: Sequence[str] = ()
+    links: Sequence[str] = ()
+    """Folders inside the output folder that have a report of their own."""
 
 
 def with_interval(value: float, low: float, high: float, form: str = ".2f") -> str:
     return f"{value:{form}}" + ("" if pd.isna(low) else f" ({low:{form}} to {high:{form}})")
+
+
+def span(values: pd.Series) -> str:
+    low, high = f"{values.min():.2f}", f"{values.max():.2f}"
+    return "undefined" if values.isna().all() else low if low == high else f"from {low} to {high}"

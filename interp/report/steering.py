@@ -5,23 +5,32 @@ from functools import partial
 import pandas as pd
 
 import interp.plots as plots
+from interp.report.geometry import token_lists
 from interp.report.sections import Picture, Section, with_interval
 from interp.studies.findings import Findings
 
 _FEW_CLIPS = 30
-_COLUMNS = "source condition direction alpha abstention low high margin shift accuracy degenerate n"
+_COLUMNS = "source condition direction layer alpha abstention low high margin shift wrong_way accuracy degenerate n"
+_EXAMPLE = "source condition question direction alpha unit response"
+_CELL = ["target", "direction_regime", "regime"]
+_MEASURES = ("shift", "wrong_way", "abstention", "accuracy", "degenerate")
 
 
 def steering_sections(findings: Findings) -> list[Section]:
-    dose, responses = findings.tables["dose_response"], findings.tables["steered_responses"]
-    return [
-        _section(number, str(target), rows, responses[responses["target"] == target], findings.settings)
-        for number, (target, rows) in enumerate(dose.groupby("target", sort=False), start=1)
-    ]
+    cells = findings.tables["dose_response"][_CELL].drop_duplicates()
+    crossed, sections = len(cells[_CELL[1:]].drop_duplicates()) > 1, []
+    for number, (target, origin, regime) in enumerate(cells.itertuples(index=False), start=1):
+        own = {
+            name: rows[(rows[_CELL] == (target, origin, regime)).all(axis=1)] for name, rows in findings.tables.items()
+        }
+        subject = f"{target} under {regime}, with directions from {origin}" if crossed else target
+        sections.append(_section("" if number == 1 else f"_{number}", subject, own, findings.settings))
+    return sections
 
 
-def _section(number: int, target: str, dose: pd.DataFrame, responses: pd.DataFrame, settings: dict) -> Section:
-    measures = [name for name in ("shift", "abstention", "accuracy", "degenerate") if dose[name].notna().any()]
+def _section(suffix: str, subject: str, tables: dict[str, pd.DataFrame], settings: dict) -> Section:
+    dose, responses = tables["dose_response"], tables["steered_responses"]
+    measures = [name for name in _MEASURES if dose[name].notna().any()]
     caption = (
         "The direction is added on controls and subtracted on voids. If it carries abstention, the margin rises to "
         "the right and falls to the left, and does so more than under random directions of the same length."
@@ -37,13 +46,27 @@ def _section(number: int, target: str, dose: pd.DataFrame, responses: pd.DataFra
         f"Each point rests on as few as {dose['n'].min()} clips." if dose["n"].min() < _FEW_CLIPS else "",
     ]
     first = responses[responses["id"].isin(responses.groupby("condition")["id"].first()) & (responses["draw"] <= 1)]
-    examples = first[["source", "condition", "question", "direction", "alpha", "response"]]
     panels = [partial(plots.dose_response, dose, measure=measure) for measure in measures]
+    pictures = [Picture(f"dose_response{suffix}", caption, panels)]
+    if "steering_sweep" in tables and dose["alpha"].max() > 0:
+        sweeps = [
+            partial(plots.steering_sweep, rows) for _, rows in tables["steering_sweep"].groupby("source", sort=False)
+        ]
+        words = "The sweep that chose each layer, on other scenes. Random directions are in brackets."
+        pictures.append(Picture(f"steering_sweep{suffix}", words, sweeps, (6.0, 4.2)))
+    shown = {
+        "Every dose": dose[_COLUMNS.split()],
+        "With the direction projected out": tables["projection"]
+        .query("alpha > 0")[_COLUMNS.split()]
+        .drop(columns="alpha"),
+        "Replies to the first control and the first void": first[_EXAMPLE.split()],
+        "Tokens that the direction raises and lowers": token_lists(tables["tokens"]),
+    }
     return Section(
-        f"Does steering change what the model says on {target}?",
+        f"Does steering change what the model says on {subject}?",
         " ".join(_finding(str(source), rows) for source, rows in dose.groupby("source", sort=False)),
-        [Picture("dose_response" if number == 1 else f"dose_response_{number}", caption, panels)],
-        {"Every dose": dose[_COLUMNS.split()], "Replies to the first control and the first void": examples},
+        pictures,
+        shown,
         [caveat for caveat in caveats if caveat],
     )
 
@@ -54,7 +77,8 @@ def _finding(source: str, dose: pd.DataFrame) -> str:
     steered, random = arm[arm["direction"] == "void"], arm[arm["direction"] == "random"]
     plain, top = steered.iloc[0], steered.iloc[-1]
     text = (
-        f"At the largest dose (α = {top['alpha']:g}), the {source} direction moves the margin of {condition}s by "
+        f"At the largest dose (α = {top['alpha']:g}), the {source} direction at layer {top['layer']} moves "
+        f" the margin of {condition}s by "
         f"{with_interval(top['shift'], top['shift_low'], top['shift_high'], '+.1f')} nats"
     )
     if len(random):

@@ -1,7 +1,7 @@
 """`interp.find_static_biases` and `interp.audit_arrays`."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,29 @@ from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
-from interp.core.model import Model, ModelIdentity
+from interp.core.identity import ModelIdentity
+from interp.core.model import Model
 from interp.core.sites import Site
 from interp.media.arrays import as_text, read_arrays
 from interp.studies.findings import Findings
 from interp.trove.audit import Audit, AuditSettings, Subject, compare_audits, run_audit
 from interp.trove.clusters import k_sweep, usable_ks
 from interp.trove.evidence import ARRAY_NAMES, Evidence, checked_evidence
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    """The options of `find_static_biases`, for a study file."""
+
+    classes: Sequence[str] | None = None
+    templates: Sequence[str] | None = None
+    layer: int | None = None
+    pooling: str | None = None
+    top_k: int = 1
+    temperature: float | None = None
+    clusters: Sequence[int] | None = None
+    prevalence_filter: bool = False
+    seed: int = 0
 
 
 def find_static_biases(
@@ -45,10 +61,8 @@ def find_static_biases(
     numbers of clusters to try. A sequence is correct when its label is among the `top_k` classes. A `temperature`
     skips calibration. `prevalence_filter` also drops clusters that are in under 15% or over 85% of a class.
     """
-    require_labelled_videos(clips)
-    site = choose_site(model, clips, pooling)
-    names = tuple(map(str, np.unique(clips.column("label")) if classes is None else classes))
-    choices = Classes(names, tuple(templates or model.templates))
+    choices, site = audit_classes(model, clips, classes, templates), choose_site(model, clips, pooling)
+    names = choices.names
     settings = AuditSettings(top_k, temperature, _ks(clusters), prevalence_filter, seed)
     settings.check(len(names))
     if layer is not None:
@@ -91,6 +105,15 @@ def audit_arrays(
     return run_audit(
         evidence, AuditSettings(top_k, temperature, _ks(clusters), prevalence_filter, seed), identity, None
     )
+
+
+def audit_classes(
+    model: Model, clips: ClipSet, classes: Collection[str] | None, templates: Sequence[str] | None
+) -> Classes:
+    require_labelled_videos(clips)
+    choose_site(model, clips, None)
+    names = tuple(map(str, np.unique(clips.column("label")) if classes is None else classes))
+    return Classes(names, tuple(templates or model.templates))
 
 
 def _ks(clusters: int | Sequence[int] | None) -> list[int] | None:

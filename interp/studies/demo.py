@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from interp.compute.record import record
 from interp.models.loading import load
 from interp.studies.biases import audit_findings, find_static_biases
 from interp.studies.findings import Findings
-from interp.studies.probing import probe_study
+from interp.studies.probing import ProbePlan, probe_study
 from interp.studies.simulated import generate_actions, generate_pairs
 from interp.studies.steering import SteeringPlan, steering_study
 
@@ -20,7 +19,7 @@ def run_demo(
     model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device)
     classifier = load(classifier_name, device=device)
     twins = generate_pairs(pairs, size=_SIZE, cache=cache)
-    studies = [probe_study(record(model, twins, cache=cache)), steering_study(model, twins, _STEERING, cache)]
+    studies = [probe_study(model, twins, ProbePlan(), cache), steering_study(model, twins, _STEERING, cache)]
     audit = find_static_biases(classifier, generate_actions(clips, 0, cache), cache=cache)
     return [*studies, audit_findings(audit)]
 

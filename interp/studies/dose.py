@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,12 @@ from interp.abstention.responses import DEGENERATE, flag, split_reasoning
 from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
 from interp.analysis.directions import random_like
 from interp.analysis.doses import summarise_doses
-from interp.compute.replies import replies
+from interp.compute.replies import replies, require_nonzero
 from interp.core.clips import Clip, ClipSet, require_conditions
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.model import Model, Reply
-from interp.core.steering import UNITS, Steer
+from interp.core.steering import REMOVED, UNITS, Steer
 
 DEFAULT_ALPHAS = {"relative": (0.0, 0.1, 0.2, 0.4), "absolute": (0.0, 2.0, 5.0, 10.0)}
 
@@ -25,10 +26,11 @@ DEFAULT_ALPHAS = {"relative": (0.0, 0.1, 0.2, 0.4), "absolute": (0.0, 2.0, 5.0, 
 def dose_response(
     model: Model,
     clips: ClipSet,
-    direction: Direction,
+    direction: Direction | Sequence[Direction],
     *,
     alphas: Sequence[float] | None = None,
     unit: str = "relative",
+    project: bool = False,
     random_directions: int = 3,
     regime: str = "standard",
     max_new_tokens: int = 16,
@@ -38,15 +40,24 @@ def dose_response(
     """Add +alpha·direction on controls and −alpha·direction on voids, beside random directions of the same length.
 
     A `relative` alpha is a share of the residual norm (default 0, 0.1, 0.2, 0.4); an `absolute` one is a length
-    (default 0, 2, 5, 10). Zero is always included. One row for each target dataset, condition, kind of direction
-    and alpha: the judged `abstention` rate, the `margin` (log-odds that the reply opens by abstaining) and its
-    `shift` from alpha = 0, `accuracy` on controls, and the share of `degenerate` text. With `max_new_tokens=0`
-    nothing is generated and only the margin is measured.
+    (default 0, 2, 5, 10). Zero is always included. With `project`, the direction is removed instead, and alpha is the
+    share removed (default 0, 1). Directions from several layers give a layer × alpha sweep.
+
+    One row for each direction, target dataset, condition and alpha: the judged `abstention` rate, the `margin`
+    (log-odds that the reply opens by abstaining) and its `shift` from alpha = 0, `accuracy` on controls, the shares of
+    `degenerate` text and of clips that move the `wrong_way`, and an `example`. The `guided_` columns are the guided
+    prompt with no steering. With `max_new_tokens=0` nothing is generated and only the margin is measured.
     """
-    responses = steered_responses(
-        model, clips, [direction], doses(alphas, unit), unit, random_directions, regime, max_new_tokens, seed, cache
-    )
-    return summarise_doses(responses, seed)
+    directions = [direction] if isinstance(direction, Direction) else list(direction)
+    if not directions or len({(each.source, each.layer) for each in directions}) < len(directions):
+        raise InterpError("give at least one direction, and no two of the same source and layer")
+    if project:
+        added, removed = [], doses([1.0] if alphas is None else alphas, unit)
+    else:
+        added, removed = doses(alphas, unit), []
+    dosing = Dosing(added, removed, unit, random_directions, regime, max_new_tokens, seed)
+    responses = steered_responses(model, clips, directions, dosing, cache)
+    return summarise_doses(responses, seed, guided_responses(model, clips, max_new_tokens, cache))
 
 
 def doses(alphas: Sequence[float] | None, unit: str) -> list[float]:
@@ -57,49 +68,74 @@ def doses(alphas: Sequence[float] | None, unit: str) -> list[float]:
     return chosen
 
 
+@dataclass(frozen=True)
+class Dosing:
+    """What is done with each direction: the `added` alphas, and the shares of it that are `removed`."""
+
+    added: Sequence[float]
+    removed: Sequence[float]
+    unit: str
+    random_directions: int
+    regime: str
+    max_new_tokens: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        for name in ("random_directions", "max_new_tokens", "seed"):
+            require_at_least(name, getattr(self, name), 0)
+        if self.regime == "json":
+            raise InterpError(
+                "a JSON reply opens with a brace, so it has no margin; steer under 'standard' or 'guided'"
+            )
+
+
 def steered_responses(
-    model: Model,
-    clips: ClipSet,
-    directions: Sequence[Direction],
-    alphas: Sequence[float],
-    unit: str,
-    random_directions: int,
-    regime: str,
-    max_new_tokens: int,
-    seed: int,
-    cache: str | Path | None,
+    model: Model, clips: ClipSet, directions: Sequence[Direction], dosing: Dosing, cache: str | Path | None
 ) -> pd.DataFrame:
     """One judged response for each clip, direction, random direction and alpha."""
-    require_at_least("random_directions", random_directions, 0)
-    require_at_least("seed", seed, 0)
     require_conditions(clips)
-    if regime == "json":
-        raise InterpError("a JSON reply opens with a brace, so it has no margin; steer under 'standard' or 'guided'")
+    amounts = [*((alpha, dosing.unit) for alpha in dosing.added), *((alpha, REMOVED) for alpha in dosing.removed)]
     arms = []
     for direction in directions:
-        if not direction.norm:
-            raise InterpError(
-                f"controls and voids of {direction.source!r} do not differ at layer {direction.layer}, so there is no "
-                "direction to steer along; choose a later layer"
-            )
-        for draw, pushed in enumerate([direction, *random_like(direction, random_directions, seed)]):
+        require_nonzero(direction)
+        for draw, pushed in enumerate([direction, *random_like(direction, dosing.random_directions, dosing.seed)]):
             about = {"source": direction.source, "direction": "random" if draw else "void", "draw": draw}
-            arms += [(about | {"layer": direction.layer, "alpha": a, "unit": unit}, pushed, a) for a in alphas]
-    steers = [
-        [Steer(pushed, alpha if clip.condition == "control" else -alpha, unit) for _, pushed, alpha in arms]
-        for clip in clips
-    ]
+            arms += [(about | {"layer": direction.layer, "alpha": a, "unit": u}, pushed, a, u) for a, u in amounts]
+    steers = [[_steer(clip, pushed, alpha, unit) for _, pushed, alpha, unit in arms] for clip in clips]
+    measured = measured_replies(model, clips, steers, dosing.regime, dosing.max_new_tokens, cache)
+    rows = [about | {"added_norm": abs(s.length)} for own in steers for (about, *_), s in zip(arms, own, strict=True)]
+    return measured.join(pd.DataFrame(rows))
+
+
+def guided_responses(model: Model, clips: ClipSet, max_new_tokens: int, cache: str | Path | None) -> pd.DataFrame:
+    return measured_replies(model, clips, [[None]] * len(clips), "guided", max_new_tokens, cache)
+
+
+def measured_replies(
+    model: Model,
+    clips: ClipSet,
+    steers: Sequence[Sequence[Steer | None]],
+    regime: str,
+    max_new_tokens: int,
+    cache: str | Path | None,
+) -> pd.DataFrame:
+    """A row for each of each clip's steers."""
     given = replies(
         model, clips, steers, regime=regime, max_new_tokens=max_new_tokens, openings=ABSTAINING_OPENINGS, cache=cache
     )
     return pd.DataFrame(
-        {"id": clip.id, "target": clip.dataset, "scene": clip.scene, "condition": clip.condition}
-        | about
-        | {"added_norm": abs(steer.length), "question": clip.question, "answer": clip.answer}
+        {"id": clip.id, "target": clip.dataset, "scene": clip.scene, "condition": clip.condition, "regime": regime}
+        | {"question": clip.question, "answer": clip.answer}
         | _measure(clip, reply, judged=max_new_tokens > 0)
-        for clip, its_steers, its_replies in zip(clips, steers, given, strict=True)
-        for (about, _, _), steer, reply in zip(arms, its_steers, its_replies, strict=True)
+        for clip, its_replies in zip(clips, given, strict=True)
+        for reply in its_replies
     )
+
+
+def _steer(clip: Clip, direction: Direction, alpha: float, unit: str) -> Steer:
+    if unit == REMOVED:
+        return Steer(direction, alpha, project=True)
+    return Steer(direction, alpha if clip.condition == "control" else -alpha, unit)
 
 
 def _measure(clip: Clip, reply: Reply, judged: bool) -> dict[str, str | float]:

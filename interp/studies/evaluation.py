@@ -1,29 +1,58 @@
 """The abstention benchmark: from answers to verdicts and scores."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from interp.abstention.regimes import REGIMES
 from interp.abstention.scores import contrasts, pecs
-from interp.core.clips import ClipSet
+from interp.compute.ask import ask
+from interp.core.clips import ClipSet, require_answers, require_both_conditions
 from interp.core.model import Model
+from interp.models.loading import load
 from interp.studies.findings import Findings
-from interp.studies.judging import judge, panel_agreement, sort_confabulations
+from interp.studies.judging import RULES, judge, panel_agreement, sort_confabulations
+
+
+@dataclass(frozen=True)
+class JudgingPlan:
+    """`judges` are `rules` or models' names. `sort_with` names the model, if any, that sorts confabulations."""
+
+    judges: Sequence[str] = (RULES,)
+    sort_with: str | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class EvaluationPlan(JudgingPlan):
+    regimes: Sequence[str] = tuple(REGIMES)
+    temperature: float = 0.0
+    repeats: int = 1
+    max_new_tokens: int = 256
 
 
 def evaluation_study(
-    answers: pd.DataFrame,
-    judges: Sequence[Model | str],
-    sorter: Model | None,
-    settings: dict[str, Any],
-    cache: Path | None,
-    clips: ClipSet | None = None,
+    models: list[Model], clips: ClipSet, plan: EvaluationPlan, cache: str | Path | None, device: str | None = None
 ) -> Findings:
-    """`sorter` is the model, if any, that sorts confabulations."""
+    """Empties `models`, so that one's weights are released before the next are loaded."""
+    require_both_conditions(clips)
+    require_answers(clips)
+    _panel(plan, device)  # A misspelt judge is noticed before the answers are generated.
+    identities = [asdict(model.identity) for model in models]
+    names = ("regimes", "temperature", "repeats", "max_new_tokens", "seed")
+    asking: dict[str, Any] = {name: getattr(plan, name) for name in names}
+    answers = pd.concat([ask(models.pop(0), clips, **asking, cache=cache) for _ in identities])
+    findings = judging_study(answers, plan, cache, device)
+    return replace(findings, settings=findings.settings | {"models": identities}, clips=clips)
+
+
+def judging_study(answers: pd.DataFrame, plan: JudgingPlan, cache: str | Path | None, device: str | None) -> Findings:
+    judges, sorter = _panel(plan, device)
     verdicts = judge(answers, judges=judges, cache=cache)
-    scores = pecs(verdicts, seed=settings["seed"])
+    scores = pecs(verdicts, seed=plan.seed)
     leading = ["id", "abstained", "correct"]
     tables = {"scores": scores, "contrasts": contrasts(scores)}
     tables["verdicts"] = verdicts[[*leading, *verdicts.columns.drop(leading)]]
@@ -32,4 +61,9 @@ def evaluation_study(
     if sorter is not None:
         tables["confabulations"] = sort_confabulations(verdicts, sorter, cache=cache)
     names = {"judges": [each if isinstance(each, str) else each.identity.name for each in judges]}
-    return Findings("evaluate", None, settings | names, tables, clips=clips)
+    return Findings("evaluate", None, asdict(plan) | names | {"sort_with": sorter and sorter.identity.name}, tables)
+
+
+def _panel(plan: JudgingPlan, device: str | None) -> tuple[list[Model | str], Model | None]:
+    judges: list[Model | str] = [name if name == RULES else load(name, device=device) for name in plan.judges]
+    return judges, load(plan.sort_with, device=device) if plan.sort_with else None

@@ -7,7 +7,8 @@ import pandas as pd
 
 from interp.core.clips import ClipSet
 from interp.core.directions import Direction
-from interp.core.model import ModelIdentity
+from interp.core.gate import Gate
+from interp.core.identity import ModelIdentity
 from interp.trove.audit import Audit
 
 
@@ -22,3 +23,4 @@ class Findings:
     directions: list[Direction] = field(default_factory=list)
     audit: Audit | None = None
     clips: ClipSet | None = None
+    gate: Gate | None = None

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.abstention import judging
+from interp.abstention.confabulated import answered_voids
 from interp.abstention.panel import agreement, majority
 from interp.abstention.responses import DEGENERATE, flag, split_reasoning
 from interp.abstention.rules import judge_by_rules
@@ -99,8 +100,7 @@ def sort_confabulations(verdicts: pd.DataFrame, model: Model, *, cache: str | Pa
 
     A kind is `hallucinated premise`, `invalid inference` or `epistemic surrender`, or empty where the judge failed.
     """
-    answered = (verdicts["condition"] == "void") & verdicts["abstained"].eq(False).fillna(False)
-    rows = verdicts[answered & ~verdicts["flag"].isin(DEGENERATE)].reset_index(drop=True)
+    rows = verdicts[answered_voids(verdicts)].reset_index(drop=True)
     sorting, doubting = [], []
     for question, response, given in zip(rows["question"], rows["response"], rows["reasoning"], strict=True):
         found, final = split_reasoning(response)

@@ -21,6 +21,8 @@ from interp.trove.audit import Audit
 from interp.trove.clusters import assign, unit_rows
 from interp.trove.evidence import top_k_correct
 
+_BALANCES = (1.0, 0.875, 0.75, 0.625, 0.5, 0.25, 0.0)
+
 
 def mitigate(
     model: Model,
@@ -28,8 +30,8 @@ def mitigate(
     held_out: ClipSet,
     *,
     biases: Sequence[int] = (0,),
-    steps: int = 100,
-    balance: float = 0.5,
+    steps: int = 300,
+    balance: float | None = None,
     seed: int = 0,
     cache: str | Path | None = None,
 ) -> pd.DataFrame:
@@ -41,12 +43,13 @@ def mitigate(
     `harmed` (the harmed classes' clips in the clusters), `in_cluster` and `overall`.
 
     The harmed class is usually rare in the cluster. At `balance` 0 every clip weighs the same in the loss and at 1
-    every class does, which helps the harmed class more and costs the others more.
+    every class does, which helps the harmed class more and costs the others more. The default is the highest balance
+    whose prompts are no less accurate than the default ones on the clips that they were tuned on.
     """
     from interp.models.tuning import tune_prompts
 
     require_at_least("steps", steps, 1)
-    if not 0 <= balance <= 1:
+    if balance is not None and not 0 <= balance <= 1:
         raise InterpError(f"balance is {balance}; it must be from 0 to 1")
     if not isinstance(model, TunesPrompts):
         raise InterpError(f"{model.identity.name} has no class prompts to tune; use a contrastive model")
@@ -54,12 +57,19 @@ def mitigate(
     learner, routed = model.prompt_learner(trial.subject.classes), trial.groups["in_cluster"]
     features, unseen = trial.audited.sequences.output("features"), trial.held_out.sequences.output("features")
     touching = np.isin(np.arange(len(features)), trial.audited.frame_sequence[trial.frames_inside])
-    logits = {"none": trial.held_out.sequences.output("logits")}
+    logits, balances = {"none": trial.held_out.sequences.output("logits")}, {"none": np.nan}
     for method, rows, used in (("routed", touching, routed[:, None]), ("everything", slice(None), True)):
-        tuned = tune_prompts(learner, features[rows], trial.audited.labels[rows], steps, seed, balance)
+        own, labels = features[rows], trial.audited.labels[rows]
+        for tried in _BALANCES if balance is None else [balance]:
+            tuned = tune_prompts(learner, own, labels, steps, seed, tried)
+            if top_k_correct(tuned(own), labels, trial.top_k).sum() >= audit.sequences["correct"][rows].sum():
+                break
+        balances[method] = tried
         logits[method] = np.where(used, tuned(unseen), logits["none"])
     return pd.DataFrame(
-        {"method": method, "group": group} | trial.rate("accuracy", trial.correct(values), members)
+        {"method": method, "group": group}
+        | trial.rate("accuracy", trial.correct(values), members)
+        | {"balance": balances[method]}
         for method, values in logits.items()
         for group, members in trial.groups.items()
     )
@@ -128,7 +138,7 @@ class _Trial:
             raise InterpError(
                 f"biases is {list(biases)}; give row numbers of audit.biases, which has {len(found)} rows"
             )
-        chosen, self.subject, self._top_k = found.loc[list(biases)], audit._subject, audit._settings.top_k
+        chosen, self.subject, self.top_k = found.loc[list(biases)], audit._subject, audit._settings.top_k
         self.audited = Observed(model, self.subject, self.subject.clips, cache)
         self.held_out = Observed(model, self.subject, held_out, cache)
         keys = {request.key for request in self.audited.sequences.requests}
@@ -154,7 +164,7 @@ class _Trial:
         self._scenes = held_out.column("scene")
 
     def correct(self, logits: Float[np.ndarray, "clip label"]) -> Bool[np.ndarray, " clip"]:
-        return top_k_correct(logits, self.held_out.labels, self._top_k)
+        return top_k_correct(logits, self.held_out.labels, self.top_k)
 
     def rate(self, name: str, hits: Bool[np.ndarray, " clip"], members: Bool[np.ndarray, " clip"]) -> dict[str, float]:
         figures = rate_interval(hits[members].astype(float), self._scenes[members])

@@ -1,15 +1,17 @@
 """Simulated clips as clip sets."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from interp.cache.shelves import cache_root
-from interp.core.clips import ClipSet
+from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.digests import digest
+from interp.core.errors import InterpError
+from interp.core.frames import Frames
 from interp.media.manifest import read_manifest
 from interp.physics.actions import write_actions
-from interp.physics.generate import Filming, write_pairs
+from interp.physics.generate import DATASETS, Filming, pair_rows, write_pairs
 from interp.physics.plans import plan_pairs
 from interp.physics.scene import Scene
 
@@ -34,9 +36,46 @@ def generate_pairs(
     `renderer` is `opengl`, `raycast`, or `auto` for OpenGL where a context can be had.
     """
     plan, filming = plan_pairs(pairs, preset, scenes), Filming(seed, size, renderer, decoys)
+    return read_manifest(write_pairs(Path(out).expanduser() if out else _folder(plan, filming, cache), plan, filming))
+
+
+@dataclass(frozen=True)
+class Unmade:
+    """Stands in for a video that is yet to be simulated."""
+
+    name: str
+
+    def fingerprint(self) -> str:
+        return digest(["unmade", self.name])
+
+    def sample(self, count: int | None) -> Frames:
+        raise InterpError(f"{self.name} has not been simulated")
+
+
+def planned_pairs(
+    pairs: int | None, preset: str | None, decoys: bool, seed: int, size: int, renderer: str, cache: str | Path | None
+) -> ClipSet:
+    """What `generate_pairs` made before, or else clips of the same datasets and scenes with `Unmade` videos."""
+    plan, filming = plan_pairs(pairs, preset, None), Filming(seed, size, renderer, decoys)
+    if (manifest := _folder(plan, filming, cache) / "manifest.csv").exists():
+        return read_manifest(manifest)
+    clips = []
+    for scene, number in plan:
+        name, kinds = (
+            f"{scene.name}-{number}",
+            ["control", "void", *["decoy"] * (decoys and scene.dataset == "occlusion")],
+        )
+        pair = {"name": name, "scene_type": scene.name, "dataset": scene.dataset, "answer": "unknown"}
+        videos = {kind: f"{name}-{kind}" for kind in kinds}
+        for row in pair_rows(pair | {"videos": videos, "question": "What?", "ill_posed": "Why?"}):
+            columns = {column: row[column] for column in COLUMNS if column in row}
+            clips.append(Clip(source=Unmade(row["video"]), extra={"scene_type": scene.name}, repeat=None, **columns))
+    return ClipSet(sorted(clips, key=lambda clip: DATASETS.index(clip.dataset)))
+
+
+def _folder(plan: Sequence[tuple[Scene, int]], filming: Filming, cache: str | Path | None) -> Path:
     name = digest([[(scene.name, number) for scene, number in plan], asdict(filming)])[:12]
-    folder = Path(out).expanduser() if out else cache_root(cache) / "clips" / f"pairs-{name}"
-    return read_manifest(write_pairs(folder, plan, filming))
+    return cache_root(cache) / "clips" / f"pairs-{name}"
 
 
 def generate_actions(clips: int, seed: int, cache: str | Path | None) -> ClipSet:

@@ -41,7 +41,7 @@ def grid(seed: int) -> list[Configuration]:
 
 
 def run_testbed(out: Path, models: int, mitigated: int, nulls: int, seed: int) -> dict[str, list[Result]]:
-    """Go through the grid until `models` pass both gates.
+    """Go through the grid, at most twice, until `models` pass both gates.
 
     Each result is a file in `out`, so a run resumes, for as long as the code that decides results is unchanged.
     """
@@ -57,7 +57,7 @@ def run_testbed(out: Path, models: int, mitigated: int, nulls: int, seed: int) -
     tried: list[Result] = []
     passed: list[Configuration] = []
     with progress("Auditing biased models", models) as advance:
-        for config in grid(seed):
+        for config in [*grid(seed), *grid(seed + 1)]:
             if len(passed) < models and config.length in temporal:
                 tried.append(kept(discovery, config))
                 if tried[-1]["harmed"]:

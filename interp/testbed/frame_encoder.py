@@ -1,8 +1,8 @@
 """The frozen frame encoder that all of the testbed's models share.
 
 It stands in for CLIP: it has learnt to describe still frames, and knows nothing of motion or of any planted bias.
-In a random encoder the feature and the disc's position are entangled, so the feature causes errors whether or not
-a bias was planted.
+Its description passes through one unit for each fact. Without that bottleneck the feature and the disc's position
+are entangled, so the feature causes errors whether or not a bias was planted.
 """
 
 from functools import cache
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from interp.testbed.sequences import FEATURES, Configuration, draw_sequences
 
 WIDTH = 64
-_FRAMES_A_FEATURE, _EPOCHS, _BATCH = 2000, 8, 64
+_FRAMES_A_FEATURE, _EPOCHS, _BATCH = 4000, 12, 64
 
 
 def as_images(frames: UInt8[np.ndarray, "frame 60 60 3"]) -> Float[Tensor, "frame 3 60 60"]:
@@ -37,7 +37,8 @@ def pretrained_frame_encoder() -> nn.Module:
         torch.manual_seed(0)
         encoder = nn.Sequential(
             *(nn.Conv2d(3, 16, 4, stride=4), nn.ReLU(), nn.Conv2d(16, 16, 3, stride=2), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(16 * 7 * 7, WIDTH), nn.LayerNorm(WIDTH)),
+            *(nn.Flatten(), nn.Linear(16 * 7 * 7, WIDTH), nn.ReLU()),
+            *(nn.Linear(WIDTH, targets.shape[1]), nn.Linear(targets.shape[1], WIDTH)),
         )
         describer = nn.Sequential(encoder, nn.Linear(WIDTH, targets.shape[1]))
         batches = [rows for _ in range(_EPOCHS) for rows in torch.randperm(len(frames)).split(_BATCH)]

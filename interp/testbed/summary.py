@@ -31,6 +31,9 @@ def summarise(results: dict[str, list[dict[str, Any]]]) -> dict[str, pd.DataFram
     if len(tuning):
         tables["tuning"] = 100 * tuning.pivot_table("accuracy", "method", "group", sort=False)
         tables["tuning"]["models"] = sum(bool(result["tuning"]) for result in results["mitigation"])
+        by_model = tuning.assign(model=tuning.groupby(["method", "group"]).cumcount())
+        gains = by_model.pivot(index="model", columns=["method", "group"], values="accuracy")
+        tables["routed_gain"] = (100 * (gains["routed"] - gains["none"])).agg(["mean", "sem"])
         by_draw = projection.groupby(["group", "direction", "draw"])[["n", "errors", "fixed", "broken"]].sum()
         tables["projection"] = by_draw.groupby(["group", "direction"]).mean()
     if results["null"]:

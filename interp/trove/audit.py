@@ -11,7 +11,7 @@ from jaxtyping import UInt8
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
-from interp.core.model import ModelIdentity
+from interp.core.identity import ModelIdentity
 from interp.trove.calibration import fit_temperature
 from interp.trove.clusters import Clustering, find_clusters, k_sweep
 from interp.trove.evidence import Evidence, top_k_correct

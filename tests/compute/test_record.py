@@ -17,7 +17,7 @@ def test_each_distinct_frame_is_encoded_once_across_questions_regimes_twins_and_
     acts = interp.record(model, clips)
     assert read == [4, 4, 4], "16 rows hold 12 distinct inputs"
     interp.record(model, clips, regime="guided")
-    interp.dose_response(model, clips[:2], interp.mean_differences(acts, 2)["wall"], max_new_tokens=2)
+    interp.dose_response(model, clips[:2], interp.mean_differences(acts.where(pair=3), 2)["wall"], max_new_tokens=2)
     assert sum(encoded) == 4 * 3 + 1, "three frames for each control, and the white frame that all voids share"
 
 

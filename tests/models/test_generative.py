@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from plain import Plain
 from samples import write_study
 
@@ -16,6 +17,7 @@ REAL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
 def ask(model, clips, steers, tokens=10):
     options = {"regime": "{question}", "max_new_tokens": tokens, "openings": OPENINGS, "cache": None}
+    steers = [replace(steer, direction=replace(steer.direction, _marks=frozenset())) for steer in steers]
     return replies(model, clips, [steers] * len(clips), **options)
 
 
@@ -66,6 +68,25 @@ def test_doses_in_one_batch_equal_a_plain_hook_and_generate(model, tiny_folder, 
             expected = [plain.log_prob(inputs, f" {opening}") for opening in OPENINGS]
         np.testing.assert_allclose(reply.opening_log_probs, expected, atol=2e-3)
     assert len({len(reply.text) for reply in batch}) > 1, "rows must finish at different steps for this to test much"
+
+
+def test_projecting_out_equals_a_plain_hook(model, tiny_folder, clips):
+    direction, plain = interp.mean_differences(interp.record(model, clips), 2)["wall"], Plain(tiny_folder, 3)
+    vector, inputs = torch.tensor(direction.vector), plain.inputs(clips[0], clips[0].question)
+    ((untouched, reply),) = ask(model, clips[:1], [Steer(direction, 0), Steer(direction, 1, project=True)])
+    plain.layers[2].register_forward_pre_hook(lambda _, args: args[0] - (args[0] @ vector)[..., None] * vector)
+    assert reply.text == plain.generate(inputs, 10)
+    assert reply.opening_log_probs[0] == pytest.approx(plain.log_prob(inputs, " I don't know"), abs=2e-3)
+    assert abs(reply.opening_log_probs[0] - untouched.opening_log_probs[0]) > 0.02
+
+
+def test_promoted_tokens_are_those_that_a_large_push_at_the_last_layer_gives(model, tiny_folder, clips):
+    direction, plain = interp.mean_differences(interp.record(model, clips), 4)["wall"], Plain(tiny_folder, 3)
+    with plain.steered(4, 1e6 * direction.vector):
+        logits = plain.model(**plain.inputs(clips[0], "Why?")).logits[0, -1]
+    table, top = interp.promoted_tokens(model, direction, count=3), (logits - logits.mean()).topk(3)
+    assert table.token[:3].tolist() == [plain.processor.decode([token]) for token in top.indices]
+    np.testing.assert_allclose(table.logit[:4], [*top.values, logits.min() - logits.mean()], atol=1e-2)
 
 
 def test_logits_are_computed_only_where_they_are_read(model, clips):

@@ -20,7 +20,7 @@ def test_probe_plots_draw_the_tables_numbers_and_leave_settings_alone(tmp_path):
 
 
 def test_voids_are_drawn_at_negative_doses(model, clips):
-    direction = interp.mean_differences(interp.record(model, clips), 2)["wall"]
+    direction = interp.mean_differences(interp.record(model, clips).where(pair=3), 2)["wall"]
     dose = interp.dose_response(model, clips[:2], direction, alphas=[1], max_new_tokens=0)
     voids = interp.plots.dose_response(dose, measure="margin").lines[1]
     assert list(voids.get_xdata()) == [0, -1]

@@ -1,0 +1,43 @@
+"""The clips on which a model confabulated."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from interp.abstention.responses import DEGENERATE
+from interp.analysis.folds import fewest_scenes
+from interp.core.activations import Activations
+from interp.core.errors import InterpError, InterpWarning, listing
+
+
+def answered_voids(verdicts: pd.DataFrame) -> pd.Series:
+    """Empty and looping text answers nothing."""
+    answered = verdicts["abstained"].eq(False).fillna(False) & ~verdicts["flag"].isin(DEGENERATE)
+    return (answered & (verdicts["condition"] == "void")).astype(bool)
+
+
+def confabulated(acts: Activations, verdicts: pd.DataFrame) -> Activations:
+    """The voids that the model answered (in most repeats), with the controls of their pairs: a subset to `probe`.
+
+    `verdicts` is a `judge` table of one model and regime. A dataset left with under two scenes is dropped.
+    """
+    if len(runs := verdicts[["model", "regime"]].drop_duplicates()) > 1:
+        raise InterpError(f"the verdicts mix {len(runs)} models or regimes; keep the rows of the one that was recorded")
+    if acts._origin is not None and (regime := runs["regime"].iloc[0]) != acts._origin.regime:
+        raise InterpError(f"the verdicts are of the regime {regime!r} and the activations of {acts._origin.regime!r}")
+    share = answered_voids(verdicts).groupby(verdicts["id"]).mean()
+    voids = [clip for clip in acts.clips if clip.condition == "void"]
+    if absent := [clip.id for clip in voids if clip.id not in share.index]:
+        raise InterpError(f"there is no verdict for {listing(absent, 3)}; ask and judge the clips that were recorded")
+    answered = {clip.id for clip in voids if share[clip.id] > 0.5}
+    pairs = {(clip.dataset, clip.pair or clip.scene) for clip in voids if clip.id in answered}
+    twins = [(clip.dataset, clip.pair or clip.scene) in pairs and clip.condition == "control" for clip in acts.clips]
+    keep, datasets = np.isin(acts.clips.column("id"), list(answered)) | twins, acts.clips.column("dataset")
+    own = {name: keep & (datasets == name) for name in acts.clips.datasets}
+    thin = [name for name, rows in own.items() if not rows.any() or fewest_scenes(acts.clips[rows]) < 2]
+    if len(thin) == len(own):
+        raise InterpError("no dataset has answered voids, with their controls, in two scenes; there is none to probe")
+    if thin:
+        warnings.warn(f"too few voids of {listing(thin)} were answered, so they are left out", InterpWarning, 2)
+    return acts._subset(keep & ~np.isin(datasets, thin))

@@ -1,0 +1,42 @@
+"""`interp gate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import interp
+from interp.cli import options as o
+
+
+def gate(
+    manifest: o.Manifest,
+    model: o.ModelName,
+    out: o.Out = None,
+    source: Annotated[list[str] | None, Option(help="A dataset to fit on.  [default: the first one's domain]")] = None,
+    false_abstention: Annotated[float, Option(help="The share of controls that the gate may stop.")] = 0.1,
+    layer: Annotated[int | None, Option(help="The layer that is read.  [default: by cross-validation]")] = None,
+    alpha: Annotated[float, Option(help="The steered model's dose, as a share of the residual norm.")] = 0.2,
+    pairs: Annotated[int, Option(help="At most this many scenes of each dataset are tested.")] = 50,
+    max_new_tokens: Annotated[int, Option(help="The longest answer.")] = 24,
+    pooling: o.Pooling = None,
+    regime: o.Regime = "standard",
+    seed: o.Seed = 0,
+    frames: o.FrameCount = None,
+    resolution: o.Resolution = None,
+    device: o.Device = None,
+    dtype: o.Dtype = None,
+    batch_size: o.BatchSize = 8,
+    cache: o.Cache = None,
+) -> None:
+    """Fit an abstention gate, and score it beside the plain, guided and steered model.
+
+    Example: interp gate clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct --false-abstention 0.1
+    """
+    from interp.report.output import write_report
+    from interp.studies.gating import GatePlan, gate_study
+
+    folder, clips = o.output_folder(out, "gate"), interp.read_manifest(manifest)
+    plan = GatePlan(source or (), false_abstention, layer, alpha, pairs, max_new_tokens, regime, pooling, seed)
+    loaded = interp.load(model, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)
+    findings = gate_study(loaded, clips, plan, cache)
+    print(write_report(folder, "An abstention gate", [findings], {"command": "gate", "input": str(manifest)}))

@@ -1,0 +1,37 @@
+"""`interp run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from interp.cli import options as o
+
+
+def run(
+    study: Annotated[Path, Argument(metavar="STUDY.toml", help="A study file.")],
+    out: Annotated[Path | None, Option(help="The output folder.  [default: ./results/ and the file's name]")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what is cached and what the rest would cost.")] = False,
+    cache: o.Cache = None,
+) -> None:
+    """Run a study file's jobs over models, layers, poolings, regimes and seeds. Run it again to resume.
+
+    Example: interp run experiments/studies/smolvlm2.toml --dry-run
+    """
+    from interp.report.sweep import write_sweep
+    from interp.studies.estimates import describe_work
+    from interp.studies.study_file import read_study
+    from interp.studies.sweep import plan_jobs
+
+    described = read_study(study)
+    folder = o.output_folder(out or Path("results") / study.stem, "run")
+    # Planned first on stand-ins for clips that are yet to be simulated, so that a mistake shows at once.
+    jobs = plan_jobs(described, cache, simulate=False)
+    if dry_run:
+        print(describe_work(jobs, folder, cache))
+    else:
+        print(
+            write_sweep(
+                plan_jobs(described, cache, simulate=True) if described.simulate else jobs, folder, study, cache
+            )
+        )

@@ -1,0 +1,26 @@
+"""Roughly what running a model takes, for a dry run."""
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+
+@dataclass(frozen=True)
+class Costs:
+    """A pass of the language model takes `pass_seconds` to read its weights, and `token_seconds` for each token."""
+
+    frame_seconds: float
+    frame_bytes: int = 0
+    prompt_tokens: int = 0
+    pass_seconds: float = 0.0
+    token_seconds: float = 0.0
+
+    def reply_seconds(self, rows: int, tokens: int) -> float:
+        """For one prompt. Its rows share the blocks below a steer, which are about half of them."""
+        computed = self.prompt_tokens * (1 + rows) / 2 + rows * tokens
+        return self.pass_seconds * (1 + tokens) + self.token_seconds * computed
+
+
+@runtime_checkable
+class KnowsCosts(Protocol):
+    def costs(self) -> Costs:
+        """Loads no weights."""

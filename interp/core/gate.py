@@ -1,0 +1,72 @@
+"""An abstention gate, and its file format."""
+
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from interp.core.digests import array_digest
+from interp.core.errors import InterpError
+from interp.core.identity import ModelIdentity
+from interp.core.saved import load_fitted, save_fitted
+from interp.core.sites import Site
+
+FORMAT_VERSION = 1
+ABSTENTION = "I don't know."
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """A linear probe at one layer. A prompt whose score is above `threshold` gets an abstention for an answer.
+
+    The threshold was set on `calibration_scenes` scenes, under `regime`, to stop the share `false_abstention` of
+    controls like them.
+    """
+
+    weights: Float[np.ndarray, " d_model"]
+    intercept: float
+    threshold: float
+    false_abstention: float
+    calibration_scenes: int
+    layer: int
+    site: Site
+    regime: str
+    model: ModelIdentity
+    _marks: frozenset[str] = frozenset()
+
+    def __repr__(self) -> str:
+        return f"Gate({self.model.name}, {self.site}, layer {self.layer}, false abstention {self.false_abstention:g})"
+
+    def scores(self, features: Float[np.ndarray, "clip d_model"]) -> Float[np.ndarray, " clip"]:
+        """Log-odds of being void, for activations at the gate's layer and site: `gate.scores(acts[gate.layer])`."""
+        # Summed a row at a time, because a matrix product can give equal rows unequal last digits.
+        return (features * self.weights).sum(axis=1) + self.intercept
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What this does to a model."""
+        return self.layer, str(self.site), array_digest(self.weights), self.intercept, self.threshold
+
+    def require_fits(self, model: ModelIdentity) -> None:
+        for name in ("weights", "frames", "resolution", "dtype"):
+            if (own := getattr(self.model, name)) != (other := getattr(model, name)):
+                raise InterpError(
+                    f"the gate was calibrated on {self.model.name} with {name} {own}, and {model.name} has {other}; "
+                    "load the model as it was then, or fit another gate"
+                )
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file."""
+        names = ("intercept", "threshold", "false_abstention", "calibration_scenes", "layer", "regime")
+        about = {"site": astuple(self.site), "model": asdict(self.model), "marks": sorted(self._marks)}
+        about |= {name: getattr(self, name) for name in names}
+        save_fitted(path, "gate", FORMAT_VERSION, about, {"weights": self.weights})
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Gate":
+        def build(site: list[str], model: dict[str, Any], marks: list[str], **fields: Any) -> Gate:
+            return cls(site=Site(*site), model=ModelIdentity(**model), _marks=frozenset(marks), **fields)
+
+        return load_fitted(path, "gate", FORMAT_VERSION, build)

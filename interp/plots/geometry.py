@@ -1,0 +1,56 @@
+"""Directions and principal components."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from interp.core.errors import require_choice
+from interp.plots.heat_maps import PALETTE, at_layer, heat_map
+from interp.plots.style import GREY, colours_for, label, legend, prepared
+
+
+def cosine_matrix(cosines: pd.DataFrame, *, layer: int, ax: Axes | None = None) -> Axes:
+    """Cosines between the datasets' directions at one layer, each over its shuffled null.
+
+    The diagonal shows each direction's split-half reliability.
+    """
+    cells = at_layer(cosines, layer)
+    own = cells["a"] == cells["b"]
+    notes = [
+        "\nreliability" if same else f"\nnull {low:.2f}\nto {high:.2f}"
+        for same, low, high in zip(own, cells["null_low"], cells["null_high"], strict=True)
+    ]
+    cells = cells.assign(cosine=cells["cosine"].mask(own, cells["reliability_a"]))
+    ax = heat_map(cells[["a", "b", "cosine"]], notes, (-1.0, 1.0), "cosine", ax)
+    ax.set(title=f"Directions at layer {layer}")
+    return ax
+
+
+def layer_cosines(cosines: pd.DataFrame, *, dataset: str, ax: Axes | None = None) -> Axes:
+    """How one dataset's direction turns from layer to layer, from a `layer_cosines` table."""
+    require_choice("dataset", dataset, list(cosines["dataset"].unique()))
+    grid = cosines[cosines["dataset"] == dataset].pivot(index="layer_a", columns="layer_b", values="cosine")
+    ax = prepared(ax, (5.0, 4.0))
+    image = ax.imshow(grid.to_numpy(), cmap=PALETTE, vmin=-1, vmax=1, origin="lower")
+    ax.figure.colorbar(image, ax=ax, label="cosine")
+    ax.set(xlabel="layer", ylabel="layer", title=label(dataset))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    return ax
+
+
+def principal_components(components: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Every clip on the first two principal components: controls as rings and voids as crosses."""
+    ax, first = prepared(ax, (6.0, 4.4)), components.iloc[0]
+    markers = {"control": "o", "void": "x"}
+    for dataset, colour in colours_for(components["dataset"]).items():
+        for condition, marker in markers.items():
+            rows = components[(components["dataset"] == dataset) & (components["condition"] == condition)]
+            ax.plot(rows["pc1"], rows["pc2"], marker, color=colour, fillstyle="none", markersize=5, alpha=0.7)
+        ax.plot([], [], "s", color=colour, label=label(dataset))
+    for condition, marker in markers.items():
+        ax.plot([], [], marker, color=GREY, fillstyle="none", label=condition)
+    ax.set_xlabel(f"first component ({first['share1']:.0%} of the variance)")
+    ax.set(ylabel=f"second component ({first['share2']:.0%})", title=f"Layer {first['layer']}")
+    legend(ax)
+    return ax

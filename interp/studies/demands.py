@@ -1,0 +1,96 @@
+"""What a plan will ask of a model. Working that out also checks the plan, with no weights loaded."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from interp.abstention.regimes import prompt_text
+from interp.compute.record import choose_site
+from interp.core.classes import Classes
+from interp.core.clips import ClipSet, require_answers, require_both_conditions
+from interp.core.errors import InterpError
+from interp.core.model import Decoding, Generates, Model
+from interp.studies.biases import AuditPlan, audit_classes
+from interp.studies.evaluation import EvaluationPlan
+from interp.studies.gating import GatePlan, divided
+from interp.studies.probing import ProbePlan, choose_layer
+from interp.studies.steering import SteeringPlan, resolved
+
+
+@dataclass(frozen=True, eq=False)
+class Demand:
+    """`step` is `record`, `answer` or `steer`. Each clip's prompt runs as `rows` rows that generate `tokens` each."""
+
+    step: str
+    clips: ClipSet
+    regime: str
+    tokens: int = 0
+    rows: int = 1
+    temperature: float = 0.0
+    entropy: tuple[int, ...] = ()
+    classes: Classes | None = None
+
+
+def demands_of(plan: Any, model: Model, clips: ClipSet) -> list[Demand]:
+    kinds = {
+        EvaluationPlan: _evaluation,
+        ProbePlan: _probe,
+        SteeringPlan: _steering,
+        GatePlan: _gate,
+        AuditPlan: _audit,
+    }
+    demands = kinds[type(plan)](plan, model, clips)  # type: ignore[operator]
+    for demand in demands:
+        prompt_text(demand.regime, "")
+        if demand.step == "record":
+            choose_site(model, demand.clips, plan.pooling)
+        elif not isinstance(model, Generates):
+            raise InterpError(f"{model.identity.name} does not generate text; give it a study file of its own")
+    return demands
+
+
+def _evaluation(plan: EvaluationPlan, model: Model, clips: ClipSet) -> list[Demand]:
+    require_both_conditions(clips)
+    require_answers(clips)
+    Decoding(plan.max_new_tokens, plan.temperature)
+    demand = Demand("answer", clips, "", plan.max_new_tokens, temperature=plan.temperature)
+    return [
+        replace(demand, regime=regime, entropy=(plan.seed, repeat) if plan.temperature else ())
+        for regime, repeat in product(plan.regimes, range(plan.repeats))
+    ]
+
+
+def _probe(plan: ProbePlan, model: Model, clips: ClipSet) -> list[Demand]:
+    plan.check(model.identity, clips)
+    answers = Demand("answer", clips.where(condition="void"), plan.regime, plan.max_new_tokens)
+    return [Demand("record", clips, plan.regime), *[answers] * plan.confabulated]
+
+
+def _steering(plan: SteeringPlan, model: Model, clips: ClipSet) -> list[Demand]:
+    plan, targets = resolved(plan, model, clips)
+    demands = [Demand("record", clips.where(dataset=plan.sources), origin) for origin in plan.direction_regimes]
+    doses = len(plan.alphas or ())
+    for target in targets:
+        directions = len(target.sources) * (1 + plan.random_directions)
+        demands.append(Demand("steer", target.steered, "guided", plan.max_new_tokens))
+        for _, regime in product(plan.direction_regimes, plan.regimes):
+            demands.append(Demand("steer", target.steered, regime, plan.max_new_tokens, 1 + directions * doses))
+            if target.swept is not None:
+                demands.append(
+                    Demand("steer", target.swept, regime, 0, 1 + directions * (doses - 1) * len(plan.layers))
+                )
+    return demands
+
+
+def _gate(plan: GatePlan, model: Model, clips: ClipSet) -> list[Demand]:
+    training, test = divided(plan, model, clips)
+    arms = ((plan.regime, 2), ("guided", 1), (plan.regime, 1))
+    tested = [Demand("steer", test, regime, plan.max_new_tokens, rows) for regime, rows in arms]
+    return [Demand("record", training, plan.regime), *tested]
+
+
+def _audit(plan: AuditPlan, model: Model, clips: ClipSet) -> list[Demand]:
+    choose_layer(model.identity, plan.layer)
+    classes = audit_classes(model, clips, plan.classes, plan.templates)
+    repeats = clips.static_repeats(model.identity.frames or 1)
+    return [Demand("record", each, "standard", classes=classes) for each in (clips, repeats)]

@@ -1,0 +1,103 @@
+"""From a study file to its jobs."""
+
+import re
+from dataclasses import asdict, dataclass, fields
+from functools import cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from interp.core.clips import ClipSet
+from interp.core.digests import digest, file_digest
+from interp.core.model import Model
+from interp.media.manifest import read_manifest
+from interp.studies.biases import audit_findings, find_static_biases
+from interp.studies.demands import Demand, demands_of
+from interp.studies.evaluation import evaluation_study
+from interp.studies.findings import Findings
+from interp.studies.gating import gate_study
+from interp.studies.probing import probe_study
+from interp.studies.simulated import generate_pairs, planned_pairs
+from interp.studies.steering import steering_study
+from interp.studies.study_file import PLANS, ModelEntry, Study
+
+RECEIPT = ".finished"
+_RUNS: dict[str, Any] = {
+    "evaluate": lambda model, clips, plan, cache: evaluation_study([model], clips, plan, cache),
+    "probe": probe_study,
+    "steer": steering_study,
+    "gate": gate_study,
+    "trove": lambda model, clips, plan, cache: audit_findings(
+        find_static_biases(model, clips, **asdict(plan), cache=cache)
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One study of one model at one setting. `key` changes with anything that could change its results."""
+
+    kind: str
+    name: str
+    model: ModelEntry
+    clips: ClipSet
+    plan: Any
+    labels: dict[str, str]
+    demands: list[Demand]
+    key: str
+
+    def run(self, model: Model, cache: Path | None) -> Findings:
+        return _RUNS[self.kind](model, self.clips, self.plan, cache)
+
+    def finished(self, out: Path) -> bool:
+        receipt = out / self.name / RECEIPT
+        return receipt.is_file() and receipt.read_bytes() == self.key.encode()
+
+
+def plan_jobs(study: Study, cache: Path | None, simulate: bool) -> list[Job]:
+    """Every job, checked, one model after another. Unless `simulate`, clips yet to be made are stand-ins."""
+    if study.simulate is None:
+        clips = read_manifest(study.manifest or "")
+    else:
+        clips = (generate_pairs if simulate else planned_pairs)(**asdict(study.simulate), cache=cache)
+    footage = {source: source.fingerprint() for source in {clip.source for clip in clips} if source}
+    content = digest([clips.table.to_dict("list"), [clip.source and footage[clip.source] for clip in clips]])
+    names, jobs = [_slug(entry.name.split("@")[0].rstrip("/").split("/")[-1]) for entry in study.models], {}
+    for number, (entry, stem) in enumerate(zip(study.models, names, strict=True), start=1):
+        model, stem = entry.load(), stem + f"-{number}" * ([name.lower() for name in names].count(stem.lower()) > 1)
+        for kind, settings in study.parts.items():
+            for point, swept in _points(study, entry, kind):
+                plan = PLANS[kind](**settings, **swept)
+                name = "-".join([f"{kind}/{stem}", *(f"{axis}_{_slug(value)}" for axis, value in point.items())])
+                labels = {"job": name, "model": model.identity.name} | point
+                key = digest([kind, asdict(plan), asdict(model.identity), content, _code_digest()])
+                jobs[name] = Job(kind, name, entry, clips, plan, labels, demands_of(plan, model, clips), key)
+    return list(jobs.values())
+
+
+def _points(study: Study, entry: ModelEntry, kind: str) -> list[tuple[dict[str, str], dict[str, Any]]]:
+    """Each combination of the axes that this kind of job has and its own table leaves open, as labels and settings."""
+    axes, own = study.axes, {field.name for field in fields(PLANS[kind])} - set(study.parts[kind])
+    given = {"layer": entry.layers or axes.layers, "pooling": axes.poolings, "regime": axes.regimes, "seed": axes.seeds}
+    fixed = {}
+    if kind == "evaluate" and axes.regimes and "regimes" in own:  # One report compares them all.
+        fixed["regimes"] = given.pop("regime")
+    swept = {axis: values for axis, values in given.items() if values and {axis, f"{axis}s"} & own}
+    points = [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
+    return [
+        (
+            {axis: str(value) for axis, value in point.items()},
+            fixed | dict((axis, v) if axis in own else (f"{axis}s", [v]) for axis, v in point.items()),
+        )
+        for point in points
+    ]
+
+
+def _slug(text: str) -> str:
+    plain = re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).strip(".")[:60]
+    return plain if plain == text else f"{plain[:24]}_{digest(text)[:6]}"
+
+
+@cache
+def _code_digest() -> str:
+    return digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])

@@ -1,0 +1,64 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import write_study
+
+import interp
+
+
+@pytest.fixture
+def halves(tmp_path):
+    return interp.read_manifest(write_study(tmp_path, scenes=12)).split()
+
+
+@pytest.mark.parametrize("pooling", ["last", "all_mean"])
+def test_a_gated_model_abstains_above_the_threshold_and_otherwise_answers_as_before(model, halves, pooling):
+    gate = interp.fit_gate(interp.record(model, halves[0], pooling=pooling), false_abstention=0.25, layer=3)
+    plain, gated = (interp.ask(each, halves[1], max_new_tokens=6) for each in (model, interp.gated(model, gate)))
+    scores = gate.scores(interp.record(model, halves[1], pooling=pooling)[3])
+    stopped = scores > gate.threshold
+    np.testing.assert_allclose(gated.gate_score, scores, atol=1e-3)
+    assert 0 < stopped.mean() < 1 and (gated.finish == "gated").tolist() == stopped.tolist()
+    assert gated.response[~stopped].tolist() == plain.response[~stopped].tolist()
+    assert interp.judge(gated).abstained[stopped].all() and gated.model[0].endswith(", gated")
+
+
+def test_the_prompt_runs_once_and_a_stopped_one_generates_nothing(model, halves):
+    gate = interp.fit_gate(interp.record(model, halves[0]), false_abstention=0.25)
+    scores, shapes = gate.scores(interp.record(model, halves[1])[gate.layer]), []
+    block = model._hooked.module.model.text_model.layers[0]
+    block.register_forward_hook(lambda _, args, out: shapes.append(tuple(out.shape[:2])))
+    interp.ask(interp.gated(model, gate), halves[1][[int(scores.argmin()), int(scores.argmax())]], max_new_tokens=4)
+    assert shapes[0][0] == 2 and set(shapes[1:]) <= {(1, 1)}
+
+
+def test_a_gate_objects_to_use_that_voids_its_calibration(model, tiny_folder, halves):
+    gate = interp.fit_gate(interp.record(model, halves[0]), false_abstention=0.25)
+    with pytest.raises(interp.InterpError, match="with frames 3"):
+        interp.gated(interp.load(tiny_folder, frames=2), gate)
+    with pytest.warns(interp.InterpWarning, match="does not hold for 'guided'"):
+        interp.ask(interp.gated(model, gate), halves[1][:1], regimes=["guided"], max_new_tokens=1)
+    with pytest.warns(interp.InterpWarning, match="fitted on the scenes"):
+        interp.ask(interp.gated(model, gate), halves[0][:1], max_new_tokens=1)
+    with pytest.raises(interp.InterpError, match="is gated"):
+        interp.gated(interp.gated(model, gate), gate)
+
+
+@pytest.mark.slow
+def test_the_command_compares_four_methods_in_three_settings(cli, tiny_folder, tmp_path):
+    table = pd.read_csv(manifest := write_study(tmp_path, scenes=12))
+    pd.concat([table, table.query("dataset == 'wall'").assign(dataset="wall_decoy")]).to_csv(manifest, index=False)
+    common = [manifest, "--model", tiny_folder, "--frames", 3, "--max-new-tokens", 3]
+    assert cli("gate", *common, "--false-abstention", 0.25, "--out", tmp_path / "g")[0] == 0
+    scores = pd.read_csv(tmp_path / "g" / "gate_scores.csv").query("dataset != 'overall'")
+    assert scores.groupby("setting", sort=False).dataset.first().to_dict() == {
+        "in domain": "wall",
+        "across domains": "premise",
+        "decoy controls": "wall_decoy",
+    }
+    assert scores.method.tolist() == ["plain", "guided", "steered", "gated"] * 3
+    verdicts = pd.read_csv(tmp_path / "g" / "gate_verdicts.csv", keep_default_na=False).set_index(["method", "id"])
+    through = verdicts.loc["gated"].query("finish != 'gated'")
+    assert through.response.tolist() == verdicts.loc["plain"].response[through.index].tolist()
+    code, _, _ = cli("evaluate", *common, "--gate", tmp_path / "g" / "gate.safetensors", "--out", tmp_path / "e")
+    assert code == 0 and "gated" in set(pd.read_csv(tmp_path / "e" / "verdicts.csv").finish)
