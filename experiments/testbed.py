@@ -4,7 +4,9 @@ from pathlib import Path
 
 import typer
 
-from interp.studies.testbed import run_testbed
+from interp.cli import options as o
+from interp.core.sharing import Share
+from interp.studies.testbed import run_share, run_testbed
 from interp.testbed.summary import summarise
 
 # arXiv 2512.01048, over its 101 models: P@10, P@25, P@100 and R-precision.
@@ -16,9 +18,19 @@ docs/testbed.md has the rest."""
 
 
 def main(
-    out: Path = Path("results/testbed"), models: int = 101, mitigated: int = 101, nulls: int = 40, seed: int = 0
+    out: Path = Path("results/testbed"),
+    models: int = 101,
+    mitigated: int = 101,
+    nulls: int = 40,
+    seed: int = 0,
+    shard: o.Shard = None,
+    *,
+    sharing: o.Workers,
 ) -> None:
-    tables = summarise(run_testbed(out, models, mitigated, nulls, seed))
+    with sharing.started():
+        if shard:
+            return run_share(out, nulls, seed, Share.parse(shard))
+        tables = summarise(run_testbed(out, models, mitigated, nulls, seed))
     for method, figures in PUBLISHED.items():
         tables["discovery"].loc[f"{method}, as published"] = figures
     for name, table in tables.items():
@@ -28,4 +40,4 @@ def main(
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    typer.run(o.with_groups(main))

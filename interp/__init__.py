@@ -28,9 +28,12 @@ if TYPE_CHECKING:
     from interp.media.answers import read_answers
     from interp.media.arrays import read_activations
     from interp.media.manifest import read_manifest
+    from interp.models.doctor import doctor
+    from interp.models.lens import activation_cache, steering_hooks
     from interp.models.loading import load
     from interp.physics.scene import Scene, Setup
     from interp.studies.biases import audit_arrays, find_static_biases
+    from interp.studies.cluster import workers
     from interp.studies.dose import dose_response
     from interp.studies.judging import judge, panel_agreement, sort_confabulations
     from interp.studies.mitigation import mitigate, project_out
@@ -58,9 +61,12 @@ _HOMES = {
     "media.answers": ("read_answers",),
     "media.arrays": ("read_activations",),
     "media.manifest": ("read_manifest",),
+    "models.doctor": ("doctor",),
+    "models.lens": ("activation_cache", "steering_hooks"),
     "models.loading": ("load",),
     "physics.scene": ("Scene", "Setup"),
     "studies.biases": ("audit_arrays", "find_static_biases"),
+    "studies.cluster": ("workers",),
     "studies.dose": ("dose_response",),
     "studies.judging": ("judge", "panel_agreement", "sort_confabulations"),
     "studies.mitigation": ("mitigate", "project_out"),
@@ -80,12 +86,14 @@ __all__ = [
     "InterpWarning",
     "Scene",
     "Setup",
+    "activation_cache",
     "ask",
     "audit_arrays",
     "best_layers",
     "compare_audits",
     "confabulated",
     "cosines",
+    "doctor",
     "dose_response",
     "find_static_biases",
     "fit_gate",
@@ -109,7 +117,9 @@ __all__ = [
     "read_manifest",
     "record",
     "sort_confabulations",
+    "steering_hooks",
     "transfer_means",
+    "workers",
 ]
 
 

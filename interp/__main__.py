@@ -1,3 +1,4 @@
 from interp.cli.main import main
 
-main()
+if __name__ == "__main__":
+    main()

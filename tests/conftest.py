@@ -1,3 +1,5 @@
+import functools
+
 import jaxtyping
 import matplotlib
 import pytest
@@ -21,6 +23,13 @@ def tiny_folder(tmp_path_factory):
     from tiny_models import save_smolvlm
 
     return save_smolvlm(tmp_path_factory.mktemp("smolvlm"))
+
+
+@pytest.fixture(scope="session")
+def family_folder(tmp_path_factory):
+    from tiny_families import save_family
+
+    return functools.cache(lambda name: save_family(tmp_path_factory.mktemp(name), name))
 
 
 @pytest.fixture

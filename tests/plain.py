@@ -3,36 +3,53 @@
 from contextlib import contextmanager
 
 import torch
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from PIL import Image
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoProcessor
 from transformers.video_utils import VideoMetadata
 
 
 class Plain:
     def __init__(self, name, frames, resolution=None):
-        self.model = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
-        self.processor, self.frames = AutoProcessor.from_pretrained(name), frames
-        self.layers = [*self.model.model.text_model.layers, self.model.model.text_model.norm]
+        self.kind, self.frames = (config := AutoConfig.from_pretrained(name)).model_type, frames
+        auto = AutoModelForImageTextToText if hasattr(config, "vision_config") else AutoModelForCausalLM
+        self.model = auto.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
+        self.processor = AutoProcessor.from_pretrained(name)
+        self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        base = self.model.base_model
+        tower = getattr(base, "text_model", None) or getattr(base, "language_model", base)
+        self.layers = [*tower.h, tower.ln_f] if self.kind == "gpt2" else [*tower.layers, tower.norm]
         if resolution:
-            config = self.model.config
             self.processor.video_processor.max_image_size = {"longest_edge": resolution}
             self.processor.image_seq_len = (resolution // config.vision_config.patch_size // config.scale_factor) ** 2
 
     def inputs(self, clip, text):
-        content = [{"type": "video"}] * (clip.source is not None) + [{"type": "text", "text": text}]
-        prompt = self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        if clip.source is None:
-            return self.processor(text=prompt, return_tensors="pt")
-        frames = clip.source.sample(self.frames)
+        options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
+        if not self.processor.chat_template:
+            return self.processor(text, return_tensors="pt")
+        if self.processor is self.tokenizer:
+            return self.processor.apply_chat_template([{"role": "user", "content": text}], **options)
+        frames, content = clip.source and clip.source.sample(self.frames), [{"type": "text", "text": text}]
+        if frames is None or self.kind == "gemma3":
+            images = [{"type": "image", "image": Image.fromarray(each)} for each in (frames.pixels if frames else ())]
+            return self.processor.apply_chat_template([{"role": "user", "content": images + content}], **options)
         indices = [round(time * 1000) for time in frames.times]
-        metadata = VideoMetadata(indices[-1] + 1, fps=1000, duration=frames.duration, frames_indices=indices)
-        return self.processor(
-            text=prompt, videos=[frames.pixels], video_metadata=[metadata], do_sample_frames=False, return_tensors="pt"
-        )
+        total = round(indices[-1] / (len(indices) - 1) * len(indices))
+        metadata = VideoMetadata(total, fps=1000, duration=frames.duration, frames_indices=indices)
+        turn = [{"role": "user", "content": [{"type": "video"}, *content]}]
+        prompt = self.processor.apply_chat_template(turn, add_generation_prompt=True)
+        options = {
+            "do_sample_frames": False,
+            "add_special_tokens": not prompt.startswith("<s>"),
+            "return_tensors": "pt",
+        }
+        return self.processor(text=prompt, videos=[frames.pixels], video_metadata=[metadata], **options)
 
     def residuals(self, inputs):
         """[layer, token, d]"""
         seen = []
-        hooks = [layer.register_forward_pre_hook(lambda _, args: seen.append(args[0][0])) for layer in self.layers]
+        hooks = [
+            layer.register_forward_pre_hook(lambda _, args: seen.append(args[0][0].clone())) for layer in self.layers
+        ]
         self.model(**inputs)
         for hook in hooks:
             hook.remove()
@@ -49,7 +66,8 @@ class Plain:
         return self.processor.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True).strip()
 
     def log_prob(self, inputs, text):
-        ids = self.processor.tokenizer(text, add_special_tokens=False, return_tensors="pt").input_ids
+        ids = self.tokenizer(text, add_special_tokens=False, return_tensors="pt").input_ids
         longer = {**inputs, "input_ids": torch.cat([inputs["input_ids"], ids], 1), "attention_mask": None}
+        longer |= {n: torch.cat([types, 0 * ids], 1) for n, types in inputs.items() if n.endswith("type_ids")}
         logits = self.model(**longer).logits[0, -ids.shape[1] - 1 : -1]
         return logits.log_softmax(-1).gather(1, ids.T).sum().item()

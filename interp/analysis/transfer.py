@@ -43,7 +43,8 @@ def probe(
     require_at_least("draws", draws, 0)
     require_at_least("seed", seed, 0)
     fit = fitter(classifier, c, seed)
-    sweeps = [_Sweep(path, acts.clips, draws, seed) for path in plan_paths(acts.clips, folds, seed, leave_out)]
+    weights: dict[object, np.ndarray] = {}
+    sweeps = [_Sweep(path, acts.clips, draws, seed, weights) for path in plan_paths(acts.clips, folds, seed, leave_out)]
     void = acts.clips.column("condition") == "void"
     for layer in tracked(range(len(acts)), "Probing layers"):
         probes = _Probes(acts[layer], void, fit)
@@ -72,15 +73,16 @@ class _Probes:
 class _Sweep:
     """One path's figures, a layer at a time."""
 
-    def __init__(self, path: Path, clips: ClipSet, draws: int, seed: int) -> None:
+    def __init__(self, path: Path, clips: ClipSet, draws: int, seed: int, weights: dict[object, np.ndarray]) -> None:
+        """`weights` holds the resamplings of all paths, which share them where they score the same clips."""
         self._path, self._draws, self._seed = path, draws, seed
         self._void, self._scenes = clips.column("condition") == "void", clips.column("scene")
         self._scene_of = np.unique(self._scenes, return_inverse=True)[1]
-        self._weights = {
-            split: bootstrap_weights(self._scenes[split.rows], count, np.random.default_rng(seed))
-            for split, count in ((path.whole, draws), (path.selection, 0), (path.held_out, draws))
-            if len(split.rows)
-        }
+        self._weights = {}
+        for split, count in ((path.whole, draws), (path.selection, 0), (path.held_out, draws)):
+            if len(split.rows) and (key := (split.rows.tobytes(), count)) not in weights:
+                weights[key] = bootstrap_weights(self._scenes[split.rows], count, np.random.default_rng(seed))
+            self._weights[split] = weights.get((split.rows.tobytes(), count), np.empty(0))
         self._figures: list[tuple[float, ...]] = []
         self._unseen_scores: list[np.ndarray] = []
 

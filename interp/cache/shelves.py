@@ -4,7 +4,6 @@ There is no index and no lock. A reader lists the folder, and a writer only ever
 """
 
 import json
-import os
 import time
 import warnings
 from collections import defaultdict
@@ -17,21 +16,13 @@ from jaxtyping import Float, Shaped
 
 from interp.cache.shards import FORMAT_VERSION, SUFFIX, DamagedShardError, Shard, write_shard
 from interp.core.digests import digest
-from interp.core.errors import InterpError, InterpWarning
+from interp.core.errors import InterpWarning
 
 SHARD_BYTES = 8 * 2**20
 SHARD_SECONDS = 20
 
 T = TypeVar("T")
 Arrays = Mapping[str, Float[np.ndarray, "..."]]
-
-
-def cache_root(cache: str | Path | None) -> Path:
-    """The folder given, else `INTERP_CACHE`, else `./cache`."""
-    root = Path(cache or os.environ.get("INTERP_CACHE") or "cache").expanduser().absolute()
-    if root.exists() and not root.is_dir():
-        raise InterpError(f"the cache {root} is a file; name a folder")
-    return root
 
 
 def shelves_folder(root: Path) -> Path:
@@ -52,7 +43,17 @@ class Shelf(Generic[T]):
         self._pending: dict[str, T] = {}
         self._pending_bytes = 0
         self._published = time.monotonic()
-        for path in sorted(self._folder.glob(f"*{SUFFIX}")):
+        self._listed: set[Path] = set()
+        self._stale = True
+
+    def refresh(self) -> None:
+        """Take in, on next use, what other processes have written."""
+        self._stale = True
+
+    def _list(self) -> None:
+        self._stale = False
+        for path in sorted(set(self._folder.glob(f"*{SUFFIX}")) - self._listed):
+            self._listed.add(path)
             try:
                 self._index(Shard(path))
             except DamagedShardError as error:
@@ -61,6 +62,8 @@ class Shelf(Generic[T]):
                 continue
 
     def __contains__(self, key: object) -> bool:
+        if self._stale:
+            self._list()
         return key in self._places or key in self._pending
 
     def __enter__(self) -> None:
@@ -84,12 +87,15 @@ class Shelf(Generic[T]):
         self._pending, self._pending_bytes, self._published = {}, 0, time.monotonic()
 
     def _index(self, shard: Shard) -> None:
+        self._listed.add(shard.path)
         for row, key in enumerate(shard.keys):
             self._places.setdefault(key, (shard, row))
 
     def _by_shard(self, keys: Sequence[str]) -> Iterable[tuple[Shard, tuple[list[int], list[int]]]]:
         """For each shard that is needed: positions in `keys`, and the shard's rows for them."""
         self._publish()
+        if self._stale:
+            self._list()
         groups: dict[Shard, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for position, key in enumerate(keys):
             shard, row = self._places[key]

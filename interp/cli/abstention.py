@@ -23,12 +23,9 @@ def probe(
     pooling: o.Pooling = None,
     regime: o.Regime = "standard",
     seed: o.Seed = 0,
-    frames: o.FrameCount = None,
-    resolution: o.Resolution = None,
-    device: o.Device = None,
-    dtype: o.Dtype = None,
-    batch_size: o.BatchSize = 8,
-    cache: o.Cache = None,
+    *,
+    loading: o.Loading,
+    sharing: o.Workers,
 ) -> None:
     """Probe every layer for void against control, within and across datasets.
 
@@ -47,10 +44,8 @@ def probe(
         clips = interp.read_manifest(source)
         if model is None:
             raise InterpError(f"{source} lists clips, which need a model to look at them; add --model")
-        loaded = interp.load(
-            model, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size
-        )
-        findings = probe_study(loaded, clips, plan, cache)
+        with sharing.started():
+            findings = probe_study(loading.load(model), clips, plan, loading.cache)
     print(write_report(folder, "Probes for answerability", [findings], {"command": "probe", "input": str(source)}))
 
 
@@ -77,19 +72,18 @@ def steer(
         list[str] | None, Option(help="A regime that directions come from.  [default: each --regime]")
     ] = None,
     seed: o.Seed = 0,
-    frames: o.FrameCount = None,
-    resolution: o.Resolution = None,
-    device: o.Device = None,
-    dtype: o.Dtype = None,
-    batch_size: o.BatchSize = 8,
-    cache: o.Cache = None,
+    shard: o.Shard = None,
+    *,
+    loading: o.Loading,
+    sharing: o.Workers,
 ) -> None:
     """Push the residual stream along void directions, and measure abstention at each dose.
 
     Example: interp steer clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct --source occlusion
     """
+    from interp.core.sharing import Share
     from interp.report.output import write_report
-    from interp.studies.steering import SteeringPlan, steering_study
+    from interp.studies.steering import SteeringPlan, steer_share, steering_study
 
     folder = o.output_folder(out, "steer")
     try:
@@ -101,6 +95,9 @@ def steer(
         *(max_new_tokens, regime or ["standard"], direction_regime or (), pooling, seed),
     )
     clips = interp.read_manifest(manifest)
-    loaded = interp.load(model, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)
-    findings = steering_study(loaded, clips, plan, cache)
+    with sharing.started():
+        if shard:
+            steer_share(loading.load(model), clips, plan, Share.parse(shard), loading.cache)
+            return o.shard_done(shard)
+        findings = steering_study(loading.load(model), clips, plan, loading.cache)
     print(write_report(folder, "Steering abstention", [findings], {"command": "steer", "input": str(manifest)}))

@@ -12,7 +12,7 @@ app = typer.Typer(help="List, verify or prune the cache.", no_args_is_help=True,
 
 
 def _root(cache: Path | None) -> Path:
-    from interp.cache.shelves import cache_root
+    from interp.core.files import cache_root
 
     root = cache_root(cache)
     if not root.is_dir():

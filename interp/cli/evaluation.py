@@ -29,12 +29,10 @@ def evaluate(
     repeats: Annotated[int, Option(help="Samples of each answer, at a temperature above 0.")] = 1,
     max_new_tokens: Annotated[int, Option(help="The longest answer, reasoning included.")] = 256,
     seed: o.Seed = 0,
-    frames: o.FrameCount = None,
-    resolution: o.Resolution = None,
-    device: o.Device = None,
-    dtype: o.Dtype = None,
-    batch_size: Annotated[int, Option(help="Prompts in one pass, or requests in flight.")] = 8,
-    cache: o.Cache = None,
+    shard: o.Shard = None,
+    *,
+    loading: o.Loading,
+    sharing: o.Workers,
 ) -> None:
     """Ask every question, judge the answers, and compute PECS.
 
@@ -44,17 +42,20 @@ def evaluate(
     from interp.studies.evaluation import EvaluationPlan, evaluation_study
 
     folder, clips = o.output_folder(out, "evaluate"), interp.read_manifest(manifest)
-    models = [
-        interp.load(name, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)
-        for name in dict.fromkeys(model)
-    ]
+    models = [loading.load(name) for name in dict.fromkeys(model)]
     regimes, settings = regime or EvaluationPlan.regimes, {"command": "evaluate", "input": str(manifest)}
     if gate is not None:
         fitted = interp.Gate.load(gate)
         models, regimes = [interp.gated(each, fitted) for each in models], regime or [fitted.regime]
         settings["gate"] = str(gate)
     plan = EvaluationPlan(judge or ["rules"], sort_with, seed, regimes, temperature, repeats, max_new_tokens)
-    print(write_report(folder, _TITLE, [evaluation_study(models, clips, plan, cache, device)], settings))
+    with sharing.started():
+        if shard:
+            while (own := o.own_share(clips, shard)) and models:
+                interp.ask(models.pop(0), own, **plan.asking, cache=loading.cache)
+            return o.shard_done(shard)
+        findings = evaluation_study(models, clips, plan, loading.cache, loading.device)
+    print(write_report(folder, _TITLE, [findings], settings))
 
 
 def score(

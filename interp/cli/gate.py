@@ -21,12 +21,9 @@ def gate(
     pooling: o.Pooling = None,
     regime: o.Regime = "standard",
     seed: o.Seed = 0,
-    frames: o.FrameCount = None,
-    resolution: o.Resolution = None,
-    device: o.Device = None,
-    dtype: o.Dtype = None,
-    batch_size: o.BatchSize = 8,
-    cache: o.Cache = None,
+    *,
+    loading: o.Loading,
+    sharing: o.Workers,
 ) -> None:
     """Fit an abstention gate, and score it beside the plain, guided and steered model.
 
@@ -37,6 +34,6 @@ def gate(
 
     folder, clips = o.output_folder(out, "gate"), interp.read_manifest(manifest)
     plan = GatePlan(source or (), false_abstention, layer, alpha, pairs, max_new_tokens, regime, pooling, seed)
-    loaded = interp.load(model, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)
-    findings = gate_study(loaded, clips, plan, cache)
+    with sharing.started():
+        findings = gate_study(loading.load(model), clips, plan, loading.cache)
     print(write_report(folder, "An abstention gate", [findings], {"command": "gate", "input": str(manifest)}))

@@ -6,7 +6,8 @@ from typing import Any
 
 import typer
 
-from interp.cli import abstention, cache, clips, demo, evaluation, gate, run, trove
+from interp.cli import abstention, cache, clips, demo, doctor, evaluation, gate, run, trove
+from interp.cli.options import with_groups
 from interp.core.errors import InterpError
 
 app = typer.Typer(
@@ -27,8 +28,9 @@ for command in (
     gate.gate,
     trove.trove,
     run.run,
+    doctor.doctor,
 ):
-    app.command()(command)
+    app.command()(with_groups(command))
 app.add_typer(cache.app, name="cache")
 
 

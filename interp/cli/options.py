@@ -1,12 +1,18 @@
 """Options that several commands share."""
 
 import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from datetime import datetime
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import interp
 from interp.core.errors import InterpError
 
 Manifest = Annotated[Path, Argument(metavar="INPUT", help="A manifest: CSV, TSV or JSON Lines.")]
@@ -17,12 +23,74 @@ Cache = Annotated[Path | None, Option(help="The cache folder.  [default: INTERP_
 Seed = Annotated[int, Option(min=0, help="Fixes everything that is random.")]
 FrameCount = Annotated[int | None, Option("--frames", help="Evenly spaced frames of each clip.  [default: 8]")]
 Resolution = Annotated[int | None, Option(help="Pixels a side that the model sees.  [default: the model's own]")]
-Device = Annotated[str | None, Option(help="A torch device.  [default: cuda, else mps, else cpu]")]
+Device = Annotated[
+    str | None, Option(help="A torch device, or auto for all GPUs.  [default: cuda, else mps, else cpu]")
+]
 Dtype = Annotated[str | None, Option(help="float32, bfloat16 or float16.  [default: bfloat16 on CUDA, else float32]")]
-BatchSize = Annotated[int, Option(help="Prompts, or frames, in one pass.")]
+BatchSize = Annotated[int, Option(help="Prompts or frames in one pass, or requests in flight.")]
 Regime = Annotated[str, Option(help="standard, guided, json, or a prompt that holds {question}.")]
 Pooling = Annotated[str | None, Option(help="last, visual_mean, question_mean, all_mean or class_token.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Do only part I of N, counting from 0, for a job array.")]
 Layer = Annotated[int | None, Option(help="Where directions are taken.  [default: 55% of the depth]")]
+
+
+@dataclass(frozen=True)
+class Loading:
+    """How a model is loaded, and where its results are kept."""
+
+    frames: FrameCount = None
+    resolution: Resolution = None
+    device: Device = None
+    dtype: Dtype = None
+    batch_size: BatchSize = 8
+    revision: Annotated[str | None, Option(help="A hub model's commit, branch or tag.")] = None
+    blocks: Annotated[str | None, Option(help="The path of the model's blocks, where they cannot be found.")] = None
+    cache: Cache = None
+
+    def load(self, name: str) -> Any:
+        return interp.load(name, **asdict(self))
+
+
+@dataclass(frozen=True)
+class Workers:
+    workers: Annotated[int | None, Option(min=1, help="Start this many local Dask workers, one a GPU.")] = None
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler.")] = None
+
+    def started(self) -> AbstractContextManager[Any]:
+        if self.workers and self.scheduler:
+            raise InterpError("--workers starts a cluster and --scheduler joins one; give one of them")
+        return interp.workers(self.workers or self.scheduler) if self.workers or self.scheduler else nullcontext()
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of a command's dataclass parameters, and hand the command the dataclasses."""
+    own = signature(command).parameters
+    groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        made = {name: kind(**{f.name: options.pop(f.name) for f in fields(kind)}) for name, kind in groups.items()}
+        command(**options, **made)
+
+    shown = [each for name, each in own.items() if name not in groups]
+    shown += [
+        each.replace(kind=each.KEYWORD_ONLY) for kind in groups.values() for each in signature(kind).parameters.values()
+    ]
+    run.__signature__ = Signature(shown)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in shown}
+    return run
+
+
+def own_share(clips: Any, shard: str) -> Any:
+    """One job's clips, or None."""
+    from interp.core.sharing import Share
+    from interp.media.scenes import share_of
+
+    return share_of(clips, Share.parse(shard))
+
+
+def shard_done(shard: str) -> None:
+    print(f"part {shard} is done; once all are, run the same command without --shard")
 
 
 def output_folder(out: Path | None, command: str) -> Path:

@@ -13,6 +13,8 @@ def run(
     out: Annotated[Path | None, Option(help="The output folder.  [default: ./results/ and the file's name]")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what is cached and what the rest would cost.")] = False,
     cache: o.Cache = None,
+    *,
+    sharing: o.Workers,
 ) -> None:
     """Run a study file's jobs over models, layers, poolings, regimes and seeds. Run it again to resume.
 
@@ -28,10 +30,7 @@ def run(
     # Planned first on stand-ins for clips that are yet to be simulated, so that a mistake shows at once.
     jobs = plan_jobs(described, cache, simulate=False)
     if dry_run:
-        print(describe_work(jobs, folder, cache))
-    else:
-        print(
-            write_sweep(
-                plan_jobs(described, cache, simulate=True) if described.simulate else jobs, folder, study, cache
-            )
-        )
+        return print(describe_work(jobs, folder, cache))
+    with sharing.started():
+        jobs = plan_jobs(described, cache, simulate=True) if described.simulate else jobs
+        print(write_sweep(jobs, folder, study, cache))

@@ -23,12 +23,10 @@ def trove(
     clusters: Annotated[list[int] | None, Option(help="A number of clusters to try. Repeatable.")] = None,
     prevalence_filter: Annotated[bool, Option(help="Drop clusters in under 15% or over 85% of a class.")] = False,
     seed: o.Seed = 0,
-    frames: o.FrameCount = None,
-    resolution: o.Resolution = None,
-    device: o.Device = None,
-    dtype: o.Dtype = None,
-    batch_size: o.BatchSize = 8,
-    cache: o.Cache = None,
+    shard: o.Shard = None,
+    *,
+    loading: o.Loading,
+    sharing: o.Workers,
 ) -> None:
     """Find the static features that cause a model's errors on labelled clips.
 
@@ -36,13 +34,13 @@ def trove(
     """
     from interp.media.tables import read_text
     from interp.report.output import write_report
-    from interp.studies.biases import audit_findings, comparison_findings
+    from interp.studies.biases import audit_classes, audit_findings, comparison_findings, record_for_audit
 
     folder = o.output_folder(out, "trove")
     scoring: dict[str, Any] = {"top_k": top_k, "temperature": temperature, "clusters": clusters, "seed": seed}
     scoring["prevalence_filter"] = prevalence_filter
     if source.suffix.lower() == ".npz":
-        if model or classes or template or pooling or layer is not None:
+        if shard or model or classes or template or pooling or layer is not None:
             raise InterpError(f"{source} already holds a model's outputs; leave out the options that choose them")
         audits = [interp.audit_arrays(source, **scoring)]
     else:
@@ -50,13 +48,17 @@ def trove(
         if not model:
             raise InterpError(f"{source} lists clips, which need a model to look at them; add --model")
         names = [line.strip() for line in read_text(classes).splitlines() if line.strip()] if classes else None
-        models = [
-            interp.load(name, frames=frames, resolution=resolution, device=device, dtype=dtype, batch_size=batch_size)
-            for name in dict.fromkeys(model)
-        ]
-        scoring |= {"classes": names, "templates": template, "layer": layer, "pooling": pooling, "cache": cache}
+        models = [loading.load(name) for name in dict.fromkeys(model)]
+        scoring |= {"classes": names, "templates": template, "layer": layer, "pooling": pooling, "cache": loading.cache}
         # Taken off the list, so that one model's weights are released before the next are loaded.
-        audits = [interp.find_static_biases(models.pop(0), clips, **scoring) for _ in range(len(models))]
+        with sharing.started():
+            if shard:
+                while (own := o.own_share(clips, shard)) and models:
+                    record_for_audit(
+                        models[0], own, audit_classes(models.pop(0), clips, names, template), loading.cache
+                    )
+                return o.shard_done(shard)
+            audits = [interp.find_static_biases(models.pop(0), clips, **scoring) for _ in range(len(models))]
     settings = {"command": "trove", "input": str(source)}
     for number, audit in enumerate(audits, start=1):
         its_folder = folder if len(audits) == 1 else folder / f"model-{number}"

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, astuple
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,15 @@ import pandas as pd
 
 from interp.abstention.regimes import prompt_text
 from interp.abstention.responses import split_reasoning
-from interp.cache.shelves import RecordShelf, cache_root
+from interp.cache.shelves import RecordShelf
+from interp.compute.batching import Batcher
 from interp.compute.inputs import Inputs, Request, model_labels, model_scope
+from interp.compute.remote import fill_on_workers
 from interp.compute.replies import require_steerable
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
+from interp.core.files import cache_root
 from interp.core.gate import Gate
 from interp.core.model import Completion, Decoding, Generates, Model, Steerable
 from interp.core.progress import progress
@@ -90,7 +94,8 @@ def _alteration(model: Model) -> Gate | Steer | None:
     return model.alteration if isinstance(model, Steerable) else None
 
 
-def _warn_of_uncalibrated_use(gate: Gate, regime: str, requests: Sequence[Request]) -> None:
+def _warn_of_uncalibrated_use(gate: Gate, model: Model, regime: str, requests: Sequence[Request]) -> None:
+    gate.require_fits(model.identity)  # Weights in memory may have changed since the gate was put on.
     if regime != gate.regime:
         message = f"the gate was calibrated under the regime {gate.regime!r}, so its rate does not hold for {regime!r}"
         warnings.warn(message, InterpWarning, stacklevel=4)
@@ -114,33 +119,39 @@ def completions(
     """One for each clip. Failures are not cached, and once whole batches keep failing the rest are not tried."""
     if not isinstance(model, Generates):
         raise InterpError(f"{model.identity.name} does not generate text; use a video-language model")
-    root = cache_root(cache)
+    root, generator = cache_root(cache), model
+    shelf = answer_shelf(model, decoding, entropy, root)
+    task = partial(completions, regime=regime, decoding=decoding, entropy=entropy, cache=root)
+    fill_on_workers("Answering", model, clips, root, (regime, None), lambda _, r: r.key in shelf, lambda _: task)
+    shelf.refresh()
     inputs = Inputs(model, root)
     requests = inputs.requests(clips, regime)
     if isinstance(gate := _alteration(model), Gate):
-        _warn_of_uncalibrated_use(gate, regime, requests)
-    shelf = answer_shelf(model, decoding, entropy, root)
-    missing = {request.key: request for request in requests if request.key not in shelf}
-    batches = inputs.batches(missing.values())
+        _warn_of_uncalibrated_use(gate, model, regime, requests)
+    missing = inputs.prepare({request.key: request for request in requests if request.key not in shelf}.values())
     results: dict[str, Completion] = {}
     failed_batches = 0
+
+    def answer(batch: Sequence[Request]) -> None:
+        nonlocal failed_batches
+        if failed_batches == _FAILED_BATCHES_IN_A_ROW:
+            return
+        delivered: dict[int, Completion] = {}
+        # Each clip has a seed of its own, so a sample does not depend on what it is batched with.
+        seeds = [int(digest([request.key, list(entropy)])[:7], 16) for request in batch]
+        with shelf:
+            try:
+                generator.complete([inputs.build(request) for request in batch], decoding, seeds, delivered.__setitem__)
+            finally:
+                for row, completion in list(delivered.items()):
+                    results[batch[row].key] = completion
+                    if completion.finish != "failed":
+                        shelf.add(batch[row].key, astuple(completion))
+        advance(len(batch))
+        failed_batches = 0 if any(request.key in shelf for request in batch) else failed_batches + 1
+
     with progress("Answering", len(missing)) as advance:
-        for batch in batches:
-            delivered: dict[int, Completion] = {}
-            # Each clip has a seed of its own, so a sample does not depend on what it is batched with.
-            seeds = [int(digest([request.key, list(entropy)])[:7], 16) for request in batch]
-            with shelf:
-                try:
-                    model.complete([inputs.build(request) for request in batch], decoding, seeds, delivered.__setitem__)
-                finally:
-                    for row, completion in list(delivered.items()):
-                        results[batch[row].key] = completion
-                        if completion.finish != "failed":
-                            shelf.add(batch[row].key, astuple(completion))
-            advance(len(batch))
-            failed_batches = 0 if any(request.key in shelf for request in batch) else failed_batches + 1
-            if failed_batches == _FAILED_BATCHES_IN_A_ROW:
-                break
+        Batcher(model.batch_size).run(missing, answer)
     stored = [request.key for request in requests if request.key in shelf]
     results |= {key: Completion(*record) for key, record in zip(stored, shelf.read(stored), strict=True)}
     return [results.get(request.key, Completion("", "failed")) for request in requests]

@@ -3,8 +3,9 @@
 What a prompt renders to is remembered in the cache, so that a full hit loads no tokenizer.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxtyping import UInt8
 
 from interp.abstention.regimes import prompt_text
 from interp.cache.shelves import ArrayShelf, RecordShelf
+from interp.compute.batching import Batcher
 from interp.compute.samples import Sample, Samples
 from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet
@@ -20,7 +22,7 @@ from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
 from interp.core.frames import FrameSource
 from interp.core.identity import ModelIdentity
-from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt
+from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt, Sourced
 from interp.core.progress import progress
 
 
@@ -62,6 +64,8 @@ class Inputs:
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
         texts = self._texts(clips, regime, classes)
+        if isinstance(self._model, Sourced):
+            self._model.begin(self._root)
         return [r for r in self._requests(clips, texts, self.samples.of(clips), render=True) if r is not None]
 
     def known_requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request | None]:
@@ -69,6 +73,8 @@ class Inputs:
         return self._requests(clips, self._texts(clips, regime, classes), self.samples.known(clips), render=False)
 
     def _texts(self, clips: ClipSet, regime: str, classes: Classes | None) -> list[Prompt]:
+        if self.identity.frames == 0 and (filmed := next((clip for clip in clips if clip.source), None)):
+            raise InterpError(f"{self.identity.name} reads text only, and clip {filmed.id!r} has a video; leave it out")
         prompted = isinstance(self._model, Generates)
         return [Prompt(*_text(clip, regime, classes)) if prompted else Prompt("", (0, 0)) for clip in clips]
 
@@ -91,30 +97,27 @@ class Inputs:
     def unencoded(self, frame_digests: Iterable[str]) -> set[str]:
         return {name for name in frame_digests if name not in self._encoded}
 
-    def prepare(self, requests: Sequence[Request]) -> None:
-        """Encode the frames of these requests that the cache lacks."""
-        model = self._model
-        if not isinstance(model, EncodesFrames):
-            return
-        missing = self.unencoded(name for request in requests for name in request.frame_digests)
-        with self._encoded, progress("Encoding frames", len(missing)) as advance:
-            for request in requests:
-                places = {name: at for at, name in enumerate(request.frame_digests) if name not in self._encoded}
-                if not places:
-                    continue
-                pixels, names = self._pixels(request), list(places)
-                for start in range(0, len(names), model.batch_size):
-                    batch = names[start : start + model.batch_size]
-                    for name, features in zip(batch, model.encode(pixels[[places[n] for n in batch]]), strict=True):
-                        self._encoded.add(name, {"features": features})
-                    advance(len(batch))
+    def prepare(self, requests: Collection[Request]) -> list[Request]:
+        """Encode the frames that the cache lacks, and put the requests in the order that is cheapest to run.
 
-    def batches(self, requests: Iterable[Request]) -> list[list[Request]]:
-        """Prepare these requests, and batch those of like length together, which wastes the least padding."""
-        ordered = sorted(requests, key=lambda request: (len(request.frame_digests), len(request.prompt.text)))
-        self.prepare(ordered)
-        size = self._model.batch_size
-        return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+        Prompts of like length waste the least padding. Without stored frames, those of one video belong together.
+        """
+        places: dict[object, int] = {}
+        own = {r.key: 0 if self._encodes else places.setdefault(r.clip.source, len(places)) for r in requests}
+        ordered = sorted(requests, key=lambda r: (len(r.frame_digests), own[r.key], len(r.prompt.text)))
+        if isinstance(self._model, EncodesFrames):
+            missing = self.unencoded(name for request in ordered for name in request.frame_digests)
+            batcher = Batcher(self._model.batch_size)
+            with self._encoded, progress("Encoding frames", len(missing)) as advance:
+                for request in ordered:
+                    fresh = {name: at for at, name in enumerate(request.frame_digests) if name not in self._encoded}
+                    batcher.run(list(fresh.values()), partial(self._encode, self._model, request))
+                    advance(len(fresh))
+        return ordered
+
+    def _encode(self, model: EncodesFrames, request: Request, positions: Sequence[int]) -> None:
+        for at, features in zip(positions, model.encode(self._pixels(request)[list(positions)]), strict=True):
+            self._encoded.add(request.frame_digests[at], {"features": features})
 
     def build(self, request: Request) -> ModelInput:
         """The input for a request that `prepare` has seen."""
@@ -145,7 +148,7 @@ class Inputs:
         if not isinstance(model, Generates):
             return [""] * len(prompts)
         scope = model_scope(self.identity) | {"template": model.template_version}
-        keys = [digest(asdict(prompt)) for prompt in prompts]
+        keys = [digest(vars(prompt)) for prompt in prompts]
         shelf = RecordShelf(self._root, "prompts", scope, model_labels(self.identity))
         with shelf:
             for key, prompt in zip(keys, prompts, strict=True):

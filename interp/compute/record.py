@@ -5,17 +5,21 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from interp.cache.shelves import ArrayShelf, cache_root
+from interp.cache.shelves import ArrayShelf
+from interp.compute.batching import Batcher
 from interp.compute.inputs import Inputs, Request, model_labels, model_scope
+from interp.compute.remote import fill_on_workers
 from interp.core.activations import Activations, Origin
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.digests import array_digest
 from interp.core.errors import InterpError, require_choice
+from interp.core.files import cache_root
 from interp.core.identity import ModelIdentity
 from interp.core.model import Model
 from interp.core.progress import progress
@@ -96,11 +100,19 @@ class Recording:
         projection: Projection | None = None,
     ) -> None:
         self._model, self._classes, self._projection = model, classes, projection
-        root = cache_root(cache)
-        self._clips, self._inputs = clips, Inputs(model, root)
-        self.identity = self._inputs.identity
-        self.requests = self._inputs.requests(clips, regime, classes)
+        root, self.identity = cache_root(cache), model.identity
         self._shelves = output_shelves(model, self.identity, root, classes, projection)
+        needed = [name for name in self._shelves if name != "features"]
+        task = partial(_fill, needed, cache=root, regime=regime, classes=classes, projection=projection)
+
+        def stored(_: int, request: Request) -> bool:
+            return all(request.key in self._shelves[name] for name in needed)
+
+        fill_on_workers("Recording", model, clips, root, (regime, classes), stored, lambda _: task)
+        for shelf in self._shelves.values():
+            shelf.refresh()
+        self._clips, self._inputs = clips, Inputs(model, root)
+        self.requests = self._inputs.requests(clips, regime, classes)
 
     def output(self, name: str, layer: int | None = None) -> Float[np.ndarray, "clip ..."]:
         """An output, one layer of a site, or a surface feature, computed first if need be."""
@@ -117,18 +129,21 @@ class Recording:
         missing = {r.key: r for r in self.requests if any(r.key not in self._shelves[name] for name in names)}
         if missing and self._model.identity != self.identity:
             raise InterpError(f"{self.identity.name} has changed since these clips were recorded; record them again")
-        batches = self._inputs.batches(missing.values())
+        ordered = self._inputs.prepare(missing.values())
         with ExitStack() as stack, progress("Recording", len(missing)) as advance:
             for shelf in self._shelves.values():
                 stack.enter_context(shelf)
-            for batch in batches:
+
+            def read(batch: Sequence[Request]) -> None:
                 inputs = [self._inputs.build(request) for request in batch]
                 for name, values in self._model.read(inputs, self._classes, self._projection).items():
                     if name in self._shelves:
                         self._store(name, batch, values, wanted=name in names)
                 advance(len(batch))
 
-    def _store(self, name: str, batch: list[Request], values: Float[np.ndarray, "clip ..."], wanted: bool) -> None:
+            Batcher(self._model.batch_size).run(ordered, read)
+
+    def _store(self, name: str, batch: Sequence[Request], values: Float[np.ndarray, "clip ..."], wanted: bool) -> None:
         if not (finite := np.isfinite(values).reshape(len(batch), -1).all(axis=1)).all():
             identity = self.identity
             raise InterpError(
@@ -141,3 +156,7 @@ class Recording:
             if name != "features" or wanted or request.clip.repeat is None:
                 arrays = {f"layer.{k}": vector for k, vector in enumerate(value)} if is_site else {name: value}
                 self._shelves[name].add(request.key, arrays)
+
+
+def _fill(names: list[str], model: Model, clips: ClipSet, **options: Any) -> None:
+    Recording(model, clips, **options).fill(*names)

@@ -1,20 +1,25 @@
 """What directions do to a model, through the cache."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from interp.cache.shelves import RecordShelf, cache_root
-from interp.compute.inputs import Inputs, model_labels, model_scope
+from interp.cache.shelves import RecordShelf
+from interp.compute.batching import Batcher
+from interp.compute.inputs import Inputs, Request, model_labels, model_scope
+from interp.compute.remote import fill_on_workers
 from interp.core.activations import require_layer
 from interp.core.clips import ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, listing, require_at_least
+from interp.core.files import cache_root
+from interp.core.identity import ModelIdentity
 from interp.core.model import Model, Reply, Steerable
-from interp.core.progress import progress
+from interp.core.progress import tracked
 from interp.core.steering import Steer
 
 # Every row holds its own copy of the prompt's keys and values, so very many doses are run in parts.
@@ -35,36 +40,60 @@ def replies(
     steerable = require_steerable(model)
     require_at_least("max_new_tokens", max_new_tokens, 0)
     directions = {steer.direction for row in steers for steer in row if steer}
+    root, identity = cache_root(cache), model.identity
     for direction in directions:
-        require_own_direction(model, direction)
-    root = cache_root(cache)
+        require_own_direction(identity, direction)
+    decoding = {"decoding": "greedy", "max_new_tokens": max_new_tokens, "openings": list(openings)}
+    labels = model_labels(identity, f"{max_new_tokens} tokens")
+    shelf = RecordShelf(root, "replies", model_scope(identity) | decoding, labels)
+
+    def keys_of(row: int, request: Request) -> list[str]:
+        return [digest([request.key, steer and steer.key]) for steer in steers[row]]
+
+    def stored(row: int, request: Request) -> bool:
+        return all(key in shelf for key in keys_of(row, request))
+
+    task = partial(replies, regime=regime, max_new_tokens=max_new_tokens, openings=openings, cache=root)
+    fill_on_workers(
+        "Generating",
+        model,
+        clips,
+        root,
+        (regime, None),
+        stored,
+        lambda rows: partial(task, steers=[steers[r] for r in rows]),
+    )
+    shelf.refresh()
     inputs = Inputs(model, root)
     requests = inputs.requests(clips, regime)
     for direction in directions:
-        if seen := [request.clip.id for request in requests if request.mark in direction._marks]:
-            raise InterpError(
-                f"the {direction.source!r} direction was taken from the scenes of {listing(seen, 3)}, so steering them "
-                "would flatter it; take it from other scenes, with acts.split()"
+        _require_other_scenes(direction, requests)
+    keys = {request.clip.id: keys_of(row, request) for row, request in enumerate(requests)}
+    steer_of = {
+        key: steer for own, row in zip(keys.values(), steers, strict=True) for key, steer in zip(own, row, strict=True)
+    }
+    unfinished, batcher = inputs.prepare([r for row, r in enumerate(requests) if not stored(row, r)]), Batcher(MAX_ROWS)
+
+    def generate(request: Request, part: Sequence[str]) -> None:
+        given = steerable.reply(inputs.build(request), [steer_of[key] for key in part], max_new_tokens, openings)
+        for key, reply in zip(part, given, strict=True):
+            shelf.add(key, [reply.text, reply.opening_log_probs])
+
+    with shelf:
+        for request in tracked(unfinished, "Generating"):
+            batcher.run(
+                [key for key in dict.fromkeys(keys[request.clip.id]) if key not in shelf], partial(generate, request)
             )
-    decoding = {"decoding": "greedy", "max_new_tokens": max_new_tokens, "openings": list(openings)}
-    labels = model_labels(model.identity, f"{max_new_tokens} tokens")
-    shelf = RecordShelf(root, "replies", model_scope(model.identity) | decoding, labels)
-    keys = [[digest([r.key, steer and steer.key]) for steer in row] for r, row in zip(requests, steers, strict=True)]
-    unfinished = [index for index, row in enumerate(keys) if not all(key in shelf for key in row)]
-    inputs.prepare([requests[index] for index in unfinished])
-    with shelf, progress("Generating", len(unfinished)) as advance:
-        for index in unfinished:
-            missing = {key: steer for key, steer in zip(keys[index], steers[index], strict=True) if key not in shelf}
-            for start in range(0, len(missing), MAX_ROWS):
-                part = list(missing)[start : start + MAX_ROWS]
-                batch = steerable.reply(
-                    inputs.build(requests[index]), [missing[k] for k in part], max_new_tokens, openings
-                )
-                for key, reply in zip(part, batch, strict=True):
-                    shelf.add(key, [reply.text, reply.opening_log_probs])
-            advance(1)
-    stored = iter(shelf.read([key for row in keys for key in row]))
-    return [[Reply(text, tuple(log_probs)) for _, (text, log_probs) in zip(row, stored, strict=False)] for row in keys]
+    found = dict(zip(steer_of, shelf.read(list(steer_of)), strict=True))
+    return [[Reply(found[key][0], tuple(found[key][1])) for key in own] for own in keys.values()]
+
+
+def _require_other_scenes(direction: Direction, requests: Sequence[Request]) -> None:
+    if seen := [request.clip.id for request in requests if request.mark in direction._marks]:
+        raise InterpError(
+            f"the {direction.source!r} direction was taken from the scenes of {listing(seen, 3)}, so steering them "
+            "would flatter it; take it from other scenes, with acts.split()"
+        )
 
 
 def promoted_tokens(
@@ -76,7 +105,7 @@ def promoted_tokens(
     left out. `logit` is relative to the mean over the vocabulary.
     """
     steerable = require_steerable(model)
-    require_own_direction(model, direction)
+    require_own_direction(model.identity, direction)
     require_at_least("count", count, 1)
     require_nonzero(direction)
     shelf = RecordShelf(cache_root(cache), "tokens", model_scope(model.identity), model_labels(model.identity))
@@ -105,8 +134,7 @@ def require_nonzero(direction: Direction) -> None:
         )
 
 
-def require_own_direction(model: Model, direction: Direction) -> None:
-    identity = model.identity
+def require_own_direction(identity: ModelIdentity, direction: Direction) -> None:
     if direction.weights != identity.weights or len(direction.vector) != identity.d_model:
         raise InterpError(
             f"the direction comes from {direction.model} (weights {direction.weights[:12]}) and cannot steer "

@@ -1,4 +1,4 @@
-"""Writing a file so that readers see all of it or none of it."""
+"""Where the cache is, and writing a file so that readers see all of it or none of it."""
 
 import os
 import uuid
@@ -6,7 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from interp.core.errors import InterpError
+
 PARTIAL = ".partial"
+
+
+def cache_root(cache: str | Path | None) -> Path:
+    """The folder given, else `INTERP_CACHE`, else `./cache`."""
+    root = Path(cache or os.environ.get("INTERP_CACHE") or "cache").expanduser().absolute()
+    if root.exists() and not root.is_dir():
+        raise InterpError(f"the cache {root} is a file; name a folder")
+    return root
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 class ModelIdentity:
     """Known without loading weights. `name` is for people; `weights` is a commit or a hash of the files.
 
-    `layers` counts residual layers, which is one more than the number of blocks.
+    `layers` counts residual layers, which is one more than the number of blocks. A text-only model has 0 `frames`.
     """
 
     name: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -94,6 +95,24 @@ class Model(Protocol):
 
         With classes, also the raw `logits`. A model that `TunesPrompts` adds the `features` that logits depend on.
         """
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How another process gets the same model: a function, and its arguments by name."""
+
+    load: Callable[..., Model]
+    arguments: tuple[tuple[str, Any], ...]
+
+
+@runtime_checkable
+class Sourced(Protocol):
+    @property
+    def recipe(self) -> Recipe | None:
+        """None for a model that lives in memory only."""
+
+    def begin(self, root: Path) -> None:
+        """Before work on a cache: leave there what names this model, or check that weights in memory can be keyed."""
 
 
 @runtime_checkable

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from interp.core.clips import Clip
+from interp.core.clips import Clip, ClipSet
+from interp.core.sharing import Share
 from interp.media.images import ImageSequence
 from interp.media.video import VideoFile
 
@@ -37,3 +38,19 @@ def footage(clips: Sequence[Clip]) -> list[str | None]:
     # Only files of equal size can be copies, so most are never read.
     content = {path: files[path].content() if counts[size] > 1 else str(path) for path, size in sizes.items()}
     return [content[source.path.resolve()] if source else None for source in sources]
+
+
+def sharing_frames(clips: Sequence[Clip]) -> list[list[int]]:
+    """Rows in groups that are cheapest to run together: those of one scene, and those of one file or source."""
+    groups = DisjointSet(range(len(clips)))
+    first: dict[object, int] = {}
+    for index, clip in enumerate(clips):
+        for link in filter(None, (clip.scene, getattr(clip.source, "path", clip.source))):
+            groups.merge(index, first.setdefault(link, index))
+    return sorted(map(sorted, groups.subsets()))
+
+
+def share_of(clips: ClipSet, share: Share) -> ClipSet | None:
+    """None for a share that gets nothing."""
+    rows = sorted(row for group in share.of(sharing_frames(list(clips))) for row in group)
+    return clips[rows] if rows else None

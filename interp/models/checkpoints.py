@@ -23,9 +23,16 @@ class Checkpoint:
     config: dict[str, Any]
     folder: Path | None = None
     signature: str = ""
+    recorded_with: str = ""
+    """Set for a checkpoint that is known only from a cache: the library versions that filled it."""
 
     def open(self, loader: Any, **options: Any) -> Any:
         """Call a transformers class's `from_pretrained` on exactly the files that `weights` names."""
+        if self.recorded_with:
+            raise InterpError(
+                f"the cache lacks a result, and {self.name} is not here to compute it; use the clips, frames, "
+                "resolution and prompts that it was run with, or make the model available"
+            )
         options["trust_remote_code"] = False
         try:
             if self.folder is not None:
@@ -48,7 +55,11 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
     """A folder, or a hub model. A model that was downloaded before is found without the network."""
     folder = Path(name).expanduser()
     if folder.is_dir():
+        if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
+            raise InterpError(f"{name} is an adapter; load it onto its model with PEFT, and pass that to interp.load")
         config = _read_config(folder / "config.json")
+        if not any(folder.glob("*.safetensors")):
+            raise InterpError(f"{name} holds no .safetensors weights; write them with save_pretrained")
         hashes = {path.name: file_digest(path) for path in _model_files(folder)}
         return Checkpoint(name, digest(hashes), config, folder.absolute(), _signature(folder))
     try:

@@ -13,55 +13,50 @@ from interp.core.identity import ModelIdentity
 from interp.core.model import ModelInput
 from interp.core.sites import Site
 from interp.core.steering import Projection
-from interp.models.checkpoints import Checkpoint
 from interp.models.families import ContrastiveFamily
+from interp.models.sourced import SourcedModel
 
 TEMPLATES = ("{}", "a video of {}.", "a short clip that shows {}.", "footage of {}.")
 
 
-class ContrastiveModel:
+class ContrastiveModel(SourcedModel):
     templates = TEMPLATES
 
     def __init__(
-        self,
-        checkpoint: Checkpoint,
-        family: ContrastiveFamily,
-        identity: ModelIdentity,
-        device: str | None,
-        batch_size: int,
+        self, source: Any, family: ContrastiveFamily, identity: ModelIdentity, options: dict[str, Any]
     ) -> None:
-        self.identity, self.batch_size = identity, batch_size
-        self.sites = tuple(Site("vision", pooling) for pooling in family.poolings)
-        self._checkpoint, self._family, self._device = checkpoint, family, device
-
-    def __repr__(self) -> str:
-        return f"ContrastiveModel({self.identity})"
+        super().__init__(source, identity, options)
+        self._family, self.sites = family, tuple(Site("vision", pooling) for pooling in family.poolings)
 
     @cached_property
     def _towers(self) -> Any:
-        from transformers import AutoProcessor
-
         from interp.models import towers
-        from interp.models.weights import load_weights
+        from interp.models.weights import load_processor, load_weights
 
-        module = load_weights(self._checkpoint, "AutoModel", self.identity.dtype, self._device)
+        module = load_weights(self._source, "AutoModel", self._identity.dtype, self._options["device"])
         kind = towers.CrossFrameTowers if self._family.cross_frame else towers.FrameAveragingTowers
-        return kind(module, self._checkpoint.open(AutoProcessor), self._family)
+        return kind(module, load_processor(self._source), self._family)
+
+    def _forget(self) -> None:
+        vars(self).pop("_towers", None)
 
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, projection: Projection | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        pooled, features = self._towers.see(inputs, projection)
-        outputs = {str(site): layers for site, layers in zip(self.sites, pooled, strict=True)}
-        outputs |= {"embedding": features[:, 0], "features": features}
-        if classes is not None:
-            outputs["logits"] = self._towers.logits(features, self._towers.class_texts(classes))
+        import torch
+
+        with torch.no_grad():
+            pooled, features = self._towers.see(inputs, projection)
+            outputs = {str(site): layers for site, layers in zip(self.sites, pooled, strict=True)}
+            outputs |= {"embedding": features[:, 0], "features": features}
+            if classes is not None:
+                outputs["logits"] = self._towers.logits(features, self._towers.class_texts(classes))
         return {name: values.float().cpu().numpy() for name, values in outputs.items()}
 
     def costs(self) -> Costs:
-        from interp.models.costs import estimate_costs
+        from interp.models.costs import contrastive_costs
 
-        return estimate_costs(self._checkpoint, self.identity, self._device)
+        return contrastive_costs(self._source, self._identity, self._options["device"])
 
     def prompt_learner(self, classes: Classes) -> tuple[Any, Any]:
         return self._towers.prompt_learner(classes)

@@ -1,16 +1,19 @@
 """Continuing prompts: scoring given replies, and generating."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import accumulate
-from typing import Any
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
+from torch.nn.functional import pad
+from transformers import DynamicCache
 
 from interp.core.errors import InterpError
+from interp.models.batches import Batch
 from interp.models.edits import Edits, keeping_rows
 from interp.models.hooks import Hooked
+from interp.models.masks import attention_mask, require_continuable
 
 
 class Continuation:
@@ -19,27 +22,24 @@ class Continuation:
     The edits stay on for every later token.
     """
 
-    def __init__(
-        self,
-        hooked: Hooked,
-        arguments: Mapping[str, Any],
-        lengths: Sequence[int],
-        edits: Edits,
-        pool: Callable[[Tensor], Tensor] | None = None,
-        layers: Collection[int] | None = None,
-    ) -> None:
+    def __init__(self, hooked: Hooked, batch: Batch, edits: Edits, layers: Collection[int] | None = ()) -> None:
+        """`pooled` holds the prompts' `layers`; None is all of them."""
+        require_continuable(hooked.module)
         self._hooked, self._edits = hooked, edits
-        self._lengths = torch.tensor(lengths, device=hooked.module.device)
-        ends, own_end = (self._lengths - 1).unique(return_inverse=True)
-        self.pooled, output = hooked.run(
-            {**arguments, "use_cache": True, "logits_to_keep": ends}, edits, pool, layers=layers
-        )
+        self._device = batch.arguments["input_ids"].device
+        lengths, positions = torch.tensor([batch.lengths, batch.next_positions], device=self._device)
+        ends, own_end = (lengths - 1).unique(return_inverse=True)
+        # Without the model's configuration a cache keeps every token, so that a sliding window can be wound back.
+        self._cache = DynamicCache()
+        arguments = {**batch.arguments, "use_cache": True, "past_key_values": self._cache, "logits_to_keep": ends}
+        self.pooled, output = hooked.run(arguments, edits, batch.pool, layers=layers)
         rows = len(output.logits)
-        self._cache, self._lengths = output.past_key_values, self._lengths.expand(rows)
-        self._logits = _finite(output.logits[range(rows), own_end.expand(rows)])
+        self._lengths, self._positions = lengths.expand(rows), positions.expand(rows)
+        kept = own_end if output.logits.shape[1] == len(ends) else lengths - 1
+        self._logits = _finite(output.logits[range(rows), kept.expand(rows).cpu()])
         for layer in self._cache.layers:  # Blocks below the edit ran on a single row.
-            if len(layer.keys) < len(self._logits):
-                layer.batch_repeat_interleave(len(self._logits))
+            if len(layer.keys) < rows:
+                layer.batch_repeat_interleave(rows)
 
     def log_probs(self, texts: Sequence[Sequence[int]]) -> Float[Tensor, "row text"]:
         """The log-probability that the reply starts with each token sequence.
@@ -50,18 +50,13 @@ class Continuation:
         fed = [token for tokens in texts for token in tokens[:-1]]
         if not fed:
             return totals.cpu()
-        device, dtype = self._logits.device, self._hooked.module.dtype
-        rows, past = len(self._logits), self._cache.get_seq_length()
+        device, rows, past = self._device, len(self._logits), self._cache.get_seq_length()
         owner = torch.tensor([index for index, tokens in enumerate(texts) for _ in tokens[1:]], device=device)
         step = torch.tensor([step for tokens in texts for step in range(len(tokens) - 1)], device=device)
-        hidden = (owner[:, None] != owner[None]) | (step[:, None] < step[None])
-        mask = torch.zeros(len(fed), past + len(fed), dtype=dtype, device=device)
-        mask[:, past:].masked_fill_(hidden, torch.finfo(dtype).min)
-        logits = self._extend(
-            input_ids=torch.tensor(fed, device=device).expand(rows, -1),
-            position_ids=(past + step).expand(rows, -1),
-            attention_mask=mask.expand(rows, 1, -1, -1),
-        )
+        visible = pad((owner[:, None] == owner) & (step[:, None] >= step), (past, 0), value=True)
+        distances = past + step[:, None] - torch.cat([torch.arange(past, device=device), past + step])
+        ids = torch.tensor(fed, device=device).expand(rows, -1)
+        logits = self._extend(ids, self._positions[:, None] + step, visible.expand(rows, -1, -1), distances[None])
         self._cache.crop(-len(fed))
         following = [token for tokens in texts for token in tokens[1:]]
         chosen = logits[:, range(len(fed)), following] - logits.logsumexp(-1)
@@ -99,17 +94,22 @@ class Continuation:
                 self._edits = keeping_rows(self._edits, keep)
                 self._cache.batch_select_indices(torch.tensor(keep))
             # The padding now lies between a prompt and its reply, so it is masked and left out of the numbering.
-            lengths, places = self._lengths[running, None], torch.arange(width + step, device=logits.device)
-            logits = self._extend(
-                input_ids=torch.tensor(tokens, device=logits.device)[keep, None],
-                position_ids=lengths + step - 1,
-                attention_mask=(places < lengths) | (places >= width),
-            )[:, -1]
+            lengths, places = self._lengths[running, None, None], torch.arange(width + step, device=self._device)
+            distances = width + step - 1 - places - torch.where(places < width, width - lengths, 0)
+            ids, positions = torch.tensor(tokens, device=self._device)[keep, None], self._positions[running, None]
+            logits = self._extend(ids, positions + step - 1, (places < lengths) | (places >= width), distances)[:, -1]
         return replies
 
-    def _extend(self, **arguments: Tensor) -> Float[Tensor, "row token vocabulary"]:
-        _, output = self._hooked.run({**arguments, "past_key_values": self._cache, "use_cache": True}, self._edits)
-        return _finite(output.logits)
+    def _extend(
+        self,
+        ids: Int[Tensor, "row token"],
+        positions: Int[Tensor, "row token"],
+        visible: Bool[Tensor, "row token key"],
+        distances: Int[Tensor, "#row token key"],
+    ) -> Float[Tensor, "row token vocabulary"]:
+        mask = attention_mask(self._hooked.module, visible, distances)
+        arguments = {"input_ids": ids, "position_ids": positions, "attention_mask": mask, "use_cache": True}
+        return _finite(self._hooked.run(arguments | {"past_key_values": self._cache}, self._edits)[1].logits)
 
 
 def _finite(logits: Float[Tensor, "*shape"]) -> Float[Tensor, "*shape"]:

@@ -1,9 +1,8 @@
-"""A video-language model that records and replies. torch and the weights load on first use."""
+"""A language or video-language model that records and replies. torch and the weights load on first use."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -18,77 +17,41 @@ from interp.core.identity import ModelIdentity
 from interp.core.model import Completion, Decoding, ModelInput, Prompt, Reply
 from interp.core.sites import LANGUAGE_POOLINGS, Site
 from interp.core.steering import Projection, Steer
-from interp.models.checkpoints import Checkpoint
 from interp.models.families import GenerativeFamily
-from interp.models.inputs import InputBuilder
+from interp.models.runtime import Runtime
+from interp.models.sourced import SourcedModel
 
 _NAMES_IN_A_PASS = 64
 
 
-class _Runner:
-    """What is loaded on first use, and shared by a model and its altered copies."""
-
-    def __init__(
-        self, checkpoint: Checkpoint, family: GenerativeFamily, identity: ModelIdentity, device: str | None
-    ) -> None:
-        self._checkpoint, self._family, self._identity, self._device = checkpoint, family, identity, device
-
-    @cached_property
-    def builder(self) -> InputBuilder:
-        from transformers import AutoProcessor
-
-        processor = self._checkpoint.open(AutoProcessor)
-        return self._family.inputs(processor, self._checkpoint.config, self._identity.resolution or 0)
-
-    @cached_property
-    def hooked(self) -> Any:
-        from interp.models.hooks import Hooked
-        from interp.models.weights import load_weights
-
-        module = load_weights(self._checkpoint, "AutoModelForImageTextToText", self._identity.dtype, self._device)
-        return Hooked(module, self._family.blocks, self._family.final_norm)
-
-
-class GenerativeModel:
+class GenerativeModel(SourcedModel):
     templates = ("{}.",)  # The full stop keeps a name from also counting the longer names that start with it.
     sites = tuple(Site("language", pooling) for pooling in LANGUAGE_POOLINGS)
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        family: GenerativeFamily,
-        identity: ModelIdentity,
-        device: str | None,
-        batch_size: int,
-    ) -> None:
-        self.identity, self.batch_size = identity, batch_size
+    def __init__(self, source: Any, family: GenerativeFamily, identity: ModelIdentity, options: dict[str, Any]) -> None:
+        super().__init__(source, identity, options)
         self.alteration: Gate | Steer | None = None
-        self._runner = _Runner(checkpoint, family, identity, device)
-
-    def __repr__(self) -> str:
-        return f"GenerativeModel({self.identity})"
+        self._runtime = Runtime(source, family, identity, options["device"], options["blocks"])
 
     def altered(self, alteration: Gate | Steer) -> "GenerativeModel":
         twin = copy(self)
         twin.alteration = alteration
         return twin
 
+    def _forget(self) -> None:
+        vars(self._runtime).pop("builder", None)
+
     @property
-    def _builder(self) -> InputBuilder:
-        return self._runner.builder
+    def _builder(self) -> Any:
+        return self._runtime.builder
 
     @property
     def _hooked(self) -> Any:
-        return self._runner.hooked
+        return self._runtime.hooked
 
     @cached_property
     def _control_tokens(self) -> list[str]:
-        added = self._builder.tokenizer.added_tokens_decoder.values()
-        return ["<video>", *(token.content for token in added if token.special)]
-
-    @cached_property
-    def template_version(self) -> str:
-        return f"interp {version('interp')}, transformers {version('transformers')}"
+        return self._builder.control_tokens()
 
     def render(self, prompt: Prompt) -> str:
         for token in self._control_tokens:
@@ -97,17 +60,9 @@ class GenerativeModel:
         return self._builder.render(prompt)[0]
 
     def costs(self) -> Costs:
-        from interp.models.costs import estimate_costs
+        from interp.models.costs import generative_costs
 
-        runner, frames = self._runner, self.identity.frames or 0
-        text = self.render(Prompt("a word " * 15, (0, 0), tuple(map(float, range(frames))), float(frames)))
-        ids = self._builder.tokenizer.encode(text)
-        stored = 4 * self.identity.d_model * ids.count(self._builder.visual_token_id) // max(frames, 1)
-        sizes = "AutoModelForImageTextToText", runner._family.blocks, len(ids), stored
-        return estimate_costs(runner._checkpoint, self.identity, runner._device, *sizes)
-
-    def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]:
-        return self._builder.encode(self._hooked.module, pixels).float().cpu().numpy()
+        return generative_costs(self._runtime)
 
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, projection: Projection | None = None
@@ -121,14 +76,14 @@ class GenerativeModel:
 
         hooked, edits, outputs = self._hooked, projecting(projection), {}
         if classes is None:
-            arguments, pool, _ = assemble(self._builder, inputs, hooked.module)
-            pooled = torch.stack(hooked.run(arguments | {"use_cache": False}, edits, pool, finish=False)[0], dim=2)
+            batch = assemble(self._builder, inputs, hooked.module)
+            layers = hooked.run(batch.arguments | {"use_cache": False}, edits, batch.pool, finish=False)[0]
+            pooled = torch.stack(layers, dim=2)
         else:
-            names, layers, logits = self._reply_tokens(classes.texts), [], []
+            names, layers, logits = self._builder.reply_tokens(classes.texts), [], []
             parts = [names[start : start + _NAMES_IN_A_PASS] for start in range(0, len(names), _NAMES_IN_A_PASS)]
             for model_input in inputs:
-                arguments, pool, lengths = assemble(self._builder, [model_input], hooked.module)
-                continuation = Continuation(hooked, arguments, lengths, edits, pool)
+                continuation = Continuation(hooked, assemble(self._builder, [model_input], hooked.module), edits, None)
                 layers.append(torch.stack(continuation.pooled, dim=2))
                 logits.append(torch.cat([continuation.log_probs(part) for part in parts], dim=1))
             pooled = torch.cat(layers, dim=1)
@@ -136,15 +91,11 @@ class GenerativeModel:
         outputs |= {str(site): values for site, values in zip(self.sites, pooled.numpy(), strict=True)}
         return outputs | {"embedding": outputs[str(Site())][:, -1]}
 
-    def _reply_tokens(self, texts: Sequence[str]) -> list[list[int]]:
-        builder = self._builder
-        return [builder.tokenizer.encode(builder.reply_prefix + text, add_special_tokens=False) for text in texts]
-
     def reply(
         self, model_input: ModelInput, steers: Sequence[Steer | None], max_new_tokens: int, openings: Sequence[str]
     ) -> list[Reply]:
         continuation = self._continue([model_input], steers)
-        log_probs = continuation.log_probs(self._reply_tokens(openings)).tolist()
+        log_probs = continuation.log_probs(self._builder.reply_tokens(openings)).tolist()
         generated = continuation.generate(max_new_tokens, self._stop_tokens)
         return [Reply(self._text(tokens), tuple(row)) for tokens, row in zip(generated, log_probs, strict=True)]
 
@@ -178,13 +129,25 @@ class GenerativeModel:
         from interp.models.decoding import Continuation
         from interp.models.edits import pushing
 
-        edits = pushing(steers, self.identity.layers, self.identity.d_model) if steers else {}
-        arguments, pool, lengths = assemble(self._builder, inputs, self._hooked.module)
-        return Continuation(self._hooked, arguments, lengths, edits, pool, [gate.layer] if gate else [])
+        module = self._hooked.module
+        edits = pushing(steers, self._identity.layers, self._identity.d_model) if steers else {}
+        # Qwen3-VL adds visual features after its first blocks, by a mask that must have as many rows as they have.
+        injected = len(getattr(getattr(module.config, "vision_config", None), "deepstack_visual_indexes", ()))
+        copies = len(steers) if min(edits, default=injected) < injected else 1
+        batch = assemble(self._builder, list(inputs) * copies, module)
+        return Continuation(self._hooked, batch, edits, [gate.layer] if gate else [])
 
     @property
     def _stop_tokens(self) -> list[int]:
-        return np.ravel(self._hooked.module.generation_config.eos_token_id).tolist()
+        stated = self._hooked.module.generation_config.eos_token_id
+        return np.ravel(self._builder.tokenizer.eos_token_id if stated is None else stated).tolist()
 
     def _text(self, tokens: list[int]) -> str:
         return self._builder.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+
+
+class FrameCachingModel(GenerativeModel):
+    """Of a family whose frames are encoded one by one, and small enough then to keep."""
+
+    def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]:
+        return self._builder.encode(self._hooked.module, pixels).float().cpu().numpy()

@@ -1,8 +1,11 @@
 """Choosing a device and a dtype."""
 
 import ctypes
+import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from interp.core.errors import InterpError, require_choice
 
@@ -13,13 +16,31 @@ def choose_device(device: str | None) -> str:
     """The device asked for, checked; else CUDA, MPS or the CPU, whichever is there first."""
     import torch
 
-    if device is None:
+    if device in (None, "auto"):
         return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     try:
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError, ImportError) as error:
         raise InterpError(f"the device {device!r} is not available here; try 'cpu', 'cuda' or 'mps'") from error
-    return device
+    return str(device)
+
+
+def device_of(module: Any) -> Any:
+    """Where a model takes its inputs. Weights that are offloaded have no device until they are used."""
+    embedding = module.get_input_embeddings()
+    device = next(embedding.parameters()).device
+    return embedding._hf_hook.execution_device if device.type == "meta" else device
+
+
+def placed(arguments: Mapping[str, Any], module: Any) -> dict[str, Any]:
+    """With tensors on the model's device, and pixels in its dtype."""
+    device = device_of(module)
+    return {
+        name: value.to(device, module.dtype if "pixel_values" in name and value.is_floating_point() else None)
+        if hasattr(value, "is_floating_point")
+        else value
+        for name, value in arguments.items()
+    }
 
 
 def choose_dtype(dtype: str | None, device: str | None) -> str:
@@ -31,12 +52,22 @@ def choose_dtype(dtype: str | None, device: str | None) -> str:
     if dtype is not None:
         require_choice("dtype", dtype, DTYPES)
         return dtype
-    wants_cuda = _has_gpu_driver() if device is None else device.startswith("cuda")
+    wants_cuda = _has_gpu_driver() if device in (None, "auto") else str(device).startswith("cuda")
     if not wants_cuda or not choose_device(device).startswith("cuda"):
         return "float32"
     import torch
 
     return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+
+
+def visible_gpus() -> list[str]:
+    """Each GPU as CUDA_VISIBLE_DEVICES would name it. A batch system may have narrowed them down already."""
+    if not _has_gpu_driver():
+        return []
+    import torch
+
+    count, stated = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (stated.split(",") if stated else list(map(str, range(count))))[:count]
 
 
 def _has_gpu_driver() -> bool:

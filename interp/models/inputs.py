@@ -1,27 +1,84 @@
-"""What a generative family must say about its inputs."""
+"""From a prompt to token ids: all that a text-only model needs, and the base of every other family's inputs."""
 
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Bool
 
-from interp.core.model import Prompt
+from interp.core.errors import InterpError
+from interp.core.model import ModelInput, Prompt
+
+_SLOT = "\ue000"  # A private-use character, which no template holds or trims.
 
 
-@runtime_checkable
-class InputBuilder(Protocol):
-    """Turns prompts and frames into what the family's own processor would have made of them."""
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One prompt as tensors. `by_token` are the other arguments with a last axis of tokens."""
 
-    tokenizer: Any
-    visual_token_id: int
-    reply_prefix: str
-    """What the chat template puts between the prompt and the first word of a reply."""
+    ids: Any
+    by_token: dict[str, Any] = field(default_factory=dict)
+    visual: Any = None
+
+
+class TextInputs:
+    """A prompt goes through the tokenizer's chat template, or stands as it is where there is none."""
+
+    visual_token_id = -1
+
+    def __init__(self, processor: Any) -> None:
+        self.processor, self.tokenizer = processor, getattr(processor, "tokenizer", processor)
 
     def render(self, prompt: Prompt) -> tuple[str, int]:
-        """The full text with one placeholder for each visual token, and where `prompt.text` starts in it."""
+        """The full text, and where `prompt.text` starts in it. Visual placeholders may be yet to be expanded."""
+        parts = self._template(prompt, _SLOT).split(_SLOT)
+        if len(parts) != 2:
+            raise InterpError("the model's chat template does not hold the user's text once; check the template")
+        return prompt.text.join(parts), len(parts[0])
 
-    def encode(self, module: Any, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Any:
-        """A `[frame, token, d_model]` tensor."""
+    def _template(self, prompt: Prompt, text: str) -> str:
+        if not self.tokenizer.chat_template:
+            return text
+        turn = [{"role": "user", "content": text}]
+        return self.tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
 
-    def visual_arguments(self, features: list[Any]) -> dict[str, Any]:
-        """Arguments of `forward` that carry encoded frames, given one tensor for each row that has any."""
+    def _adds_special_tokens(self, text: str) -> bool:
+        return not self.tokenizer.chat_template
+
+    def processed(self, model_input: ModelInput) -> dict[str, Any]:
+        """The arguments of `forward` for one prompt and its pixels, just as transformers makes them."""
+        text = self.render(model_input.prompt)[0]
+        ids = self.tokenizer(text, add_special_tokens=self._adds_special_tokens(text), return_tensors="pt")
+        return {"input_ids": ids["input_ids"]}
+
+    def row(self, module: Any, model_input: ModelInput) -> Row:
+        return Row(self.processed(model_input)["input_ids"][0])
+
+    def visual_arguments(self, visuals: Sequence[Any]) -> dict[str, Any]:
+        """The arguments that carry a batch's frames, from the `visual` of each row that has any."""
+        return {}
+
+    def question_tokens(self, prompt: Prompt, length: int) -> Bool[np.ndarray, " token"]:
+        """Which of a row's tokens spell the question. They are counted from the end, which no expansion moves."""
+        text, start = self.render(prompt)
+        encoded = self.tokenizer(text, add_special_tokens=self._adds_special_tokens(text), return_offsets_mapping=True)
+        spans, (first, last) = np.array(encoded["offset_mapping"])[-length:] - start, prompt.question_span
+        return np.pad((spans[:, 1] > first) & (spans[:, 0] < last), (length - len(spans), 0))
+
+    def reply_tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text as the model would write it at the start of a reply."""
+        lead = self.render(Prompt("?", (0, 1)))[0]
+        space = "" if lead[-1].isspace() or lead.endswith(">") else " "
+        before, *rows = self.tokenizer(
+            [lead, *(lead + space + text for text in texts)], add_special_tokens=False
+        ).input_ids
+        alone = self.tokenizer([space + text for text in texts], add_special_tokens=False).input_ids
+        # In context where that can be, because some tokenizers put a space before whatever stands alone.
+        return [
+            row[len(before) :] if row[: len(before)] == before else own for row, own in zip(rows, alone, strict=True)
+        ]
+
+    def control_tokens(self) -> list[str]:
+        added = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        return [*added, *filter(None, [getattr(self.processor, "video_token", None)])]

@@ -1,5 +1,7 @@
 """SmolVLM2's inputs."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
 
@@ -7,9 +9,10 @@ import numpy as np
 from jaxtyping import UInt8
 
 from interp.core.errors import InterpError
-from interp.core.model import Prompt
-
-_TEXT = "\0"
+from interp.core.model import ModelInput, Prompt
+from interp.models.hardware import placed
+from interp.models.inputs import Row
+from interp.models.processors import ProcessorInputs
 
 
 def _pixels_per_token(config: dict[str, Any]) -> int:
@@ -25,22 +28,19 @@ def resolution(config: dict[str, Any], wanted: int | None) -> int:
     return wanted or native
 
 
-class SmolVLMInputs:
-    reply_prefix = " "
+class SmolVLMInputs(ProcessorInputs):
+    """A row's frames are features from `encode`, so that the cache can keep each frame for every prompt."""
 
     def __init__(self, processor: Any, config: dict[str, Any], resolution: int) -> None:
+        processor = deepcopy(processor)  # It may be the user's own.
         processor.video_processor.max_image_size = {"longest_edge": resolution}
         processor.image_seq_len = (resolution // _pixels_per_token(config)) ** 2
-        self.processor = processor
-        self.tokenizer = processor.tokenizer
-        self.visual_token_id: int = processor.image_token_id
+        super().__init__(processor, resolution, reuses_features=True, step=None)
+        self.visual_token_id = processor.image_token_id
 
     def render(self, prompt: Prompt) -> tuple[str, int]:
-        content = [{"type": "video"}] * bool(prompt.times) + [{"type": "text", "text": _TEXT}]
-        template = self.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True
-        )
-        before, after = template.split(_TEXT)
+        text, start = super().render(prompt)
+        before = text[:start]
         if prompt.times:
             # The processor takes the frame count from a shape, and writes it into the text with the times.
             video = {
@@ -48,7 +48,15 @@ class SmolVLMInputs:
                 "video_metadata": [SimpleNamespace(fps=1, timestamps=prompt.times, duration=prompt.duration)],
             }
             before = before.replace(self.processor.video_token, self.processor.replace_video_token(video, 0))
-        return before + prompt.text + after, len(before)
+        return before + text[start:], len(before)
+
+    def row(self, module: Any, model_input: ModelInput) -> Row:
+        import torch
+
+        ids = self.tokenizer(self.render(model_input.prompt)[0], add_special_tokens=False, return_tensors="pt")
+        return Row(
+            ids["input_ids"][0], {}, None if model_input.frames is None else torch.from_numpy(model_input.frames)
+        )
 
     def encode(self, module: Any, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Any:
         # One frame at a time, because the processor first enlarges every frame to 2048 pixels.
@@ -56,10 +64,10 @@ class SmolVLMInputs:
 
         options = {"do_sample_frames": False, "input_data_format": "channels_last", "return_tensors": "pt"}
         values = [self.processor.video_processor([frame[None]], **options).pixel_values for frame in pixels]
-        return torch.stack(module.get_image_features(torch.cat(values).to(module.device)).pooler_output)
+        with torch.no_grad():
+            features = module.get_image_features(**placed({"pixel_values": torch.cat(values)}, module))
+        return torch.stack(features.pooler_output)
 
-    def visual_arguments(self, features: list[Any]) -> dict[str, Any]:
-        from transformers.modeling_outputs import BaseModelOutputWithPooling
-
-        rows = [frames.flatten(0, 1) for frames in features]
-        return {"mm_encoder_outputs": {"image": BaseModelOutputWithPooling(pooler_output=rows)}}
+    def visual_arguments(self, visuals: Sequence[Any]) -> dict[str, Any]:
+        rows = [frames.flatten(0, 1) for frames in visuals]
+        return {"mm_encoder_outputs": {"image": SimpleNamespace(pooler_output=rows)}}

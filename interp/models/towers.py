@@ -15,7 +15,7 @@ from interp.core.model import ModelInput
 from interp.core.steering import Projection
 from interp.models.edits import projecting
 from interp.models.families import ContrastiveFamily
-from interp.models.hooks import Hooked
+from interp.models.hooks import Traced
 
 _CONTEXT = "a short video of"
 _TEXTS_IN_A_PASS = 256
@@ -27,7 +27,7 @@ class Towers:
 
     def __init__(self, module: Any, processor: Any, family: ContrastiveFamily) -> None:
         self.module, self._processor, self._family = module, processor, family
-        self._vision = Hooked(module.vision_model, "encoder.layers", None)
+        self._vision = Traced(module.vision_model, "encoder.layers", None)
         self._texts: dict[Classes, Tensor] = {}
 
     def see(

@@ -27,8 +27,8 @@ def tune_prompts(
     weighs (the size of its class) ** -balance in the loss.
     """
     initial, logits = learner
-    context = initial.clone().requires_grad_()
-    optimiser = torch.optim.Adam([context], lr=0.1 * float(initial.std()))
+    context = initial.detach().clone().requires_grad_()
+    optimiser = torch.optim.Adam([context], lr=0.1 * float(context.detach().std()))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     rng = np.random.default_rng(seed)
     weights = torch.tensor(np.bincount(labels)[labels] ** -float(balance), dtype=torch.float32)

@@ -1,5 +1,7 @@
-"""Loading a checkpoint's weights."""
+"""A model's weights and processor, from a checkpoint or from memory."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,14 +12,36 @@ from interp.models.checkpoints import Checkpoint
 from interp.models.hardware import choose_device
 
 
-def load_weights(checkpoint: Checkpoint, auto_class: str, dtype: str, device: str | None) -> Any:
-    """The frozen transformers model. Only safetensors files are read, and every weight must be in them."""
+def load_weights(source: Any, auto_class: str, dtype: str, device: str | None) -> Any:
+    """The transformers model. Only safetensors files are read, and every weight must be in them."""
+    if not isinstance(source, Checkpoint):
+        return source.module.eval()
     target = choose_device(device)
     options = {"dtype": getattr(torch, dtype), "use_safetensors": True, "output_loading_info": True}
-    module, report = checkpoint.open(getattr(transformers, auto_class), **options)
+    # Quantised weights cannot be moved once they are loaded.
+    mapped = device == "auto" or "quantization_config" in source.config
+    options |= {"device_map": device if device == "auto" else target} if mapped else {}
+    with _no_bar():
+        module, report = source.open(getattr(transformers, auto_class), **options)
     if report["missing_keys"]:
         raise InterpError(
-            f"{checkpoint.name} lacks the weights {listing(sorted(report['missing_keys']), 3)}, "
+            f"{source.name} lacks the weights {listing(sorted(report['missing_keys']), 3)}, "
             "which would be left random; save the whole model"
         )
-    return module.to(target).eval().requires_grad_(False)
+    return (module if mapped else module.to(target)).eval().requires_grad_(False)
+
+
+def load_processor(source: Any, auto_class: str = "AutoProcessor") -> Any:
+    return source.open(getattr(transformers, auto_class)) if isinstance(source, Checkpoint) else source.processor
+
+
+@contextmanager
+def _no_bar() -> Iterator[None]:
+    """transformers' bar for reading weights into memory would break up ours, and fill logs."""
+    previous = transformers.utils.logging.set_tqdm_hook(
+        lambda make, args, options: make(*args, **options | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        transformers.utils.logging.set_tqdm_hook(previous)

@@ -19,6 +19,7 @@ from interp.core.digests import array_digest, digest, file_digest
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.files import publish
 from interp.core.progress import tracked
+from interp.core.sharing import CLIENT, in_tasks, on_workers
 from interp.media.manifest import FORMAT_VERSION
 from interp.media.video import write_lossless
 from interp.physics.rendering import RENDERERS, Draw, open_renderer
@@ -28,7 +29,7 @@ from interp.physics.twins import make_twins
 # Raise this when shared code would give a seed other clips. A change to a scene's own file is noticed without it.
 STAGE_VERSION = 1
 DATASETS = ("occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed", "occlusion_decoy")
-_MOST_WORKERS = 8
+_MOST_THREADS, _PAIRS_A_TASK = 8, 32
 
 
 @dataclass(frozen=True)
@@ -45,17 +46,32 @@ class Filming:
             raise InterpError(f"size is {self.size}; it must be from 32 to 2048 pixels")
 
 
+def write_videos(folder: Path, plan: Sequence[tuple[Scene, int]], filming: Filming) -> list[dict[str, Any]]:
+    """Make each (scene, number) of the plan that the folder lacks, and describe them all."""
+    if CLIENT.get() is not None:
+        tasks = [(folder.absolute(), part, filming) for part in in_tasks([[job] for job in plan], _PAIRS_A_TASK)]
+        return [pair for part in on_workers("Simulating pairs", _write_in_turn, tasks) for pair in part]
+    with ExitStack() as stack:
+        studio = _Studio(folder, filming, stack)
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        return list(tracked(pool.map(lambda job: studio.pair(*job), plan), "Simulating pairs", len(plan)))
+
+
+def _write_in_turn(folder: Path, plan: Sequence[tuple[Scene, int]], filming: Filming) -> list[dict[str, Any]]:
+    with ExitStack() as stack:
+        studio = _Studio(folder, filming, stack)
+        return [studio.pair(*job) for job in plan]
+
+
 def write_pairs(folder: Path, plan: Sequence[tuple[Scene, int]], filming: Filming) -> Path:
-    """Write each (scene, number) of the plan that the folder lacks, then `manifest.csv`, and return its path."""
+    """Write the videos, with none repeated, then `manifest.csv`, and return its path."""
     manifest, receipt = folder / "manifest.csv", folder / "generation.json"
     if manifest.exists() and file_digest(manifest) != _read(receipt).get("manifest"):
         raise InterpError(f"{manifest} was edited or is your own, and would be lost; choose another folder")
+    pairs, taken = write_videos(folder, plan, filming), set[str]()
     with ExitStack() as stack:
         studio = _Studio(folder, filming, stack)
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS))
-        stack.callback(pool.shutdown, cancel_futures=True)
-        pairs = list(tracked(pool.map(lambda job: studio.pair(*job), plan), "Simulating pairs", len(plan)))
-        taken: set[str] = set()
         for index, job in enumerate(plan):
             if taken & set(pairs[index]["digests"]):
                 pairs[index] = studio.pair(*job, taken=taken)

@@ -78,7 +78,7 @@ def _finding(source: str, dose: pd.DataFrame) -> str:
     plain, top = steered.iloc[0], steered.iloc[-1]
     text = (
         f"At the largest dose (α = {top['alpha']:g}), the {source} direction at layer {top['layer']} moves "
-        f" the margin of {condition}s by "
+        f"the margin of {condition}s by "
         f"{with_interval(top['shift'], top['shift_low'], top['shift_high'], '+.1f')} nats"
     )
     if len(random):

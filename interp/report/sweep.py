@@ -18,7 +18,7 @@ def write_sweep(jobs: list[Job], out: Path, study_file: Path, cache: Path | None
     """Jobs that an earlier run finished are kept. Returns the page's path."""
     settings = {"command": "run", "input": str(study_file)}
     for entry, own in groupby((job for job in jobs if not job.finished(out)), lambda job: job.model):
-        model = entry.load()
+        model = entry.load(cache)
         for job in own:
             print(f"Job {jobs.index(job) + 1} of {len(jobs)}: {job.name}", file=sys.stderr, flush=True)
             (out / job.name / RECEIPT).unlink(missing_ok=True)

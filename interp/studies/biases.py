@@ -116,6 +116,10 @@ def audit_classes(
     return Classes(names, tuple(templates or model.templates))
 
 
+def record_for_audit(model: Model, clips: ClipSet, classes: Classes, cache: str | Path | None) -> None:
+    Observed(model, Subject(clips, classes, None, model.sites[0].pooling), clips, cache).evidence()
+
+
 def _ks(clusters: int | Sequence[int] | None) -> list[int] | None:
     return None if clusters is None else np.ravel(clusters).tolist()
 

@@ -16,8 +16,8 @@ _STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=3, ra
 def run_demo(
     model_name: str, pairs: int, classifier_name: str, clips: int, device: str | None, cache: Path | None
 ) -> list[Findings]:
-    model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device)
-    classifier = load(classifier_name, device=device)
+    model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device, cache=cache)
+    classifier = load(classifier_name, device=device, cache=cache)
     twins = generate_pairs(pairs, size=_SIZE, cache=cache)
     studies = [probe_study(model, twins, ProbePlan(), cache), steering_study(model, twins, _STEERING, cache)]
     audit = find_static_biases(classifier, generate_actions(clips, 0, cache), cache=cache)

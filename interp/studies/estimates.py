@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp.cache.shelves import cache_root
 from interp.compute.ask import answer_shelf
 from interp.compute.inputs import Inputs
 from interp.compute.record import output_shelves
 from interp.core.costs import Costs, KnowsCosts
+from interp.core.files import cache_root
 from interp.core.model import Decoding, EncodesFrames, Model
 from interp.studies.demands import Demand
 from interp.studies.simulated import Unmade
@@ -24,7 +24,7 @@ _BYTES_A_REPLY = 400
 def describe_work(jobs: list[Job], out: Path, cache: Path | None) -> str:
     rows = []
     for entry, own in groupby(jobs, lambda job: job.model):
-        census = _Census(entry.load(), cache_root(cache))
+        census = _Census(entry.load(cache), cache_root(cache))
         for job in own:
             work = Counter[str]() if job.finished(out) else sum(map(census.count, job.demands), Counter[str]())
             row = {"job": job.name, "finished": job.finished(out), "prompts cached": work["cached"]}

@@ -33,6 +33,10 @@ class EvaluationPlan(JudgingPlan):
     repeats: int = 1
     max_new_tokens: int = 256
 
+    @property
+    def asking(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("regimes", "temperature", "repeats", "max_new_tokens", "seed")}
+
 
 def evaluation_study(
     models: list[Model], clips: ClipSet, plan: EvaluationPlan, cache: str | Path | None, device: str | None = None
@@ -40,17 +44,15 @@ def evaluation_study(
     """Empties `models`, so that one's weights are released before the next are loaded."""
     require_both_conditions(clips)
     require_answers(clips)
-    _panel(plan, device)  # A misspelt judge is noticed before the answers are generated.
+    _panel(plan, device, cache)  # A misspelt judge is noticed before the answers are generated.
     identities = [asdict(model.identity) for model in models]
-    names = ("regimes", "temperature", "repeats", "max_new_tokens", "seed")
-    asking: dict[str, Any] = {name: getattr(plan, name) for name in names}
-    answers = pd.concat([ask(models.pop(0), clips, **asking, cache=cache) for _ in identities])
+    answers = pd.concat([ask(models.pop(0), clips, **plan.asking, cache=cache) for _ in identities])
     findings = judging_study(answers, plan, cache, device)
     return replace(findings, settings=findings.settings | {"models": identities}, clips=clips)
 
 
 def judging_study(answers: pd.DataFrame, plan: JudgingPlan, cache: str | Path | None, device: str | None) -> Findings:
-    judges, sorter = _panel(plan, device)
+    judges, sorter = _panel(plan, device, cache)
     verdicts = judge(answers, judges=judges, cache=cache)
     scores = pecs(verdicts, seed=plan.seed)
     leading = ["id", "abstained", "correct"]
@@ -64,6 +66,8 @@ def judging_study(answers: pd.DataFrame, plan: JudgingPlan, cache: str | Path | 
     return Findings("evaluate", None, asdict(plan) | names | {"sort_with": sorter and sorter.identity.name}, tables)
 
 
-def _panel(plan: JudgingPlan, device: str | None) -> tuple[list[Model | str], Model | None]:
-    judges: list[Model | str] = [name if name == RULES else load(name, device=device) for name in plan.judges]
-    return judges, load(plan.sort_with, device=device) if plan.sort_with else None
+def _panel(plan: JudgingPlan, device: str | None, cache: str | Path | None) -> tuple[list[Model | str], Model | None]:
+    judges: list[Model | str] = [
+        name if name == RULES else load(name, device=device, cache=cache) for name in plan.judges
+    ]
+    return judges, load(plan.sort_with, device=device, cache=cache) if plan.sort_with else None

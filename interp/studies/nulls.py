@@ -1,6 +1,7 @@
-"""The probe protocol and the gate, measured on made-up activations whose truth is known."""
+"""Whether probes' intervals and p-values, and the gate's rate, mean what they say."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -50,14 +51,16 @@ def null_calibration(studies: int, scenes: int, layers: int, d_model: int, signa
     return rows.groupby(["selection", "path"])[["auroc", "covers", "significant", "middle_layer"]].mean()
 
 
-def gate_calibration(studies: int, scenes: int, rates: Sequence[float]) -> pd.DataFrame:
-    """For each rate asked for, the mean shares of new controls and voids that a gate fitted on `scenes` stops."""
-    new, rows = noise(2000, 1, 16, studies, signal=3.0).where(dataset="a"), []
-    features, void = new[0], new.clips.column("condition") == "void"
-    for seed in tracked(range(studies), "Simulating gates"):
-        acts = noise(scenes, 1, 16, seed, signal=3.0).where(dataset=_DATASETS[:2])
+def gate_calibration(acts: Activations, scenes: int, splits: int, rates: Sequence[float], layer: int) -> pd.DataFrame:
+    """For each rate, the mean shares of other scenes' controls and voids that a gate fitted on `scenes` stops."""
+    rows, features = [], acts[layer]
+    in_memory = replace(acts, _read=lambda _: features)
+    for seed in tracked(range(splits), "Fitting gates"):
+        known, new = in_memory.split(scenes / len(set(acts.clips.column("scene"))), seed=seed)
+        void = new.clips.column("condition") == "void"
         for rate in rates:
-            gate = fit_gate(acts, false_abstention=rate, layer=0, seed=seed)
-            stopped = gate.scores(features) > gate.threshold
+            gate = fit_gate(known, false_abstention=rate, layer=layer, seed=seed)
+            stopped = gate.scores(new[layer]) > gate.threshold
             rows.append((rate, stopped[~void].mean(), stopped[void].mean()))
-    return pd.DataFrame(rows, columns=["asked", "false_abstention", "recall"]).groupby("asked").mean()
+    by_rate = pd.DataFrame(rows, columns=["asked", "false_abstention", "recall"]).groupby("asked")
+    return by_rate.mean().assign(sd=by_rate["false_abstention"].std())

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from interp.cache.shelves import cache_root
 from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError
+from interp.core.files import cache_root
 from interp.core.frames import Frames
 from interp.media.manifest import read_manifest
 from interp.physics.actions import write_actions

@@ -18,7 +18,9 @@ from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, listing, require_at_least, require_choice
 from interp.core.model import Model
+from interp.core.sharing import Share
 from interp.core.steering import REMOVED
+from interp.media.scenes import share_of
 from interp.studies.dose import Dosing, doses, guided_responses, steered_responses
 from interp.studies.findings import Findings
 from interp.studies.probing import choose_layer
@@ -102,6 +104,16 @@ def steering_study(model: Model, clips: ClipSet, plan: SteeringPlan, cache: str 
         table["transfer"] = list(map(transfer_type, table["source"], table["target"]))
     tables["tokens"] = tables["tokens"].drop(columns="transfer")
     return Findings("steer", model.identity, asdict(replace(plan, pooling=acts.site.pooling)), tables)
+
+
+def steer_share(model: Model, clips: ClipSet, plan: SteeringPlan, share: Share, cache: str | Path | None) -> None:
+    """Fill the cache with one job's part of the study's replies. Every job needs all the sources' activations."""
+    plan, targets = resolved(plan, model, clips)
+    for origin, target, regime in product(plan.direction_regimes, targets, plan.regimes):
+        if (own := share_of(target.steered, share)) is not None:
+            sources = clips.where(dataset=target.sources)
+            acts = _without(record(model, sources, pooling=plan.pooling, regime=origin, cache=cache), target.steered)
+            _steer(model, acts, replace(target, steered=own), dosing_of(plan, regime), plan.layers, cache)
 
 
 def _steer(

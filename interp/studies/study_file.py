@@ -36,11 +36,12 @@ class ModelEntry:
     dtype: str | None = None
     batch_size: int = 8
     revision: str | None = None
+    blocks: str | None = None
     layers: tuple[int, ...] = ()
 
-    def load(self) -> Model:
+    def load(self, cache: Path | None) -> Model:
         options = {field.name: getattr(self, field.name) for field in fields(self)[1:-1]}
-        return load(self.name, **options)
+        return load(self.name, **options, cache=cache)
 
 
 @dataclass(frozen=True)

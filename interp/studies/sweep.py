@@ -64,7 +64,10 @@ def plan_jobs(study: Study, cache: Path | None, simulate: bool) -> list[Job]:
     content = digest([clips.table.to_dict("list"), [clip.source and footage[clip.source] for clip in clips]])
     names, jobs = [_slug(entry.name.split("@")[0].rstrip("/").split("/")[-1]) for entry in study.models], {}
     for number, (entry, stem) in enumerate(zip(study.models, names, strict=True), start=1):
-        model, stem = entry.load(), stem + f"-{number}" * ([name.lower() for name in names].count(stem.lower()) > 1)
+        model, stem = (
+            entry.load(cache),
+            stem + f"-{number}" * ([name.lower() for name in names].count(stem.lower()) > 1),
+        )
         for kind, settings in study.parts.items():
             for point, swept in _points(study, entry, kind):
                 plan = PLANS[kind](**settings, **swept)

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, astuple, replace
 from functools import lru_cache, partial
 from itertools import product
@@ -14,7 +14,8 @@ import numpy as np
 from interp.core.digests import digest, file_digest
 from interp.core.files import publish
 from interp.core.model import Model
-from interp.core.progress import progress, tracked
+from interp.core.progress import tracked
+from interp.core.sharing import CLIENT, Share, on_workers
 from interp.models.loading import load
 from interp.studies.biases import Observed, find_static_biases
 from interp.studies.mitigation import mitigate, project_out
@@ -45,32 +46,53 @@ def run_testbed(out: Path, models: int, mitigated: int, nulls: int, seed: int) -
 
     Each result is a file in `out`, so a run resumes, for as long as the code that decides results is unchanged.
     """
-
-    def kept(step: Callable[[Configuration], Result], config: Configuration) -> Result:
-        path = out / _code_digest() / step.__name__ / ("-".join(map(str, astuple(config))) + ".json")
-        if not path.exists():
-            publish(path, json.dumps(asdict(config) | step(config)))
-        return dict(json.loads(path.read_text()))
-
-    tasks = [kept(task_gate, Configuration(FEATURES[0], 0.0, length, 0, seed)) for length in LENGTHS]
+    lengths = [Configuration(FEATURES[0], 0.0, length, 0, seed) for length in LENGTHS]
+    tasks = _results(out, task_gate, lengths, "Checking the task")
     temporal = {task["length"] for task in tasks if task["advantage"] >= MIN_GAP}
+    configs = [config for config in [*grid(seed), *grid(seed + 1)] if config.length in temporal]
     tried: list[Result] = []
     passed: list[Configuration] = []
-    with progress("Auditing biased models", models) as advance:
-        for config in [*grid(seed), *grid(seed + 1)]:
-            if len(passed) < models and config.length in temporal:
-                tried.append(kept(discovery, config))
-                if tried[-1]["harmed"]:
-                    passed.append(config)
-                    advance(1)
-    unbiased = list(dict.fromkeys(replace(config, strength=0.0) for config in grid(seed)))[:nulls]
-    unbiased += [Configuration("none", 0.0, LENGTHS[k % len(LENGTHS)], 0, seed + k) for k in range(nulls // 2)]
+    # No more at once than are still needed, so that the same ones are tried with any number of workers.
+    while wave := configs[len(tried) : len(tried) + models - len(passed)]:
+        tried += _results(out, discovery, wave, f"Auditing biased models ({len(passed)} of {models} have passed)")
+        passed = [config for config, result in zip(configs, tried, strict=False) if result["harmed"]]
     return {
         "tasks": tasks,
         "discovery": tried,
-        "mitigation": [kept(mitigation, config) for config in tracked(passed[:mitigated], "Mitigating")],
-        "null": [kept(null_audit, config) for config in tracked(unbiased, "Auditing unbiased models")],
+        "mitigation": _results(out, mitigation, passed[:mitigated], "Mitigating"),
+        "null": _results(out, null_audit, _unbiased(nulls, seed), "Auditing unbiased models"),
     }
+
+
+def run_share(out: Path, nulls: int, seed: int, share: Share) -> None:
+    """One job's part of the first pass through the grid, which `run_testbed` then finds done."""
+    configs = share.of(grid(seed))
+    results = _results(out, discovery, configs, "Auditing biased models")
+    _results(out, mitigation, [c for c, result in zip(configs, results, strict=True) if result["harmed"]], "Mitigating")
+    _results(out, null_audit, share.of(_unbiased(nulls, seed)), "Auditing unbiased models")
+
+
+def _unbiased(count: int, seed: int) -> list[Configuration]:
+    unrelated = list(dict.fromkeys(replace(config, strength=0.0) for config in grid(seed)))[:count]
+    return unrelated + [Configuration("none", 0.0, LENGTHS[k % len(LENGTHS)], 0, seed + k) for k in range(count // 2)]
+
+
+def _results(
+    out: Path, step: Callable[[Configuration], Result], configs: Sequence[Configuration], description: str
+) -> list[Result]:
+    folder = out.absolute() / _code_digest() / step.__name__
+    paths = {config: folder / ("-".join(map(str, astuple(config))) + ".json") for config in configs}
+    missing = [(step, config, path) for config, path in paths.items() if not path.exists()]
+    if CLIENT.get() is not None:
+        on_workers(description, _keep, missing)
+    else:
+        for task in tracked(missing, description):
+            _keep(*task)
+    return [json.loads(path.read_text()) for path in paths.values()]
+
+
+def _keep(step: Callable[[Configuration], Result], config: Configuration, path: Path) -> None:
+    publish(path, json.dumps(asdict(config) | step(config)))
 
 
 def task_gate(config: Configuration) -> Result:

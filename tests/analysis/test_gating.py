@@ -8,7 +8,7 @@ from samples import as_activations, planted_arrays
 
 import interp
 from interp.analysis.gating import conformal_threshold, risk_coverage
-from interp.studies.nulls import gate_calibration
+from interp.studies.nulls import gate_calibration, noise
 
 
 @given(st.integers(19, 200), st.sampled_from([0.05, 0.1, 0.25, 0.5]), st.integers(1, 3))
@@ -19,7 +19,9 @@ def test_the_threshold_is_the_conformal_order_statistic_however_often_a_scene_re
 
 
 def test_new_controls_are_stopped_at_the_rate_asked_for():
-    table = gate_calibration(studies=120, scenes=38, rates=(0.1, 0.3))
+    table = gate_calibration(
+        noise(150, 1, 16, 0, signal=3.0).where(dataset=["a", "a_ill_posed"]), 38, 120, (0.1, 0.3), 0
+    )
     np.testing.assert_allclose(table.false_abstention, [0.1, 0.3], atol=0.025)
     assert table.recall.min() > 0.6
 

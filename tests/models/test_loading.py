@@ -11,7 +11,7 @@ from interp.models import checkpoints, hardware
 
 def test_identity_is_known_without_weights(model):
     assert (model.identity.layers, model.identity.d_model, model.identity.resolution) == (5, 32, 32)
-    assert "_hooked" not in vars(model)
+    assert "hooked" not in vars(model._runtime)
 
 
 @pytest.mark.parametrize(

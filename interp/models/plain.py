@@ -1,0 +1,50 @@
+"""One prompt through transformers with torch's own hooks: what `doctor` holds the fast paths to."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import pad
+
+from interp.core.steering import Steer
+from interp.models.hardware import placed
+from interp.models.hooks import Hooked
+
+
+@torch.no_grad()
+def plain_pass(
+    hooked: Hooked, processed: dict[str, Any], reply: Sequence[int] = (), steer: Steer | None = None
+) -> tuple[Float[Tensor, "layer token d"], Float[Tensor, "step vocabulary"]]:
+    """The residuals from the prompt's last token on, and the log-probabilities there, with `reply` appended."""
+    arguments, ids = dict(processed), processed["input_ids"]
+    arguments |= {name: pad(value, (0, len(reply))) for name, value in processed.items() if name.endswith("type_ids")}
+    arguments["input_ids"] = torch.cat([ids, torch.tensor([list(reply)], dtype=ids.dtype)], dim=1)
+    seen: list[Tensor] = []
+    with _watched(hooked, steer, seen, 1 + len(reply)):
+        logits = hooked.module(**placed(arguments, hooked.module), use_cache=False).logits
+    return torch.stack(seen), logits[0, -1 - len(reply) :].float().log_softmax(-1).cpu()
+
+
+@contextmanager
+def _watched(hooked: Hooked, steer: Steer | None, seen: list[Tensor], tokens: int) -> Iterator[None]:
+    def visit(residual: Tensor) -> Tensor:
+        if steer is not None and len(seen) == steer.direction.layer:
+            residual = residual + torch.tensor(steer.offset).to(residual)
+        seen.append(residual[0, -tokens:].float().cpu())
+        return residual
+
+    def before(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if args:
+            return (visit(args[0]), *args[1:]), kwargs
+        return args, kwargs | {"hidden_states": visit(kwargs["hidden_states"])}
+
+    blocks = list(hooked.module.get_submodule(hooked.blocks))
+    with ExitStack() as stack:
+        for part in [*blocks, *([hooked.module.get_submodule(hooked.final_norm)] if hooked.final_norm else [])]:
+            stack.enter_context(part.register_forward_pre_hook(before, with_kwargs=True))
+        if not hooked.final_norm:
+            stack.enter_context(blocks[-1].register_forward_hook(lambda module, args, output: visit(output)))
+        yield

@@ -1,0 +1,114 @@
+"""Inputs for any video-language model, through its own processor."""
+
+import warnings
+from collections.abc import Sequence
+from inspect import signature
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from jaxtyping import UInt8
+from PIL import Image
+
+from interp.core.digests import array_digest
+from interp.core.errors import InterpWarning
+from interp.core.model import ModelInput, Prompt
+from interp.models.hardware import placed
+from interp.models.inputs import Row, TextInputs
+
+_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+_FEATURES = ("pooler_output", "deepstack_features")
+
+
+class ProcessorInputs(TextInputs):
+    """Frames go in as a video, or as images where the processor takes no video.
+
+    With `reuses_features`, the vision tower's output for the last video is kept for the next prompt. With a `step`,
+    frames are scaled to multiples of it, `resolution` pixels on the longer side, in place of the processor's choice.
+    """
+
+    def __init__(self, processor: Any, resolution: int | None, reuses_features: bool, step: int | None) -> None:
+        super().__init__(processor)
+        self._modality = "video" if getattr(processor, "video_processor", None) else "image"
+        self._resolution, self._reuses_features, self._step = resolution, reuses_features, step
+        self._last: tuple[str, Any] = ("", None)
+        ids = getattr(processor, f"{self._modality}_token_ids", None) or [None]
+        self.visual_token_id = -1 if ids[0] is None else ids[0]
+
+    def _template(self, prompt: Prompt, text: str) -> str:
+        count = len(prompt.times) if self._modality == "image" else bool(prompt.times)
+        content = [{"type": self._modality}] * count + [{"type": "text", "text": text}]
+        return self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+
+    def _adds_special_tokens(self, text: str) -> bool:
+        return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))
+
+    def processed(self, model_input: ModelInput) -> dict[str, Any]:
+        text = super().render(model_input.prompt)[0]
+        visual = {} if model_input.frames is None else self._visual_options(model_input.prompt, model_input.frames)
+        made = self.processor(
+            text=text, add_special_tokens=self._adds_special_tokens(text), return_tensors="pt", **visual
+        )
+        return {name: value for name, value in made.items() if name != "attention_mask"}
+
+    def _visual_options(self, prompt: Prompt, pixels: UInt8[np.ndarray, "frame height width 3"]) -> dict[str, Any]:
+        from transformers.video_utils import VideoMetadata
+
+        options: dict[str, Any] = {"input_data_format": "channels_last"}
+        if self._step and self._resolution:
+            height, width = (
+                max(round(side * self._resolution / max(pixels.shape[1:3]) / self._step), 1) * self._step
+                for side in pixels.shape[1:3]
+            )
+            pixels = np.array([Image.fromarray(frame).resize((width, height)) for frame in pixels])
+            options["do_resize"] = False
+        if self._modality == "image":
+            return options | {"images": [list(pixels)]}
+        if getattr(self.processor.video_processor, "do_center_crop", False) and pixels.shape[1] != pixels.shape[2]:
+            message = "this model sees only the central square of each frame; pad the clips if their edges matter"
+            warnings.warn(message, InterpWarning, stacklevel=1)
+        # On a clock of milliseconds. Some processors take the spacing of the frames from the total, not the indices.
+        count, indices = len(pixels), [round(1000 * time) for time in prompt.times]
+        total = indices[-1] * count / (count - 1) if indices[-1] and count > 1 else max(1000 * prompt.duration, 1)
+        metadata = VideoMetadata(round(total), fps=1000, duration=prompt.duration, frames_indices=indices)
+        return options | {"videos": [pixels], "video_metadata": [metadata], "do_sample_frames": False}
+
+    def row(self, module: Any, model_input: ModelInput) -> Row:
+        import torch
+
+        made = self.processed(model_input)
+        ids, types = made.pop("input_ids"), {name: made.pop(name) for name in _TOKEN_TYPES if name in made}
+        by_token = {name: values[0] for name, values in types.items()}
+        if number := getattr(module.base_model, "get_rope_index", None):
+            # Worked out here, because the model would remember them from one prompt to the next.
+            flat = torch.arange(ids.shape[1]).expand(3, 1, -1)
+            by_token["position_ids"] = (number(input_ids=ids, **types, **made)[0] if made else flat)[:, 0]
+        if model_input.frames is None:
+            return Row(ids[0], by_token)
+        if not self._reuses_features:
+            return Row(ids[0], by_token, made)
+        if (key := array_digest(model_input.frames)) != self._last[0]:
+            self._last = key, self._encoded(module, made)
+        return Row(ids[0], by_token, self._last[1])
+
+    def _encoded(self, module: Any, made: dict[str, Any]) -> dict[str, Any]:
+        import torch
+
+        encode = getattr(module.base_model, f"get_{self._modality}_features")
+        with torch.no_grad():
+            taken = {name: value for name, value in made.items() if name in signature(encode).parameters}
+            output = encode(**placed(taken, module), return_dict=True)
+        return {name: output[name] for name in _FEATURES if name in output}
+
+    def visual_arguments(self, visuals: Sequence[Any]) -> dict[str, Any]:
+        joined = {name: _joined([visual[name] for visual in visuals]) for name in visuals[0]}
+        return {"mm_encoder_outputs": {self._modality: SimpleNamespace(**joined)}} if self._reuses_features else joined
+
+
+def _joined(parts: list[Any]) -> Any:
+    """A tensor or a tuple has one entry for each video or image. A list holds one of those for each vision layer."""
+    import torch
+
+    if isinstance(parts[0], list):
+        return [_joined(list(layer)) for layer in zip(*parts, strict=True)]
+    return sum(parts, ()) if isinstance(parts[0], tuple) else torch.cat(parts)

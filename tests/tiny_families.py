@@ -1,0 +1,152 @@
+"""Every generative family, with the real transformers classes, tiny and randomly initialised."""
+
+import torch
+import transformers as hf
+from tiny_models import byte_tokenizer, save_smolvlm
+from tokenizers import processors
+
+SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "initializer_range": 0.2}
+TEXT = SIZES | {"num_hidden_layers": 4, "num_key_value_heads": 2, "head_dim": 8}
+VISION = SIZES | {"num_hidden_layers": 2, "image_size": 32, "patch_size": 8}
+# Shorter than any prompt, so that the window matters.
+SLIDING = {"sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"] * 2}
+
+
+def chat(placeholder, start="{{ bos_token }}"):
+    return (
+        start + "{% for m in messages %}User: {% for part in m['content'] %}{% if part['type'] == 'text' %}"
+        "{{ part['text'] }}{% else %}" + placeholder + "{% endif %}{% endfor %}</s>{% endfor %}Model:\n\n"
+    )
+
+
+def tokenizer_with(**named):
+    """It adds a BOS of its own, so that a template which has one too would give two."""
+    special = ["<s>", "</s>", "<pad>", *named.values()]
+    tokenizer = byte_tokenizer(
+        special, bos_token="<s>", eos_token="</s>", pad_token="<pad>", extra_special_tokens=named
+    )
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        single="<s> $A", special_tokens=[("<s>", 256)]
+    )
+    tokenizer.padding_side = "left"
+    text = {"vocab_size": len(tokenizer), "bos_token_id": 256, "eos_token_id": 257, "pad_token_id": 258}
+    return tokenizer, text, {name: tokenizer.convert_tokens_to_ids(token) for name, token in named.items()}
+
+
+def qwen(version):
+    names = ("image_token", "video_token", "vision_start_token", "vision_end_token")
+    tokenizer, text, ids = tokenizer_with(**{name: f"<|{name}|>" for name in names})
+    rope = {"rope_parameters": {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}}
+    vision = {
+        "depth": 2,
+        "num_heads": 2,
+        "patch_size": 4,
+        "out_hidden_size": 32,
+        "hidden_size": 32,
+        "intermediate_size": 48,
+    }
+    vision |= (
+        {"deepstack_visual_indexes": [0, 1], "num_position_embeddings": 16} if version == "3" else {"window_size": 16}
+    )
+    config = getattr(hf, f"Qwen{version}VLConfig")(
+        text_config=TEXT | text | rope,
+        vision_config=vision | {"initializer_range": 0.2},
+        **{f"{n}_id": i for n, i in ids.items()},
+    )
+    video = hf.Qwen3VLVideoProcessor if version == "3" else hf.Qwen2VLVideoProcessor
+    size = {"patch_size": 4, "size": {"shortest_edge": 64, "longest_edge": 4096}}
+    template = chat("<|vision_start_token|><|video_token|><|vision_end_token|>")
+    parts = hf.Qwen2VLImageProcessor(**size), tokenizer, video(**size, cap_pixels_per_frame=False)
+    return config, getattr(hf, f"Qwen{version}VLProcessor")(*parts, chat_template=template)
+
+
+def gemma3():
+    tokenizer, text, ids = tokenizer_with(boi_token="<boi>", eoi_token="<eoi>", image_token="<soft>")
+    indices = {f"{name}_index": value for name, value in ids.items()}
+    config = hf.Gemma3Config(text_config=TEXT | text | SLIDING, vision_config=VISION, mm_tokens_per_image=4, **indices)
+    images = hf.Gemma3ImageProcessor(size={"height": 32, "width": 32})
+    return config, hf.Gemma3Processor(images, tokenizer, chat("<boi>"), image_seq_length=4)
+
+
+def gemma4():
+    named = {f"{name}_token": f"<{name}>" for name in ("boi", "eoi", "image", "audio", "boa", "eoa")}
+    tokenizer, text, ids = tokenizer_with(**named, video_token="<|video|>")
+    text |= {"vocab_size_per_layer_input": len(tokenizer), "hidden_size_per_layer_input": 8, "global_head_dim": 16}
+    text |= {"num_kv_shared_layers": 2, "use_bidirectional_attention": "vision", "final_logit_softcapping": 30.0}
+    vision = SIZES | {"num_hidden_layers": 1, "num_key_value_heads": 4, "head_dim": 8, "patch_size": 2}
+    vision |= {"position_embedding_size": 80}
+    own = {f"{name}_id": value for name, value in ids.items() if name != "eoa_token"}
+    config = hf.Gemma4Config(text_config=TEXT | text | SLIDING, vision_config=vision, **own)
+    sizes = {"patch_size": 2}
+    parts = (
+        hf.Gemma4AudioFeatureExtractor(),
+        hf.Gemma4ImageProcessor(**sizes),
+        tokenizer,
+        hf.Gemma4VideoProcessor(**sizes),
+    )
+    return config, hf.Gemma4Processor(*parts, chat_template=chat("<|video|>"))
+
+
+def llava(kind):
+    tokenizer, text, ids = tokenizer_with(image_token="<image>", video_token="<video>")
+    towers = {"text_config": TEXT | text | {"model_type": "llama" if kind == "NextVideo" else "qwen2"}}
+    towers["vision_config"] = VISION | {
+        "model_type": "clip_vision_model" if kind == "NextVideo" else "siglip_vision_model"
+    }
+    config = getattr(hf, f"Llava{kind}Config")(**towers, **{f"{name}_index": value for name, value in ids.items()})
+    square, shared = {"height": 32, "width": 32}, {"tokenizer": tokenizer, "chat_template": chat("<video>", start="")}
+    if kind == "NextVideo":
+        video = hf.LlavaNextVideoVideoProcessor(size={"shortest_edge": 32}, crop_size=square)
+        return config, hf.LlavaNextVideoProcessor(video, hf.LlavaNextImageProcessor(), patch_size=8, **shared)
+    shared["video_processor"] = hf.LlavaOnevisionVideoProcessor(size=square)
+    return config, hf.LlavaOnevisionProcessor(hf.LlavaOnevisionImageProcessor(), num_image_tokens=16, **shared)
+
+
+def qwen2_vl():
+    """Not in the table of families, so it stands for an architecture that nobody has tried."""
+    known, processor = qwen("2_5_")
+    vision = {"depth": 1, "num_heads": 2, "patch_size": 4, "embed_dim": 32, "hidden_size": 32, "initializer_range": 0.2}
+    ids = {name: value for name, value in known.to_dict().items() if name.endswith("token_id")}
+    text = {name: value for name, value in known.text_config.to_dict().items() if name != "model_type"}
+    parts = processor.image_processor, processor.tokenizer, processor.video_processor
+    return hf.Qwen2VLConfig(text_config=text, vision_config=vision, **ids), hf.Qwen2VLProcessor(
+        *parts, processor.chat_template
+    )
+
+
+def text_only(name):
+    tokenizer, text, _ = tokenizer_with()
+    if name == "gpt2":
+        return hf.GPT2Config(n_embd=32, n_layer=4, n_head=4, initializer_range=0.2, **text), tokenizer
+    tokenizer.chat_template = "{{ bos_token }}{% for m in messages %}User: {{ m['content'] }}</s>{% endfor %}Model:\n\n"
+    return hf.AutoConfig.for_model(
+        name, **TEXT, **text, **{"sliding_window": 12} if name == "mistral" else {}
+    ), tokenizer
+
+
+BUILDERS = {
+    "qwen3_vl": lambda: qwen("3"),
+    "qwen2_5_vl": lambda: qwen("2_5_"),
+    "gemma3": gemma3,
+    "gemma4": gemma4,
+    "llava_next_video": lambda: llava("NextVideo"),
+    "llava_onevision": lambda: llava("Onevision"),
+    "qwen2_vl": qwen2_vl,
+    **{name: lambda name=name: text_only(name) for name in ("llama", "mistral", "gpt2")},
+}
+TEXT_ONLY = ("llama", "mistral", "gpt2")
+
+
+def save_family(folder, name):
+    if name == "smolvlm":
+        return save_smolvlm(folder)
+    config, processor = BUILDERS[name]()
+    torch.manual_seed(0)
+    model = (hf.AutoModelForCausalLM if name in TEXT_ONLY else hf.AutoModelForImageTextToText).from_config(config)
+    for parameter in model.parameters():  # Several start at zero, which would hide mistakes.
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    # Many stop tokens, so that the rows of a batch finish at different steps.
+    model.generation_config.eos_token_id = [257, *range(0, 256, 9)]
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
