@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from interp.analysis.transfer import best_layers, probe
     from interp.analysis.transfer_types import transfer_means
     from interp.compute.ask import ask, gated
+    from interp.compute.checking import Check, check
     from interp.compute.record import record
     from interp.compute.replies import promoted_tokens
     from interp.core.activations import Activations
@@ -50,6 +51,7 @@ _HOMES = {
     "analysis.transfer": ("best_layers", "probe"),
     "analysis.transfer_types": ("transfer_means",),
     "compute.ask": ("ask", "gated"),
+    "compute.checking": ("Check", "check"),
     "compute.record": ("record",),
     "compute.replies": ("promoted_tokens",),
     "core.activations": ("Activations",),
@@ -77,6 +79,7 @@ _HOMES = {
 __all__ = [
     "Activations",
     "Audit",
+    "Check",
     "Clip",
     "ClipSet",
     "Direction",
@@ -90,6 +93,7 @@ __all__ = [
     "ask",
     "audit_arrays",
     "best_layers",
+    "check",
     "compare_audits",
     "confabulated",
     "cosines",

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,20 +14,37 @@ from safetensors.numpy import save
 
 from interp.core.digests import digest
 from interp.core.errors import InterpError
-from interp.core.files import publish
+from interp.core.files import publish_in_cache
 
 FORMAT_VERSION = 1
-SUFFIX = ".safetensors"
+SUFFIX, SET_ASIDE = ".safetensors", ".damaged"
 _DTYPES: dict[str, np.dtype] = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}
 
 
 class DamagedShardError(InterpError):
     def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"the cache shard {path} is damaged ({reason}); `interp cache prune` removes it")
+        super().__init__(f"the cache shard {path} is damaged ({reason})")
+
+
+class NewerFormatError(InterpError):
+    def __init__(self, path: Path, version: object) -> None:
+        super().__init__(
+            f"{path} has cache format {version}, and this interp reads format {FORMAT_VERSION}; upgrade interp, or "
+            "name another cache"
+        )
+
+
+def shards_in(folder: Path, suffix: str = SUFFIX) -> list[Path]:
+    """Only files that are named as we name them."""
+    return sorted(path for path in folder.glob(f"*{suffix}") if re.fullmatch(f"[0-9a-f]{{32}}{suffix}", path.name))
 
 
 def write_shard(
-    folder: Path, about: Mapping[str, Any], keys: Sequence[str], arrays: Mapping[str, Shaped[np.ndarray, "..."]]
+    root: Path,
+    folder: Path,
+    about: Mapping[str, Any],
+    keys: Sequence[str],
+    arrays: Mapping[str, Shaped[np.ndarray, "..."]],
 ) -> Path:
     """The file is named by the digest of its description, which holds the keys and a checksum of every array."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -37,7 +55,7 @@ def write_shard(
         "arrays": {name: {"shape": array.shape, "crc32": zlib.crc32(array.data)} for name, array in arrays.items()},
     }
     path = folder / f"{digest(description)[:32]}{SUFFIX}"
-    publish(path, save(arrays, {"interp.shard": json.dumps(description)}))
+    publish_in_cache(root, path, save(arrays, {"interp.shard": json.dumps(description)}))
     return path
 
 
@@ -47,9 +65,11 @@ class Shard:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = path.stat().st_size
-        self._checked: set[str] = set()
+        self._checked: set[tuple[str, int]] = set()
         try:
             self._parse()
+        except NewerFormatError:
+            raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedShardError(path, str(error) if type(error) is ValueError else "unreadable header") from error
 
@@ -62,6 +82,8 @@ class Shard:
         description = json.loads(header.pop("__metadata__")["interp.shard"])
         if digest(description)[:32] != self.path.stem:
             raise ValueError("its header does not match its name")
+        if description["format"] != FORMAT_VERSION:
+            raise NewerFormatError(self.path, description["format"])
         self.about: dict[str, Any] = description["about"]
         self.keys: list[str] = description["keys"]
         self._arrays = {}
@@ -79,15 +101,13 @@ class Shard:
         """A read-only memory map of one array."""
         dtype, offset, shape, checksum = self._arrays[name]
         try:
-            array = np.memmap(self.path, dtype, "r", offset, shape)
-        except FileNotFoundError as error:
-            raise InterpError(f"the cache shard {self.path} was removed; record the clips again") from error
+            array, state = np.memmap(self.path, dtype, "r", offset, shape), (name, self.path.stat().st_mtime_ns)
         except ValueError as error:
             raise DamagedShardError(self.path, "it has shrunk") from error
-        if name not in self._checked:
+        if state not in self._checked:
             if zlib.crc32(array.data) != checksum:
                 raise DamagedShardError(self.path, f"{name} does not match its checksum")
-            self._checked.add(name)
+            self._checked.add(state)
         return array
 
     def verify(self) -> None:

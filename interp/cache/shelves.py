@@ -4,28 +4,42 @@ There is no index and no lock. A reader lists the folder, and a writer only ever
 """
 
 import json
+import re
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
-from interp.cache.shards import FORMAT_VERSION, SUFFIX, DamagedShardError, Shard, write_shard
+from interp.cache.shards import (
+    FORMAT_VERSION,
+    SET_ASIDE,
+    DamagedShardError,
+    NewerFormatError,
+    Shard,
+    shards_in,
+    write_shard,
+)
 from interp.core.digests import digest
 from interp.core.errors import InterpWarning
 
 SHARD_BYTES = 8 * 2**20
 SHARD_SECONDS = 20
+_ATTEMPTS = 3
 
 T = TypeVar("T")
 Arrays = Mapping[str, Float[np.ndarray, "..."]]
 
 
 def shelves_folder(root: Path) -> Path:
+    for folder in root.glob("v*"):
+        if re.fullmatch("v[0-9]+", folder.name) and int(folder.name[1:]) > FORMAT_VERSION:
+            raise NewerFormatError(folder, folder.name[1:])
     return root / f"v{FORMAT_VERSION}"
 
 
@@ -37,13 +51,14 @@ class Shelf(Generic[T]):
     """
 
     def __init__(self, root: Path, kind: str, scope: Mapping[str, Any], labels: Mapping[str, str]) -> None:
-        self._folder = shelves_folder(root) / kind / digest(scope)[:32]
+        self._root, self._folder = root, shelves_folder(root) / kind / digest(scope)[:32]
         self._about = {"kind": kind, "scope": dict(scope), "labels": dict(labels)}
         self._places: dict[str, tuple[Shard, int]] = {}
         self._pending: dict[str, T] = {}
         self._pending_bytes = 0
         self._published = time.monotonic()
         self._listed: set[Path] = set()
+        self._shards: list[Shard] = []
         self._stale = True
 
     def refresh(self) -> None:
@@ -52,14 +67,40 @@ class Shelf(Generic[T]):
 
     def _list(self) -> None:
         self._stale = False
-        for path in sorted(set(self._folder.glob(f"*{SUFFIX}")) - self._listed):
-            self._listed.add(path)
-            try:
-                self._index(Shard(path))
-            except DamagedShardError as error:
-                warnings.warn(f"{error}; what it held is computed again", InterpWarning, stacklevel=2)
-            except FileNotFoundError:  # Pruned by another process since the listing.
-                continue
+        for path in shards_in(self._folder):
+            if path not in self._listed:
+                self._listed.add(path)
+                with self._guarding(path):
+                    self._index(self._open(path))
+
+    def _open(self, path: Path) -> Shard:
+        return Shard(path)
+
+    @contextmanager
+    def _guarding(self, path: Path) -> Iterator[None]:
+        """A shard that turns out unusable is forgotten, so that its keys count as missing."""
+        try:
+            yield
+            return
+        except DamagedShardError as error:
+            warnings.warn(f"{error}; it is set aside, and what it held is computed again", InterpWarning, stacklevel=1)
+            with suppress(OSError):
+                path.replace(path.with_suffix(SET_ASIDE))
+        except PermissionError:
+            warnings.warn(f"the cache shard {path} may not be read, so it is passed over", InterpWarning, stacklevel=1)
+        except FileNotFoundError:  # Pruned or set aside by another process.
+            pass
+        if any(shard.path == path for shard in self._shards):
+            others, self._shards, self._places = [each for each in self._shards if each.path != path], [], {}
+            for shard in others:
+                self._index(shard)
+
+    def verify(self) -> None:
+        """Read every byte, and set aside what is damaged."""
+        self._list()
+        for shard in list(self._shards):
+            with self._guarding(shard.path):
+                shard.verify()
 
     def __contains__(self, key: object) -> bool:
         if self._stale:
@@ -83,11 +124,12 @@ class Shelf(Generic[T]):
     def _publish(self) -> None:
         if self._pending:
             arrays = self._pack(list(self._pending.values()))
-            self._index(Shard(write_shard(self._folder, self._about, list(self._pending), arrays)))
+            self._index(Shard(write_shard(self._root, self._folder, self._about, list(self._pending), arrays)))
         self._pending, self._pending_bytes, self._published = {}, 0, time.monotonic()
 
     def _index(self, shard: Shard) -> None:
         self._listed.add(shard.path)
+        self._shards.append(shard)
         for row, key in enumerate(shard.keys):
             self._places.setdefault(key, (shard, row))
 
@@ -98,9 +140,9 @@ class Shelf(Generic[T]):
             self._list()
         groups: dict[Shard, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
         for position, key in enumerate(keys):
-            shard, row = self._places[key]
-            groups[shard][0].append(position)
-            groups[shard][1].append(row)
+            if place := self._places.get(key):
+                groups[place[0]][0].append(position)
+                groups[place[0]][1].append(place[1])
         return groups.items()
 
     def _bytes(self, value: T) -> int:
@@ -113,15 +155,23 @@ class Shelf(Generic[T]):
 class ArrayShelf(Shelf[Arrays]):
     """Each value is a set of named float32 arrays, with the same names and shapes for every key."""
 
-    def read(self, keys: Sequence[str], name: str) -> Float[np.ndarray, "key ..."]:
-        """One named array for each key. Only that array's bytes are touched."""
-        result = np.empty(0, np.float32)
-        for shard, (positions, rows) in self._by_shard(keys):
-            stored = shard.read(name)
-            if not result.size:
-                result = np.empty((len(keys), *stored.shape[1:]), np.float32)
-            result[positions] = stored[rows]
-        return result
+    def read(
+        self, keys: Sequence[str], name: str, fill: Callable[[], object] = lambda: None
+    ) -> Float[np.ndarray, "key ..."]:
+        """One named array for each key. Only that array's bytes are touched. `fill` adds the keys that are missing."""
+        for _ in range(_ATTEMPTS):
+            if not all(key in self for key in keys):
+                fill()
+            result, found = np.empty(0, np.float32), 0
+            for shard, (positions, rows) in self._by_shard(keys):
+                with self._guarding(shard.path):
+                    stored = shard.read(name)
+                    if not result.size:
+                        result = np.empty((len(keys), *stored.shape[1:]), np.float32)
+                    result[positions], found = stored[rows], found + len(rows)
+            if found == len(keys):
+                return result
+        raise InterpError(f"what is written to {self._folder} does not come back whole; check the disk")
 
     def _bytes(self, value: Arrays) -> int:
         return sum(array.nbytes for array in value.values())
@@ -133,13 +183,21 @@ class ArrayShelf(Shelf[Arrays]):
 class RecordShelf(Shelf[Any]):
     """Each value is anything that JSON can hold."""
 
+    def _open(self, path: Path) -> Shard:
+        """Records are small, so they are checked at once, and a key that is present can be relied on."""
+        shard = Shard(path)
+        shard.verify()
+        return shard
+
     def read(self, keys: Sequence[str]) -> list[Any]:
-        result: list[Any] = [None] * len(keys)
+        found: dict[int, Any] = {}
         for shard, (positions, rows) in self._by_shard(keys):
-            records = json.loads(shard.read("records").tobytes())
-            for position, row in zip(positions, rows, strict=True):
-                result[position] = records[row]
-        return result
+            with self._guarding(shard.path):
+                records = json.loads(shard.read("records").tobytes())
+                found |= {position: records[row] for position, row in zip(positions, rows, strict=True)}
+        if len(found) < len(keys):
+            raise InterpError(f"part of {self._folder} was removed or damaged during this run; run it again")
+        return [found[position] for position in range(len(keys))]
 
     def _bytes(self, value: Any) -> int:
         return len(json.dumps(value))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp.cache.shards import SUFFIX, DamagedShardError, Shard
+from interp.cache.shards import SET_ASIDE, SUFFIX, DamagedShardError, Shard, shards_in
 from interp.cache.shelves import shelves_folder
 from interp.core.errors import InterpError, listing
 from interp.core.files import PARTIAL
@@ -16,8 +16,8 @@ from interp.core.progress import tracked
 _ABANDONED_AFTER_SECONDS = 3600
 
 
-def shard_paths(root: Path) -> list[Path]:
-    return sorted(shelves_folder(root).glob(f"*/*/*{SUFFIX}"))
+def shard_paths(root: Path, suffix: str = SUFFIX) -> list[Path]:
+    return [path for folder in sorted(shelves_folder(root).glob("*/*/")) for path in shards_in(folder, suffix)]
 
 
 def _readable(root: Path) -> Iterator[Shard]:
@@ -60,11 +60,15 @@ def damaged(root: Path) -> dict[Path, str]:
 
 
 def prunable(root: Path, model: str | None = None, kind: str | None = None) -> list[Path]:
-    """With no filter, damaged shards and abandoned temporary files. With one, the shards that match it."""
+    """The shards that match a filter; with none, damaged or set-aside shards and abandoned temporary files."""
     if model is None and kind is None:
         cutoff = time.time() - _ABANDONED_AFTER_SECONDS
-        partial = shelves_folder(root).glob(f"*/*/.*{PARTIAL}")
-        return [*damaged(root), *(path for path in partial if path.stat().st_mtime < cutoff)]
+        partial = shelves_folder(root).glob(f"*/*/.{'[0-9a-f]' * 32}{PARTIAL}")
+        return [
+            *damaged(root),
+            *shard_paths(root, SET_ASIDE),
+            *(each for each in partial if each.stat().st_mtime < cutoff),
+        ]
     found = {shard.path: (shard.about["labels"].get("model", ""), shard.about["kind"]) for shard in _readable(root)}
     paths = [path for path, (name, its_kind) in found.items() if model in (None, name) and kind in (None, its_kind)]
     if not paths:

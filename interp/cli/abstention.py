@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import interp
 from interp.cli import options as o
+from interp.cli.reading import Input
 from interp.core.errors import InterpError
 
 
@@ -24,6 +25,7 @@ def probe(
     regime: o.Regime = "standard",
     seed: o.Seed = 0,
     *,
+    table: Input,
     loading: o.Loading,
     sharing: o.Workers,
 ) -> None:
@@ -37,16 +39,19 @@ def probe(
     folder = o.output_folder(out, "probe")
     plan = ProbePlan(layer, classifier, leave_out, confabulated, max_new_tokens, tokens, regime, pooling, seed)
     if source.suffix.lower() == ".npz":
-        if model or pooling or confabulated or tokens:
-            raise InterpError(f"{source} already holds activations; leave out the options that need a model")
-        findings = probe_findings(interp.read_activations(source), plan)
+        if model or pooling or confabulated or tokens or table != Input():
+            raise InterpError(f"{source} already holds activations; leave out the options that choose clips or a model")
+        findings, settings = (
+            probe_findings(interp.read_activations(source), plan),
+            {"command": "probe", "input": str(source)},
+        )
     else:
-        clips = interp.read_manifest(source)
         if model is None:
-            raise InterpError(f"{source} lists clips, which need a model to look at them; add --model")
+            raise InterpError(f"{source} is not an .npz, and clips need a model to look at them; add --model")
         with sharing.started():
+            clips, settings = table.read(source, loading, "probe")
             findings = probe_study(loading.load(model), clips, plan, loading.cache)
-    print(write_report(folder, "Probes for answerability", [findings], {"command": "probe", "input": str(source)}))
+    print(write_report(folder, "Probes for answerability", [findings], settings))
 
 
 def steer(
@@ -74,6 +79,7 @@ def steer(
     seed: o.Seed = 0,
     shard: o.Shard = None,
     *,
+    table: Input,
     loading: o.Loading,
     sharing: o.Workers,
 ) -> None:
@@ -94,10 +100,10 @@ def steer(
         *(source or (), target or (), transfer or (), layer or (), doses, unit, pairs, random_directions),
         *(max_new_tokens, regime or ["standard"], direction_regime or (), pooling, seed),
     )
-    clips = interp.read_manifest(manifest)
     with sharing.started():
+        clips, settings = table.read(manifest, loading, "steer")
         if shard:
             steer_share(loading.load(model), clips, plan, Share.parse(shard), loading.cache)
             return o.shard_done(shard)
         findings = steering_study(loading.load(model), clips, plan, loading.cache)
-    print(write_report(folder, "Steering abstention", [findings], {"command": "steer", "input": str(manifest)}))
+    print(write_report(folder, "Steering abstention", [findings], settings))

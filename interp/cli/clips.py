@@ -6,6 +6,7 @@ from typer import Option
 
 import interp
 from interp.cli import options as o
+from interp.cli.reading import Input
 from interp.core.errors import InterpError
 
 
@@ -53,15 +54,20 @@ def record(
     ] = None,
     shard: o.Shard = None,
     *,
+    table: Input,
     loading: o.Loading,
     sharing: o.Workers,
 ) -> None:
-    """Run the model on every clip that the cache lacks, and store every layer.
+    """Run the model on every clip that the cache lacks, and store every layer. Damaged shards are replaced.
 
     Example: interp record clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct
     """
-    clips, loaded = o.own_share(interp.read_manifest(manifest), shard or "0/1"), loading.load(model)
+    from interp.compute.record import Recording, choose_site
+
     with sharing.started():
+        clips = o.own_share(table.read(manifest, loading, "record", shard)[0], shard or "0/1")
+        loaded = loading.load(model)
         for name in (regime or ["standard"]) if clips else ():
-            interp.record(loaded, clips, regime=name, cache=loading.cache)
+            choose_site(loaded, clips, None)
+            Recording(loaded, clips, loading.cache, regime=name).complete()
     print(f"{len(clips or ())} clips are in the cache, each with {loaded.identity.layers} layers")

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import interp
 from interp.cli import options as o
+from interp.cli.reading import Input, Words
 
 _TITLE = "Abstention benchmark"
 Judges = Annotated[
@@ -31,6 +32,7 @@ def evaluate(
     seed: o.Seed = 0,
     shard: o.Shard = None,
     *,
+    table: Input,
     loading: o.Loading,
     sharing: o.Workers,
 ) -> None:
@@ -41,15 +43,14 @@ def evaluate(
     from interp.report.output import write_report
     from interp.studies.evaluation import EvaluationPlan, evaluation_study
 
-    folder, clips = o.output_folder(out, "evaluate"), interp.read_manifest(manifest)
-    models = [loading.load(name) for name in dict.fromkeys(model)]
-    regimes, settings = regime or EvaluationPlan.regimes, {"command": "evaluate", "input": str(manifest)}
-    if gate is not None:
-        fitted = interp.Gate.load(gate)
-        models, regimes = [interp.gated(each, fitted) for each in models], regime or [fitted.regime]
-        settings["gate"] = str(gate)
+    folder, fitted = o.output_folder(out, "evaluate"), gate and interp.Gate.load(gate)
+    regimes = regime or ([fitted.regime] if fitted else EvaluationPlan.regimes)
     plan = EvaluationPlan(judge or ["rules"], sort_with, seed, regimes, temperature, repeats, max_new_tokens)
     with sharing.started():
+        clips, settings = table.read(manifest, loading, "evaluate", shard)
+        models = [loading.load(name) for name in dict.fromkeys(model)]
+        if fitted:
+            models, settings["gate"] = [interp.gated(each, fitted) for each in models], str(gate)
         if shard:
             while (own := o.own_share(clips, shard)) and models:
                 interp.ask(models.pop(0), own, **plan.asking, cache=loading.cache)
@@ -66,6 +67,8 @@ def score(
     seed: o.Seed = 0,
     device: o.Device = None,
     cache: o.Cache = None,
+    *,
+    words: Words,
 ) -> None:
     """Judge answers made elsewhere, and compute PECS.
 
@@ -74,6 +77,6 @@ def score(
     from interp.report.output import write_report
     from interp.studies.evaluation import JudgingPlan, judging_study
 
-    folder, table = o.output_folder(out, "score"), interp.read_answers(answers)
+    folder, table = o.output_folder(out, "score"), interp.read_answers(answers, **words.options())
     findings = judging_study(table, JudgingPlan(judge or ["rules"], sort_with, seed), cache, device)
-    print(write_report(folder, _TITLE, [findings], {"command": "score", "input": str(answers)}))
+    print(write_report(folder, _TITLE, [findings], {"command": "score", "input": str(answers)} | words.options()))

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
-import interp
 from interp.cli import options as o
+from interp.cli.reading import Input
 
 
 def gate(
@@ -22,6 +22,7 @@ def gate(
     regime: o.Regime = "standard",
     seed: o.Seed = 0,
     *,
+    table: Input,
     loading: o.Loading,
     sharing: o.Workers,
 ) -> None:
@@ -32,8 +33,9 @@ def gate(
     from interp.report.output import write_report
     from interp.studies.gating import GatePlan, gate_study
 
-    folder, clips = o.output_folder(out, "gate"), interp.read_manifest(manifest)
+    folder = o.output_folder(out, "gate")
     plan = GatePlan(source or (), false_abstention, layer, alpha, pairs, max_new_tokens, regime, pooling, seed)
     with sharing.started():
+        clips, settings = table.read(manifest, loading, "gate")
         findings = gate_study(loading.load(model), clips, plan, loading.cache)
-    print(write_report(folder, "An abstention gate", [findings], {"command": "gate", "input": str(manifest)}))
+    print(write_report(folder, "An abstention gate", [findings], settings))

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from interp.cli import abstention, cache, clips, demo, doctor, evaluation, gate, run, trove
+from interp.cli import abstention, cache, check, clips, demo, doctor, evaluation, gate, run, trove
 from interp.cli.options import with_groups
 from interp.core.errors import InterpError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (
     demo.demo,
     clips.generate,
+    check.check,
     clips.record,
     evaluation.evaluate,
     evaluation.score,

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -10,7 +11,7 @@ from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import interp
 from interp.core.errors import InterpError
@@ -63,14 +64,21 @@ class Workers:
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of a command's dataclass parameters, and hand the command the dataclasses."""
+    """Show typer the fields of a command's dataclass parameters, and hand the command the dataclasses.
+
+    Ctrl-C is answered here, because typer would take it for its own.
+    """
     own = signature(command).parameters
     groups: dict[str, Any] = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
 
     @wraps(command)
     def run(**options: Any) -> None:
         made = {name: kind(**{f.name: options.pop(f.name) for f in fields(kind)}) for name, kind in groups.items()}
-        command(**options, **made)
+        try:
+            command(**options, **made)
+        except KeyboardInterrupt:
+            print("\nstopped; what was finished is kept, so run the same command to resume", file=sys.stderr)
+            raise Exit(130) from None
 
     shown = [each for name, each in own.items() if name not in groups]
     shown += [

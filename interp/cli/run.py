@@ -23,14 +23,15 @@ def run(
     from interp.report.sweep import write_sweep
     from interp.studies.estimates import describe_work
     from interp.studies.study_file import read_study
-    from interp.studies.sweep import plan_jobs
+    from interp.studies.sweep import plan_jobs, planned_clips, study_clips
 
     described = read_study(study)
     folder = o.output_folder(out or Path("results") / study.stem, "run")
-    # Planned first on stand-ins for clips that are yet to be simulated, so that a mistake shows at once.
-    jobs = plan_jobs(described, cache, simulate=False)
+    # Planned first with no video decoded or simulated, so that a mistake shows at once.
+    jobs = plan_jobs(described, planned_clips(described, cache), cache)
     if dry_run:
         return print(describe_work(jobs, folder, cache))
     with sharing.started():
-        jobs = plan_jobs(described, cache, simulate=True) if described.simulate else jobs
-        print(write_sweep(jobs, folder, study, cache))
+        clips, skipped = study_clips(described, cache)
+        settings = {"command": "run", "input": str(study), "skipped": skipped}
+        print(write_sweep(plan_jobs(described, clips, cache), folder, study.stem, settings, cache))

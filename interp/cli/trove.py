@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import interp
 from interp.cli import options as o
+from interp.cli.reading import Input
 from interp.core.errors import InterpError
 
 
@@ -25,6 +26,7 @@ def trove(
     seed: o.Seed = 0,
     shard: o.Shard = None,
     *,
+    table: Input,
     loading: o.Loading,
     sharing: o.Workers,
 ) -> None:
@@ -32,7 +34,7 @@ def trove(
 
     Example: interp trove actions/ --model microsoft/xclip-base-patch32 --out results/audit
     """
-    from interp.media.tables import read_text
+    from interp.media.text import read_text
     from interp.report.output import write_report
     from interp.studies.biases import audit_classes, audit_findings, comparison_findings, record_for_audit
 
@@ -40,26 +42,24 @@ def trove(
     scoring: dict[str, Any] = {"top_k": top_k, "temperature": temperature, "clusters": clusters, "seed": seed}
     scoring["prevalence_filter"] = prevalence_filter
     if source.suffix.lower() == ".npz":
-        if shard or model or classes or template or pooling or layer is not None:
+        if shard or model or classes or template or pooling or layer is not None or table != Input():
             raise InterpError(f"{source} already holds a model's outputs; leave out the options that choose them")
-        audits = [interp.audit_arrays(source, **scoring)]
+        audits, settings = [interp.audit_arrays(source, **scoring)], {"command": "trove", "input": str(source)}
     else:
-        clips = interp.read_manifest(source)
         if not model:
-            raise InterpError(f"{source} lists clips, which need a model to look at them; add --model")
+            raise InterpError(f"{source} is not an .npz, and clips need a model to look at them; add --model")
         names = [line.strip() for line in read_text(classes).splitlines() if line.strip()] if classes else None
-        models = [loading.load(name) for name in dict.fromkeys(model)]
         scoring |= {"classes": names, "templates": template, "layer": layer, "pooling": pooling, "cache": loading.cache}
-        # Taken off the list, so that one model's weights are released before the next are loaded.
         with sharing.started():
+            clips, settings = table.read(source, loading, "trove", shard)
+            # Each is taken off the list, so that one model's weights are released before the next are loaded.
+            models = [loading.load(name) for name in dict.fromkeys(model)]
             if shard:
                 while (own := o.own_share(clips, shard)) and models:
-                    record_for_audit(
-                        models[0], own, audit_classes(models.pop(0), clips, names, template), loading.cache
-                    )
+                    choices = audit_classes(models[0], clips, names, template)
+                    record_for_audit(models.pop(0), own, choices, loading.cache)
                 return o.shard_done(shard)
             audits = [interp.find_static_biases(models.pop(0), clips, **scoring) for _ in range(len(models))]
-    settings = {"command": "trove", "input": str(source)}
     for number, audit in enumerate(audits, start=1):
         its_folder = folder if len(audits) == 1 else folder / f"model-{number}"
         page = write_report(its_folder, "Static-bias audit", [audit_findings(audit)], settings)

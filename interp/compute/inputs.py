@@ -15,12 +15,12 @@ from jaxtyping import UInt8
 from interp.abstention.regimes import prompt_text
 from interp.cache.shelves import ArrayShelf, RecordShelf
 from interp.compute.batching import Batcher
-from interp.compute.samples import Sample, Samples
+from interp.compute.samples import Samples
 from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
-from interp.core.frames import FrameSource
+from interp.core.frames import FrameSource, Sample
 from interp.core.identity import ModelIdentity
 from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt, Sourced
 from interp.core.progress import progress
@@ -60,7 +60,7 @@ class Inputs:
         self.samples = Samples(root, self.identity.frames)
         self._encodes = isinstance(model, EncodesFrames)
         self._decoded: tuple[FrameSource, np.ndarray, list[str]] | None = None
-        self._encoded = ArrayShelf(root, "frames", model_scope(self.identity), model_labels(self.identity))
+        self.encoded = ArrayShelf(root, "frames", model_scope(self.identity), model_labels(self.identity))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
         texts = self._texts(clips, regime, classes)
@@ -95,7 +95,7 @@ class Inputs:
         return requests
 
     def unencoded(self, frame_digests: Iterable[str]) -> set[str]:
-        return {name for name in frame_digests if name not in self._encoded}
+        return {name for name in frame_digests if name not in self.encoded}
 
     def prepare(self, requests: Collection[Request]) -> list[Request]:
         """Encode the frames that the cache lacks, and put the requests in the order that is cheapest to run.
@@ -108,22 +108,31 @@ class Inputs:
         if isinstance(self._model, EncodesFrames):
             missing = self.unencoded(name for request in ordered for name in request.frame_digests)
             batcher = Batcher(self._model.batch_size)
-            with self._encoded, progress("Encoding frames", len(missing)) as advance:
+            with self.encoded, progress("Encoding frames", len(missing)) as advance:
                 for request in ordered:
-                    fresh = {name: at for at, name in enumerate(request.frame_digests) if name not in self._encoded}
+                    fresh = {name: at for at, name in enumerate(request.frame_digests) if name not in self.encoded}
                     batcher.run(list(fresh.values()), partial(self._encode, self._model, request))
                     advance(len(fresh))
         return ordered
 
     def _encode(self, model: EncodesFrames, request: Request, positions: Sequence[int]) -> None:
         for at, features in zip(positions, model.encode(self._pixels(request)[list(positions)]), strict=True):
-            self._encoded.add(request.frame_digests[at], {"features": features})
+            if not np.isfinite(features).all():
+                raise InterpError(
+                    f"a frame of clip {request.clip.id!r} gives NaN or infinity in {self.identity.name} "
+                    f"({self.identity.dtype}); check the weights, or try float32"
+                )
+            self.encoded.add(request.frame_digests[at], {"features": features})
 
     def build(self, request: Request) -> ModelInput:
         """The input for a request that `prepare` has seen."""
         if not request.frame_digests:
             return ModelInput(request.prompt, None)
-        encoded = self._encoded.read(request.frame_digests, "features") if self._encodes else None
+        encoded = (
+            self.encoded.read(request.frame_digests, "features", partial(self.prepare, [request]))
+            if self._encodes
+            else None
+        )
         frames = self._pixels(request) if encoded is None else encoded
         return ModelInput(request.prompt, frames, static=len(set(request.frame_digests)) == 1)
 

@@ -120,9 +120,14 @@ class Recording:
             return self._inputs.samples.surface(self._clips, name)
         if name not in self._shelves:
             raise InterpError(f"no {name} were recorded; pass classes= to interp.record")
-        self.fill(name)
         keys = [request.key for request in self.requests]
-        return self._shelves[name].read(keys, name if layer is None else f"layer.{layer}")
+        return self._shelves[name].read(keys, name if layer is None else f"layer.{layer}", partial(self.fill, name))
+
+    def complete(self) -> None:
+        """Check every byte of this model's outputs, and compute whatever is damaged or missing."""
+        for shelf in (*self._shelves.values(), self._inputs.encoded, self._inputs.samples.surfaces):
+            shelf.verify()
+        self.fill(*(name for name in self._shelves if name != "features"))
 
     def fill(self, *names: str) -> None:
         """Run the model on the clips that lack any of these outputs, and store all that it gives."""

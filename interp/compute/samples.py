@@ -1,73 +1,98 @@
 """What a file's sampled frames are, remembered in the cache so that a full hit decodes no video."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
 
-from interp.cache.shelves import ArrayShelf, RecordShelf
-from interp.core.clips import ClipSet
+from interp.cache.shelves import Arrays, ArrayShelf, RecordShelf
+from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
-from interp.core.frames import FrameSource
+from interp.core.errors import InterpError
+from interp.core.frames import FrameSource, Sample
 from interp.core.progress import tracked
+from interp.core.sharing import CLIENT, in_tasks, on_workers
+from interp.media.manifest import first_of
 from interp.media.surface import SURFACE_SIZES, surface_features
 
 # Raise this when the same file and settings would give other frames. Entries whose frames stay the same still hit.
-SAMPLING_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The default is that of text alone."""
-
-    digests: tuple[str, ...] = ()
-    times: tuple[float, ...] = ()
-    duration: float = 0.0
+SAMPLING_VERSION = 2
+_MOST_THREADS, _CLIPS_A_TASK = 4, 256
 
 
 class Samples:
     def __init__(self, root: Path, frames: int | None) -> None:
         self._root, self._frames = root, frames
         self._shelf = RecordShelf(root, "samples", {"sampling": SAMPLING_VERSION}, {})
+        self.surfaces = ArrayShelf(root, "surfaces", {"sampling": SAMPLING_VERSION, "sizes": SURFACE_SIZES}, {})
         self._keys: dict[FrameSource, str] = {}
 
-    def known(self, clips: ClipSet) -> list[Sample | None]:
+    def known(self, clips: ClipSet | list[Clip]) -> list[Sample | None]:
         """Each clip's sample, or None where its video has yet to be decoded."""
         keys = [key for key in map(self._key, _sources(clips)) if key in self._shelf]
         found = {
-            key: Sample(tuple(record["digests"]), tuple(record["times"]), record["duration"])
+            key: Sample(**record | {"digests": tuple(record["digests"]), "times": tuple(record["times"])})
             for key, record in zip(keys, self._shelf.read(keys), strict=True)
         }
         return [Sample() if clip.source is None else found.get(self._key(clip.source)) for clip in clips]
 
     def of(self, clips: ClipSet) -> list[Sample]:
-        missing = {source: None for source in _sources(clips) if self._key(source) not in self._shelf}
-        if missing:
-            # Only a study of conditions has surface baselines, and they cost nothing while the frames are at hand.
-            self._decode(list(missing), self._surfaces() if clips[0].condition else None)
+        if problems := self.decode(list(clips)):
+            raise InterpError(first_of(list(problems.values())))
         return [sample for sample in self.known(clips) if sample is not None]
+
+    def decode(self, clips: list[Clip]) -> dict[FrameSource, str]:
+        """Decode the videos that the cache lacks, and say what is wrong with those that cannot be."""
+        missing = [source for source in _sources(clips) if self._key(source) not in self._shelf]
+        # Only a study of conditions has surface baselines, and they cost nothing while the frames are at hand.
+        surfaces = any(clip.condition for clip in clips)
+        if CLIENT.get() is None or not missing:
+            return self._decode(missing, surfaces)
+        tasks = [(self._root, self._frames, part, surfaces) for part in in_tasks([[s] for s in missing], _CLIPS_A_TASK)]
+        problems = on_workers("Reading clips", _decode_part, tasks)
+        self._shelf.refresh()
+        return {source: text for part in problems for source, text in part.items()}
 
     def surface(self, clips: ClipSet, name: str) -> Float[np.ndarray, "clip feature"]:
         """One of the `surface_features` of each clip; zeros for text alone."""
-        shelf = self._surfaces()
-        self._decode([source for source in _sources(clips) if self._key(source) not in shelf], shelf)
+
+        def fill() -> None:
+            if problems := self._decode([s for s in _sources(clips) if self._key(s) not in self.surfaces], True):
+                raise InterpError(first_of(list(problems.values())))
+
         features = np.zeros((len(clips), SURFACE_SIZES[name]), np.float32)
         if keys := {row: self._key(clip.source) for row, clip in enumerate(clips) if clip.source is not None}:
-            features[list(keys)] = shelf.read(list(keys.values()), name)
+            features[list(keys)] = self.surfaces.read(list(keys.values()), name, fill)
         return features
 
-    def _decode(self, sources: list[FrameSource], surfaces: ArrayShelf | None) -> None:
-        with self._shelf, surfaces or self._shelf:
-            for source in tracked(sources, "Reading clips"):
-                frames, key = source.sample(self._frames), self._key(source)
-                digests = list(map(array_digest, frames.pixels))
-                self._shelf.add(key, {"digests": digests, "times": frames.times, "duration": frames.duration})
-                if surfaces is not None:
-                    surfaces.add(key, surface_features(frames))
+    def _decode(self, sources: list[FrameSource], surfaces: bool) -> dict[FrameSource, str]:
+        def describe(source: FrameSource) -> tuple[Sample, Arrays | None] | str:
+            try:
+                frames = source.sample(self._frames)
+            except InterpError as error:
+                return str(error)
+            sizes = frames.total, frames.pixels.shape[2], frames.pixels.shape[1]
+            sample = Sample(tuple(map(array_digest, frames.pixels)), frames.times, frames.duration, *sizes, frames.hdr)
+            return sample, surface_features(frames) if surfaces else None
 
-    def _surfaces(self) -> ArrayShelf:
-        return ArrayShelf(self._root, "surfaces", {"sampling": SAMPLING_VERSION, "sizes": SURFACE_SIZES}, {})
+        problems = {}
+        with self._shelf, self.surfaces, ExitStack() as stack:
+            pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            # Only files gain from threads, and a source of the user's own may not be safe in them.
+            results = (pool.map if all(hasattr(source, "path") for source in sources) else map)(describe, sources)
+            for source, result in zip(tracked(sources, "Reading clips"), results, strict=True):
+                if isinstance(result, str):
+                    problems[source] = result
+                    continue
+                self._shelf.add(self._key(source), vars(result[0]))
+                if result[1] is not None:
+                    self.surfaces.add(self._key(source), result[1])
+        return problems
 
     def _key(self, source: FrameSource) -> str:
         if source not in self._keys:
@@ -75,5 +100,9 @@ class Samples:
         return self._keys[source]
 
 
-def _sources(clips: ClipSet) -> list[FrameSource]:
+def _decode_part(root: Path, frames: int | None, sources: list[FrameSource], surfaces: bool) -> dict[FrameSource, str]:
+    return Samples(root, frames)._decode(sources, surfaces)
+
+
+def _sources(clips: Iterable[Clip]) -> list[FrameSource]:
     return list(dict.fromkeys(clip.source for clip in clips if clip.source is not None))

@@ -1,9 +1,10 @@
 """Where the cache is, and writing a file so that readers see all of it or none of it."""
 
 import os
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from interp.core.errors import InterpError
@@ -35,4 +36,28 @@ def publishing(path: Path) -> Iterator[Path]:
 
 def publish(path: Path, content: bytes | str) -> None:
     with publishing(path) as temporary:
-        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        # A file name or a JSON string can hold half a character, which UTF-8 cannot.
+        temporary.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
+
+
+def publish_in_cache(root: Path, path: Path, content: bytes | str) -> None:
+    """What is made gives the group the access that the cache's own folder does, whatever the umask."""
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        group = root.stat().st_mode & stat.S_IRWXG
+        for folder in reversed([each for each in path.parents if root in each.parents and not each.exists()]):
+            folder.mkdir(exist_ok=True)
+            _grant(folder, group)
+        with publishing(path) as temporary:
+            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+            _grant(temporary, group & stat.S_IRGRP)
+    except OSError as error:
+        raise InterpError(
+            f"cannot write to the cache {root} ({error.strerror}); make room or get access, or name another with "
+            "--cache. What it holds is unharmed"
+        ) from error
+
+
+def _grant(path: Path, bits: int) -> None:
+    with suppress(OSError):  # Another user made it first, or the file system has no modes.
+        path.chmod(stat.S_IMODE(path.stat().st_mode) | bits)

@@ -6,14 +6,34 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
+DEFAULT_FRAMES = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """RGB frames with their times, in seconds from the start of a clip that lasts `duration` seconds."""
+    """RGB frames with their times, in seconds from the start of a clip that lasts `duration` seconds.
+
+    `total` counts all the frames of the source.
+    """
 
     pixels: UInt8[np.ndarray, "frame height width 3"]
     times: tuple[float, ...]
     duration: float
+    total: int = 0
+    hdr: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`Frames` with digests in place of pixels. The default is that of text alone."""
+
+    digests: tuple[str, ...] = ()
+    times: tuple[float, ...] = ()
+    duration: float = 0.0
+    total: int = 0
+    width: int = 0
+    height: int = 0
+    hdr: bool = False
 
 
 @runtime_checkable

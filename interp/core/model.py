@@ -11,6 +11,7 @@ from jaxtyping import Float, Shaped, UInt8
 from interp.core.classes import Classes
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, require_at_least
+from interp.core.frames import Frames
 from interp.core.gate import Gate
 from interp.core.identity import ModelIdentity
 from interp.core.sites import Site
@@ -144,6 +145,12 @@ class EncodesFrames(Protocol):
     """A model that encodes each frame apart from the others, so that the result can be shared between clips."""
 
     def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]: ...
+
+
+@runtime_checkable
+class Previews(Protocol):
+    def preview(self, frames: Frames) -> UInt8[np.ndarray, "frame height width 3"]:
+        """The frames as the model gets them. Loads no weights."""
 
 
 @runtime_checkable

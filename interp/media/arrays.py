@@ -1,5 +1,6 @@
 """Arrays made elsewhere: frames in memory, and `.npz` files."""
 
+import math
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Shaped, UInt8
+from numpy.lib import format as npy
 
 from interp.core.activations import Activations
 from interp.core.clips import CONDITIONS, Clip, ClipSet
@@ -15,6 +17,7 @@ from interp.core.digests import array_digest, file_digest
 from interp.core.errors import InterpError, listing
 from interp.core.frames import Frames, evenly_spaced
 from interp.core.identity import ModelIdentity
+from interp.core.limits import require_within
 from interp.core.sites import Site
 
 
@@ -29,7 +32,7 @@ class ArrayVideo:
 
     def sample(self, count: int | None) -> Frames:
         chosen = evenly_spaced(np.arange(len(self.pixels), dtype=float), count)
-        return Frames(self.pixels[chosen], tuple(map(float, chosen)), float(len(self.pixels)))
+        return Frames(self.pixels[chosen], tuple(map(float, chosen)), float(len(self.pixels)), len(self.pixels))
 
 
 def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Shaped[np.ndarray, "..."]]:
@@ -44,12 +47,26 @@ def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Shaped[np.ndarray
             raise InterpError(f"{path} lacks {listing(missing)}; it needs {listing(names)}")
         for name in names:
             try:
+                _require_small(path, name, file.zip)
                 arrays[name] = file[name]
-            except (ValueError, zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
+            except InterpError:
+                raise
+            except (KeyError, ValueError, zipfile.BadZipFile, zlib.error, EOFError, MemoryError) as error:
                 raise InterpError(
                     f"{path}: {name!r} cannot be read ({error}); save numbers, or text made with .astype(str)"
                 ) from error
     return arrays
+
+
+def _require_small(path: Path, name: str, archive: zipfile.ZipFile) -> None:
+    """By the size that its header states, before any of it is unpacked."""
+    with archive.open(f"{name}.npy") as member:
+        old = npy.read_magic(member) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(member)
+    size = math.prod(shape) * dtype.itemsize
+    require_within(f"{path}, {name!r}", "bytes in an array", size, "split it, or keep fewer layers")
+    if not dtype.hasobject and size > archive.getinfo(f"{name}.npy").file_size:
+        raise InterpError(f"{path}: {name!r} is shorter than its shape {shape} says; save it again")
 
 
 def as_text(array: Shaped[np.ndarray, " item"]) -> list[str]:

@@ -1,6 +1,8 @@
 """A folder of images, or one image, as a clip."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +13,9 @@ from PIL import Image, ImageOps
 from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
 from interp.core.frames import Frames, evenly_spaced
+from interp.core.limits import require_sample_fits
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm")
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,18 @@ class ImageSequence:
         return digest(["images", self.content()])
 
     def sample(self, count: int | None) -> Frames:
+        """One file with several pages, such as a scanner's TIFF, is a frame for each page."""
         files = self.files()
-        chosen = evenly_spaced(np.arange(len(files), dtype=float), count).tolist()
-        images = {index: _read_image(files[index]) for index in set(chosen)}
+        with _opened(files[0]) as first:
+            size, pages = first.size, 1 if self.path.is_dir() else _pages(first)
+        places = [(file, page) for file in files for page in range(pages)]
+        require_sample_fits(self.path, *size, count or len(places))
+        chosen = evenly_spaced(np.arange(len(places), dtype=float), count).tolist()
+        images = {index: _read_image(*places[index], pages) for index in set(chosen)}
         if len({image.shape for image in images.values()}) > 1:
             raise InterpError(f"the images in {self.path} differ in size; resize them to one size")
-        return Frames(np.stack([images[index] for index in chosen]), tuple(map(float, chosen)), float(len(files)))
+        pixels = np.stack([images[index] for index in chosen])
+        return Frames(pixels, tuple(map(float, chosen)), float(len(places)), len(places))
 
 
 def natural_order(path: Path) -> tuple[list[int | str], str]:
@@ -52,16 +61,36 @@ def natural_order(path: Path) -> tuple[list[int | str], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
-def _read_image(path: Path) -> UInt8[np.ndarray, "height width 3"]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
-            mode, pages = image.mode, getattr(opened, "n_frames", 1) if opened.format != "MPO" else 1
-            if mode.startswith("I;16"):  # Pillow's own conversion would clip these to white.
-                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-            pixels = np.asarray(image.convert("RGB"))
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        with Image.open(path) as image:
+            require_sample_fits(path, *image.size, 1)
+            yield image
+    except InterpError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InterpError(f"{path} is past the limit of pixels in a frame ({error}); scale it down") from error
+    except (OSError, SyntaxError, ValueError, EOFError, TypeError) as error:
         raise InterpError(f"{path} cannot be read as an image ({error}); replace or remove it") from error
-    if mode in ("I", "F") or pages > 1:
-        raise InterpError(f"{path} has several pages or 32-bit pixels; save each frame as an 8-bit or 16-bit image")
-    return pixels
+
+
+def _pages(image: Image.Image) -> int:
+    """A phone's JPEG may carry a second picture, such as a depth map, which is no frame."""
+    return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+
+
+def _read_image(path: Path, page: int, pages: int) -> UInt8[np.ndarray, "height width 3"]:
+    with _opened(path) as opened:
+        if _pages(opened) != pages:
+            raise InterpError(f"{path} has several pages; list it as a clip of its own, not in a folder of frames")
+        opened.seek(page)
+        require_sample_fits(path, *opened.size, 1)
+        image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I;16") or (image.mode, opened.format) == ("I", "PPM"):
+            return np.repeat(
+                (np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2
+            )  # Pillow would clip these.
+        if image.mode in ("I", "F"):
+            raise InterpError(f"{path} has 32-bit pixels, whose range is unknown; save it with 8 or 16 bits")
+        return np.asarray(image.convert("RGBA" if image.mode == "P" else image.mode).convert("RGB"))

@@ -1,50 +1,88 @@
 """A manifest: one row a clip, with paths relative to the manifest itself."""
 
-import math
+import os
+import re
 import warnings
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
-from interp.core.clips import COLUMNS, CONDITIONS, Clip, ClipSet
+from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing
 from interp.media.images import IMAGE_SUFFIXES, ImageSequence, natural_order
 from interp.media.scenes import default_scenes
-from interp.media.tables import Row, read_rows
+from interp.media.tables import Dialect, Row, read_condition, read_rows
 from interp.media.video import VideoFile
 
 FORMAT_VERSION = "1"
 _NOT_CLIPS = (".txt", ".md", ".csv", ".json", ".xml", ".srt", ".db", ".ini")
-_KNOWN = {*COLUMNS, "video", "start", "end", "manifest_version"}
+_KNOWN = ("video", *COLUMNS, "start", "end", "manifest_version")
 
 
-def read_manifest(path: str | Path) -> ClipSet:
+@dataclass(frozen=True)
+class BadRow:
+    """A row that gives no clip. Its `dataset` and `pair` say which others lose their twin."""
+
+    id: str
+    dataset: str
+    pair: str
+    problem: str
+
+
+def read_manifest(
+    path: str | Path,
+    *,
+    columns: Mapping[str, str] | None = None,
+    conditions: Mapping[str, str | Sequence[str]] | None = None,
+    encoding: str | None = None,
+) -> ClipSet:
     """Read a CSV, TSV or JSON Lines manifest, or a folder. No video is decoded.
 
-    A folder holds either a `manifest.csv`, or a subfolder of clips for each class.
+    A folder holds either a `manifest.csv`, or a subfolder of clips for each class. `columns={"video": "File"}` and
+    `conditions={"void": ["hidden", "cut"]}` give your words for ours. `encoding` is for text that is not Unicode.
     """
+    clips, bad = scan_manifest(path, Dialect(columns or {}, conditions or {}, encoding))
+    if bad:
+        raise InterpError(first_of([row.problem for row in bad]))
+    return ClipSet(clips)
+
+
+def first_of(problems: Sequence[str]) -> str:
+    return problems[0] + f" (and {len(problems) - 1} more; `interp check` lists them all)" * (len(problems) > 1)
+
+
+def scan_manifest(path: str | Path, dialect: Dialect) -> tuple[list[Clip], list[BadRow]]:
     path = Path(path).expanduser()
     if path.is_dir():
         path /= "manifest.csv"
-        rows = read_rows(path) if path.exists() else _class_folder_rows(path.parent)
+        rows = read_rows(path, _KNOWN, dialect) if path.exists() else _class_folder_rows(path.parent)
     else:
-        rows = read_rows(path)
+        rows = read_rows(path, _KNOWN, dialect)
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
-    if "video" not in columns:
-        raise InterpError(f"{path} has no 'video' column, only {listing(columns)}; add one (empty for text alone)")
+    if columns and "video" not in columns:
+        raise InterpError(
+            f"{path} has no 'video' column, only {listing(columns)}; add one (empty for text alone), or map yours, as "
+            "in --column video=NAME"
+        )
     if "condition" in columns and not {"pair", "scene"} & set(columns):
         warnings.warn(
             f"{path} has no 'pair' or 'scene' column, so twins can fall on both sides of a split, which distorts "
             "probes and intervals; add one",
             InterpWarning,
-            stacklevel=2,
+            stacklevel=3,
         )
-    clips = [_clip(row, number, path.absolute().parent) for number, row in enumerate(rows, start=1)]
-    places: dict[str, str] = {}
-    for row, clip in zip(rows, clips, strict=True):
-        if places.setdefault(clip.id, row.place) != row.place:
-            raise InterpError(f"{row.place}: the id {clip.id!r} is also used at {places[clip.id]}; give each its own")
-    scenes = default_scenes(clips, [bool(row.cells.get("scene")) for row in rows])
-    return ClipSet(replace(clip, scene=scene) for clip, scene in zip(clips, scenes, strict=True))
+    clips, stated, bad, places = [], [], [], dict[str, str]()
+    for number, row in enumerate(rows, start=1):
+        name = row.cells.get("id") or f"row-{number}"
+        try:
+            if places.setdefault(name, row.place) != row.place:
+                raise InterpError(f"{row.place}: the id {name!r} is also used at {places[name]}; give each its own")
+            clips.append(_clip(row, name, path.absolute().parent, "condition" in columns))
+            stated.append(bool(row.cells.get("scene")))
+        except InterpError as error:
+            bad.append(BadRow(name, row.cells.get("dataset") or Clip.dataset, row.cells.get("pair", ""), str(error)))
+    return [replace(clip, scene=scene) for clip, scene in zip(clips, default_scenes(clips, stated), strict=True)], bad
 
 
 def _class_folder_rows(folder: Path) -> list[Row]:
@@ -66,13 +104,13 @@ def _visible(folder: Path) -> list[Path]:
     return sorted((path for path in folder.iterdir() if not path.name.startswith((".", "__"))), key=natural_order)
 
 
-def _clip(row: Row, number: int, folder: Path) -> Clip:
-    if row.cells.get("manifest_version", "").removesuffix(".0") not in ("", FORMAT_VERSION):
+def _clip(row: Row, name: str, folder: Path, has_conditions: bool) -> Clip:
+    if row.problem:
+        raise InterpError(f"{row.place}: {row.problem}")
+    if not re.fullmatch(rf"({FORMAT_VERSION}([.,]0+)?)?", row.cells.get("manifest_version", "")):
         raise InterpError(f"{row.place}: manifest_version is {row.cells['manifest_version']}; upgrade interp")
-    fields = {"id": f"row-{number}"} | {name: row.cells[name] for name in COLUMNS if row.cells.get(name)}
-    fields["condition"] = fields.get("condition", "").lower()
-    if "condition" in row.cells and fields["condition"] not in CONDITIONS:
-        raise InterpError(f"{row.place}: condition is {row.cells['condition']!r}; write 'control' or 'void'")
+    fields = {"id": name} | {column: row.cells[column] for column in COLUMNS if row.cells.get(column)}
+    fields["condition"] = read_condition(row) if has_conditions else ""
     source = _source(row, folder)
     if source is None and "question" not in fields:
         raise InterpError(f"{row.place}: neither a video nor a question; fill one in or delete the row")
@@ -82,10 +120,7 @@ def _clip(row: Row, number: int, folder: Path) -> Clip:
 def _source(row: Row, folder: Path) -> VideoFile | ImageSequence | None:
     if not row.cells.get("video"):
         return None
-    written = row.cells["video"]
-    path = Path(written).expanduser() if written.startswith("~/") else folder / written
-    if not path.exists():
-        raise InterpError(f"{row.place}: there is no video at {path}; paths are relative to the manifest")
+    path = _find(row, folder)
     start, end = _seconds(row, "start"), _seconds(row, "end")
     if end is not None and end <= (start or 0):
         raise InterpError(f"{row.place}: end ({end} s) is not after start ({start or 0} s); correct one of them")
@@ -93,17 +128,30 @@ def _source(row: Row, folder: Path) -> VideoFile | ImageSequence | None:
         return VideoFile(path, start, end)
     if start is not None or end is not None:
         raise InterpError(f"{row.place}: images have no times, so start and end do not apply; leave them empty")
+    try:
+        ImageSequence(path).files()
+    except InterpError as error:
+        raise InterpError(f"{row.place}: {error}") from error
     return ImageSequence(path)
 
 
+def _find(row: Row, folder: Path) -> Path:
+    """As written; else with Windows' backslashes, or with accents encoded in the other way, as macOS does."""
+    written = row.cells["video"]
+    spellings = [written, *(normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    paths = [Path(each).expanduser() if each.startswith("~/") else folder / each for each in spellings]
+    for path in paths:
+        if os.path.isfile(path) or os.path.isdir(path):  # noqa: PTH112, PTH113  These allow for an impossible name.
+            if not os.access(path, os.R_OK):
+                raise InterpError(f"{row.place}: {path} may not be read; change its permissions")
+            return path
+    raise InterpError(f"{row.place}: there is no video at {paths[1]}; paths are relative to the manifest")
+
+
 def _seconds(row: Row, column: str) -> float | None:
-    text = row.cells.get(column, "")
-    if not text:
+    """From seconds, or from minutes:seconds with or without hours."""
+    if not (text := row.cells.get(column, "")):
         return None
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 <= value < math.inf:
-        raise InterpError(f"{row.place}: {column} is {text!r}; write seconds, such as 1.5")
-    return value
+    if not re.fullmatch(r"(\d{1,9}:){0,2}(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?", text):
+        raise InterpError(f"{row.place}: {column} is {text!r}; write seconds, such as 1.5 or 1500, or a time like 1:30")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))

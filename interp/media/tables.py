@@ -1,14 +1,33 @@
 """Reading a CSV, TSV or JSON Lines file as rows of text."""
 
-import codecs
 import csv
 import io
 import json
+import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
-from interp.core.errors import InterpError, listing
+from interp.core.cells import unguarded
+from interp.core.clips import CONDITIONS
+from interp.core.errors import InterpError, listing, require_choice
+from interp.core.limits import LIMITS, require_within
+from interp.media.text import read_text
+
+_SEPARATORS, _TITLE_ROWS = ",\t;|", 50
+_NUMBERS = ("start", "end", "answer")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a user's table differs from ours: our name for a column or a condition, and theirs."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    conditions: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -17,77 +36,136 @@ class Row:
 
     place: str
     cells: dict[str, str]
+    problem: str = ""
 
 
-def read_rows(path: Path) -> list[Row]:
-    """Every row that is not blank. No cell is converted, so `007` and `NA` stay as written."""
-    text = read_text(path)
-    rows = _json_rows(path, text) if path.suffix.lower() in (".jsonl", ".ndjson") else _delimited_rows(path, text)
+def read_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row]:
+    """Every row that is not blank. The header is the first row that names the most `known` columns.
+
+    Cells stay as written, so `007` and `NA` survive. Only a decimal comma in a number, and conditions, are rewritten.
+    """
+    for ours in dialect.columns:
+        require_choice("column", ours, known)
+    for ours in dialect.conditions:
+        require_choice("condition", ours, CONDITIONS)
+    renamed = {_name(theirs): ours for ours, theirs in dialect.columns.items()}
+    text = read_text(path, dialect.encoding)
+    if path.suffix.lower() in (".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
+        rows, separator = _json_rows(path, text), ","
+    else:
+        rows, separator = _delimited_rows(path, text, {*known, *renamed})
     if not rows:
         raise InterpError(f"{path} has no rows; it needs a header and at least one row")
-    return rows
+    present = list(dict.fromkeys(name for row in rows for name in row.cells))
+    if absent := [theirs for theirs in renamed if theirs not in present]:
+        raise InterpError(f"{path} has no column {listing(absent)}, only {listing(present, 20)}; correct the mapping")
+    # A column that has one of our names, where another is mapped to it, is kept as an extra one.
+    renamed = {ours: f"original_{ours}" for ours in dialect.columns} | renamed
+    words = {
+        _name(word): ours
+        for ours, theirs in dialect.conditions.items()
+        for word in ([theirs] if isinstance(theirs, str) else theirs)
+    }
+    return [Row(row.place, _translated(row.cells, renamed, words, separator), row.problem) for row in rows]
 
 
-def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InterpError(f"there is no file at {path}; check the path")
-    content = path.read_bytes()
-    encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    advice = "save it as plain text (CSV, for a table) in UTF-8"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise InterpError(f"{path} is not UTF-8 text (at byte {error.start}); {advice}") from error
-    if "\0" in text:
-        raise InterpError(f"{path} is not UTF-8 text (it holds null bytes); {advice}")
-    return text
+def read_condition(row: Row) -> str:
+    if (word := row.cells.get("condition", "")) not in CONDITIONS:
+        mapping = f", or map your word, as in --condition void={word}" * bool(word)
+        raise InterpError(f"{row.place}: condition is {word!r}; write 'control' or 'void'{mapping}")
+    return word
+
+
+def _name(text: str) -> str:
+    return "_".join(text.casefold().split())
+
+
+def _translated(
+    cells: dict[str, str], renamed: dict[str, str], words: dict[str, str], separator: str
+) -> dict[str, str]:
+    cells = {renamed.get(name, name): cell for name, cell in cells.items()}
+    if word := _name(cells.get("condition", "")):
+        cells["condition"] = words.get(word, word if word in CONDITIONS else cells["condition"])
+    for name in _NUMBERS:
+        number = cells.get(name, "")
+        # 1,500 may be fifteen hundred, except where semicolons show that the comma is the decimal mark.
+        if re.fullmatch(r"-?[\d:]+,\d+", number) and (
+            separator == ";" or not re.fullmatch(r"-?[1-9]\d?\d?,\d{3}", number)
+        ):
+            cells[name] = number.replace(",", ".")
+    return cells
 
 
 def _column_names(place: str, header: list[str]) -> list[str]:
-    names = ["_".join(name.lower().split()) for name in header]
+    names = list(map(_name, header))
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InterpError(f"{place}: more than one column is named {listing(repeated)}; rename one")
     return names
 
 
-def _delimited_rows(path: Path, text: str) -> list[Row]:
-    first_line = next((line for line in text.splitlines() if line.strip()), "")
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=max(",\t;", key=first_line.count), strict=True)
-    names: list[str] = []
-    rows = []
+def _records(text: str, separator: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
+    """Each record that is not blank, with the line that it starts on."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=strict, skipinitialspace=True)
+    line, previous = 1, csv.field_size_limit(LIMITS["bytes of text"])
     try:
         for record in reader:
-            place = f"{path}, line {reader.line_num}"
-            cells = [cell.strip() for cell in record]
-            if not any(cells):
-                continue
-            if not names:
-                names = _column_names(place, cells)
-            elif any(cells[len(names) :]):
-                raise InterpError(
-                    f"{place}: {len(cells)} cells under {len(names)} column names; the first row must name the "
-                    "columns, and a cell that holds the separator needs double quotes"
-                )
-            else:
-                cells += [""] * (len(names) - len(cells))
-                rows.append(Row(place, {name: cell for name, cell in zip(names, cells, strict=False) if name}))
+            if any(cells := [cell.strip() for cell in record]):
+                yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise InterpError(f"{path}, line {reader.line_num}: {error}; check the quotes") from error
-    return rows
+        raise InterpError(f"line {line}: {error}; close every quote, and double a quote inside a cell") from error
+    finally:
+        csv.field_size_limit(previous)
+
+
+def _delimited_rows(path: Path, text: str, known: set[str]) -> tuple[list[Row], str]:
+    candidates = [
+        (len(known.intersection(map(_name, cells))), len(cells) > 1, -place, len(cells), separator)
+        for separator in _SEPARATORS
+        for place, (_, cells) in enumerate(islice(_records(text[: 2**20], separator, False), _TITLE_ROWS))
+    ]
+    _, _, before, _, separator = max(candidates, key=lambda each: each[:4], default=(0, False, 0, 0, ","))
+    rows: list[Row] = []
+    with _located(path):
+        if max(text.count("\n"), text.count("\r")) > LIMITS["rows in a table"]:
+            count = sum(1 for _ in islice(_records(text, separator, False), 2 * LIMITS["rows in a table"]))
+            require_within("reading stopped", "rows in a table", count + before - 1, "split it")
+        records = islice(_records(text, separator, True), -before, None)
+        line, header = next(records, (1, []))
+        names = _column_names(f"line {line}", header)
+        for line, cells in records:
+            if list(map(_name, cells)) == names:  # Where two files were joined.
+                continue
+            problem = ""
+            if any(cells[len(names) :]):
+                problem = (
+                    f"{len(cells)} cells under {len(names)} names; a cell that holds {separator!r} needs double quotes"
+                )
+            padded = zip(names, [*map(unguarded, cells), *[""] * len(names)], strict=False)
+            rows.append(Row(f"{path}, line {line}", {name: cell for name, cell in padded if name}, problem))
+    return rows, separator
+
+
+@contextmanager
+def _located(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InterpError as error:
+        raise InterpError(f"{path}, {error}") from error
 
 
 def _json_rows(path: Path, text: str) -> list[Row]:
+    require_within(path, "rows in a table", text.count("\n") - 1, "split it")
     rows = []
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
         if not line.strip():
             continue
-        place = f"{path}, line {number}"
-        try:
-            record = json.loads(line, parse_int=str, parse_float=str)
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InterpError(f"{place}: not valid JSON ({error}); write one object a line") from error
+        place, record = f"{path}, line {number}", None
+        with suppress(json.JSONDecodeError, RecursionError):
+            record = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
         if not isinstance(record, dict):
-            raise InterpError(f"{place}: expected a JSON object; write one object a line")
+            rows.append(Row(place, {}, "not a valid JSON object; write one object a line"))
+            continue
         cells = ["" if v is None else v.strip() if isinstance(v, str) else json.dumps(v) for v in record.values()]
         rows.append(Row(place, dict(zip(_column_names(place, list(record)), cells, strict=True))))
     return rows

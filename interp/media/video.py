@@ -1,9 +1,11 @@
 """Video files, read and written with PyAV."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -16,6 +18,20 @@ from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
 from interp.core.files import publishing
 from interp.core.frames import Frames, evenly_spaced
+from interp.core.limits import LIMITS, require_sample_fits, require_within
+from interp.media.containers import is_cut_short
+
+_HDR_TRANSFERS = (16, 18)  # PQ and HLG
+
+
+@dataclass(frozen=True, eq=False)
+class _Decoded:
+    """Frame times from zero, the usual gap between frames, and the upright pixels of some frames."""
+
+    times: Float[np.ndarray, " frame"]
+    step: float
+    pixels: dict[int, np.ndarray]
+    hdr: bool
 
 
 @dataclass(frozen=True)
@@ -39,23 +55,27 @@ class VideoFile:
         return digest(["video", self.content(), self.start, self.end])
 
     def sample(self, count: int | None) -> Frames:
+        """Only the sampled frames are ever held in memory."""
         # Packet times predict frame times without decoding. Where they are wrong, a second pass fetches the rest.
-        times, step, pixels = self._decode(set(self._choose(self._packet_times(), count).tolist()))
-        chosen = self._choose(times, count).tolist()
+        packets = self._packet_times()
+        decoded = self._decode(set(self._choose(packets, count).tolist()), count)
+        times, pixels, chosen = decoded.times, decoded.pixels, self._choose(decoded.times, count).tolist()
         if not chosen:
             raise InterpError(
                 f"{self.path} has no frame between start {self.start} and end {self.end}; "
                 f"its last frame is at {times[-1]:.2f} s"
             )
         if missing := set(chosen) - set(pixels):
-            pixels |= self._decode(missing)[2]
+            pixels |= self._decode(missing, len(chosen)).pixels
         if len({pixels[index].shape for index in chosen}) > 1:
             raise InterpError(f"{self.path} changes frame size part-way; encode it again at one size")
         window = times[self._window(times)]
         return Frames(
             np.stack([pixels[index] for index in chosen]),
             tuple(round(float(times[index] - window[0]), 3) for index in chosen),
-            round(float(window[-1] - window[0] + step), 2),
+            round(float(window[-1] - window[0] + decoded.step), 2),
+            len(times) if self.end is None else max(len(times), len(packets)),
+            decoded.hdr,
         )
 
     def _window(self, times: Float[np.ndarray, " frame"]) -> Int[np.ndarray, " inside"]:
@@ -68,26 +88,35 @@ class VideoFile:
     @contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
         try:
+            options = {"protocol_whitelist": "file", "max_pixels": str(2 * LIMITS["pixels in a frame"])}
             # The whitelist keeps a playlist that poses as a video from reaching the network.
-            with av.open(f"file:{self.path}", options={"protocol_whitelist": "file"}) as container:
+            with av.open(f"file:{self.path}", options=options, metadata_errors="replace") as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, VideoStream):
                     raise InterpError(f"{self.path} has no video stream; check the file")
+                if stream.codec_context is None:
+                    raise InterpError(f"{self.path} uses a codec that cannot be decoded here; encode it as H.264")
+                if is_cut_short(self.path, container.format.name):
+                    raise InterpError(f"{self.path} is truncated: it ends inside its own data; copy it again")
+                require_sample_fits(self.path, stream.width, stream.height, 1)
+                stream.codec_context.options = {"max_pixels": options["max_pixels"]}
                 yield container, stream
         except av.FFmpegError as error:
-            raise InterpError(f"{self.path} cannot be decoded ({error.strerror}); check the file") from error
+            raise InterpError(
+                f"{self.path} cannot be decoded ({error.strerror}); it is truncated, damaged, not a video, "
+                "or past the limit of pixels in a frame"
+            ) from error
 
     def _packet_times(self) -> Float[np.ndarray, " packet"]:
         with self._open() as (container, stream):
-            ticks = sorted(p.pts for p in container.demux(stream) if p.pts is not None and not p.is_discard)
+            stamps = (p.pts for p in container.demux(stream) if p.pts is not None and not p.is_discard)
+            ticks = sorted(islice(stamps, LIMITS["frames in a video"] + 1))
+            require_within(self.path, "frames in a video", len(ticks), "cut it into parts")
             return (np.array(ticks, float) - (ticks[0] if ticks else 0)) * float(stream.time_base or 0)
 
-    def _decode(
-        self, wanted: set[int]
-    ) -> tuple[Float[np.ndarray, " frame"], float, dict[int, UInt8[np.ndarray, "height width 3"]]]:
-        """Frame times from zero, the usual gap between frames, and the upright pixels of the wanted frames."""
+    def _decode(self, wanted: set[int], count: int | None) -> _Decoded:
         times: list[float] = []
-        pixels = {}
+        pixels, hdr = {}, False
         with self._open() as (container, stream):
             step = 1 / float(stream.guessed_rate or stream.average_rate or 25)
             shown_for = step
@@ -95,31 +124,45 @@ class VideoFile:
                 times.append(index * step if frame.time is None else frame.time)
                 if self.end is not None and times[-1] - times[0] >= self.end:
                     break
+                require_within(self.path, "frames in a video", len(times), "cut it into parts")
                 if frame.is_corrupt:
                     raise InterpError(f"{self.path} is damaged at frame {index}; copy or encode it again")
                 shown_for = max(step, float((frame.duration or 0) * (stream.time_base or 0)))
                 if index in wanted:
-                    pixels[index] = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    require_sample_fits(self.path, frame.width, frame.height, count or len(wanted))
+                    pixels[index], hdr = _upright(frame), hdr or frame.color_trc in _HDR_TRANSFERS
             else:
                 if not times:
                     raise InterpError(f"{self.path} has no frames; check the file")
                 self._require_whole(stream, max(times) - min(times) + shown_for, min(times), step)
         ordered = np.sort(times)  # AVI stamps frames in decoding order, although they arrive in display order.
-        return ordered - ordered[0], step, pixels
+        return _Decoded(ordered - ordered[0], step, pixels, hdr)
 
     def _require_whole(self, stream: VideoStream, decoded: float, first: float, step: float) -> None:
-        """A file that was cut short often decodes without complaint, so compare it with its own header."""
-        if tag := stream.metadata.get("DURATION"):  # Matroska: the time at which the stream ends.
+        """A file can have its full size and still lack its end, so its length is compared with its header too."""
+        if re.fullmatch(
+            r"\d+:\d+:\d+\.?\d*", tag := stream.metadata.get("DURATION", "")
+        ):  # Matroska: the time at which the stream ends.
             hours, minutes, seconds = map(float, tag.split(":"))
             stated = 3600 * hours + 60 * minutes + seconds - first
-        elif stream.container.format.name == "avi" and stream.frames:
-            stated = float(stream.frames * (stream.time_base or 0))
+        elif not stream.container.format.name.startswith(("mov", "asf")):
+            return  # Its stated length is a guess, or a frame count, which is often wrong.
         else:
             stated = float((stream.duration or 0) * (stream.time_base or 0))
         if stated - decoded > max(2.5 * step, 0.1):
             raise InterpError(
                 f"{self.path} is truncated: it should last {stated:.2f} s and ends at {decoded:.2f} s; copy it again"
             )
+
+
+def _upright(frame: av.VideoFrame) -> UInt8[np.ndarray, "height width 3"]:
+    """As a player shows it. The display matrix can mirror as well as turn."""
+    pixels, matrix = frame.to_ndarray(format="rgb24"), frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+    pixels, across, down = (pixels, a, d) if abs(a) >= abs(b) else (pixels.swapaxes(0, 1), c, b)
+    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
 
 
 def write_lossless(path: Path, pixels: UInt8[np.ndarray, "frame height width 3"], fps: int) -> None:

@@ -5,15 +5,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 
 from interp.core.classes import Classes
 from interp.core.costs import Costs
+from interp.core.frames import Frames
 from interp.core.identity import ModelIdentity
 from interp.core.model import ModelInput
 from interp.core.sites import Site
 from interp.core.steering import Projection
 from interp.models.families import ContrastiveFamily
+from interp.models.previews import as_pictures
 from interp.models.sourced import SourcedModel
 
 TEMPLATES = ("{}", "a video of {}.", "a short clip that shows {}.", "footage of {}.")
@@ -31,11 +33,11 @@ class ContrastiveModel(SourcedModel):
     @cached_property
     def _towers(self) -> Any:
         from interp.models import towers
-        from interp.models.weights import load_processor, load_weights
+        from interp.models.weights import load_weights
 
         module = load_weights(self._source, "AutoModel", self._identity.dtype, self._options["device"])
         kind = towers.CrossFrameTowers if self._family.cross_frame else towers.FrameAveragingTowers
-        return kind(module, load_processor(self._source), self._family)
+        return kind(module, self._processor, self._family)
 
     def _forget(self) -> None:
         vars(self).pop("_towers", None)
@@ -52,6 +54,16 @@ class ContrastiveModel(SourcedModel):
             if classes is not None:
                 outputs["logits"] = self._towers.logits(features, self._towers.class_texts(classes))
         return {name: values.float().cpu().numpy() for name, values in outputs.items()}
+
+    @cached_property
+    def _processor(self) -> Any:
+        from interp.models.weights import load_processor
+
+        return load_processor(self._source)
+
+    def preview(self, frames: Frames) -> UInt8[np.ndarray, "frame height width 3"]:
+        images = self._processor.image_processor
+        return as_pictures(images(list(frames.pixels), input_data_format="channels_last", return_tensors="pt"), images)
 
     def costs(self) -> Costs:
         from interp.models.costs import contrastive_costs

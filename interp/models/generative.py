@@ -12,12 +12,14 @@ from interp.core.classes import Classes
 from interp.core.costs import Costs
 from interp.core.directions import Direction
 from interp.core.errors import InterpError
+from interp.core.frames import Frames
 from interp.core.gate import ABSTENTION, Gate
 from interp.core.identity import ModelIdentity
 from interp.core.model import Completion, Decoding, ModelInput, Prompt, Reply
 from interp.core.sites import LANGUAGE_POOLINGS, Site
 from interp.core.steering import Projection, Steer
 from interp.models.families import GenerativeFamily
+from interp.models.previews import as_pictures
 from interp.models.runtime import Runtime
 from interp.models.sourced import SourcedModel
 
@@ -58,6 +60,10 @@ class GenerativeModel(SourcedModel):
             if token in prompt.text:
                 raise InterpError(f"the prompt {prompt.text!r} holds the model's control token {token}; remove it")
         return self._builder.render(prompt)[0]
+
+    def preview(self, frames: Frames) -> UInt8[np.ndarray, "frame height width 3"]:
+        made = self._builder.processed(ModelInput(Prompt("?", (0, 1), frames.times, frames.duration), frames.pixels))
+        return as_pictures(made, self._builder.processor)
 
     def costs(self) -> Costs:
         from interp.models.costs import generative_costs

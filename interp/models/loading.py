@@ -7,7 +7,9 @@ from typing import Any
 
 from interp.core.errors import InterpError, require_at_least
 from interp.core.files import cache_root
+from interp.core.frames import DEFAULT_FRAMES
 from interp.core.identity import ModelIdentity
+from interp.core.limits import require_within
 from interp.core.model import Encoder, Model
 from interp.models.checkpoints import Checkpoint, find_checkpoint
 from interp.models.contrastive import ContrastiveModel
@@ -16,8 +18,6 @@ from interp.models.families import ContrastiveFamily, GenerativeFamily, family_o
 from interp.models.generative import FrameCachingModel, GenerativeModel
 from interp.models.hardware import choose_dtype
 from interp.models.remembered import recall
-
-_FRAMES = 8
 
 
 def load(
@@ -44,6 +44,7 @@ def load(
     language model's blocks, where they cannot be found. A name that cannot be found is looked up in the `cache`.
     """
     require_at_least("frames", 1 if frames is None else frames, 1)
+    require_within("frames", "frames sampled from a clip", frames or 1, "ask for fewer")
     require_at_least("batch_size", batch_size, 1)
     source: Any
     if isinstance(model, Encoder):
@@ -62,7 +63,7 @@ def load(
     elif processor is not None:
         raise InterpError(f"{model} has its own processor; to use another, pass a loaded model with it")
     elif endpoint := re.fullmatch(r"(.+?)@(https?://.+)", str(model)):
-        return EndpointModel(endpoint[1], endpoint[2], frames or _FRAMES, resolution, batch_size)
+        return EndpointModel(endpoint[1], endpoint[2], frames or DEFAULT_FRAMES, resolution, batch_size)
     else:
         source, dtype = _checkpoint(str(model), revision, dtype, device, cache)
     options = {"frames": frames, "resolution": resolution, "device": device, "batch_size": batch_size, "blocks": blocks}
@@ -85,7 +86,7 @@ def _checkpoint(
 
 
 def _generative(source: Any, family: GenerativeFamily, dtype: str, options: dict[str, Any]) -> Model:
-    frames = (options["frames"] or _FRAMES) if family.sees_video else 0
+    frames = (options["frames"] or DEFAULT_FRAMES) if family.sees_video else 0
     if family.sees_video and frames < family.fewest_frames:
         raise InterpError(f"frames is {frames}; {source.name} takes at least {family.fewest_frames}")
     layers, d_model = _sizes(source, "text_config" if family.sees_video else None, "num_hidden_layers", "hidden_size")
@@ -100,7 +101,9 @@ def _contrastive(source: Any, family: ContrastiveFamily, dtype: str, options: di
     layers, d_model, side = _sizes(source, "vision_config", "num_hidden_layers", "hidden_size", "image_size")
     if options["resolution"] not in (None, side):
         raise InterpError(f"resolution is {options['resolution']}; {source.name} takes only {side}")
-    frames = _sizes(source, "vision_config", "num_frames")[0] if family.cross_frame else options["frames"] or _FRAMES
+    frames = (
+        _sizes(source, "vision_config", "num_frames")[0] if family.cross_frame else options["frames"] or DEFAULT_FRAMES
+    )
     if options["frames"] not in (None, frames):
         raise InterpError(f"frames is {options['frames']}; {source.name} takes exactly {frames}")
     identity = ModelIdentity(source.name, "", layers + 1, d_model, dtype, frames, side)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning, listing
-from interp.core.files import publish
+from interp.core.files import publish_in_cache
 from interp.models.checkpoints import Checkpoint
 
 FORMAT_VERSION = 1
@@ -16,8 +16,8 @@ FORMAT_VERSION = 1
 def remember(root: Path, checkpoint: Checkpoint, dtype: str, versions: str) -> None:
     note = {"name": checkpoint.name, "weights": checkpoint.weights, "dtype": dtype, "recorded_with": versions}
     if not (path := _folder(root, checkpoint.name) / f"{digest(note)[:32]}.json").exists():
-        with suppress(OSError):  # A full hit must not need a cache that can be written to.
-            publish(path, json.dumps(note | {"config": checkpoint.config}))
+        with suppress(InterpError):  # A full hit must not need a cache that can be written to.
+            publish_in_cache(root, path, json.dumps(note | {"config": checkpoint.config}))
 
 
 def recall(root: Path, name: str, revision: str | None, dtype: str | None) -> tuple[Checkpoint, str] | None:

@@ -15,6 +15,7 @@ from typing import Any
 import mujoco
 import pandas as pd
 
+from interp.core.cells import as_csv
 from interp.core.digests import array_digest, digest, file_digest
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.files import publish
@@ -77,7 +78,7 @@ def write_pairs(folder: Path, plan: Sequence[tuple[Scene, int]], filming: Filmin
                 pairs[index] = studio.pair(*job, taken=taken)
             taken |= set(pairs[index]["digests"])
     rows = sorted((row for pair in pairs for row in pair_rows(pair)), key=lambda row: DATASETS.index(row["dataset"]))
-    publish(manifest, pd.DataFrame(rows).to_csv(index=False, lineterminator="\n"))
+    publish(manifest, as_csv(pd.DataFrame(rows)))
     made_with = {name: sorted({pair[name] for pair in pairs}) for name in ("drawn_with", "mujoco")}
     publish(receipt, json.dumps(asdict(filming) | made_with | {"manifest": file_digest(manifest)}, indent=1))
     return manifest

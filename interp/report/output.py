@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -12,12 +13,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from interp.core.files import publish
+from interp.core.cells import as_csv
+from interp.core.files import PARTIAL, publish
 from interp.report.biases import bias_sections, comparison_sections
 from interp.report.evaluation import evaluation_sections
 from interp.report.gating import gate_sections
 from interp.report.probing import probe_sections
-from interp.report.run_record import write_run_record
+from interp.report.run_record import run_record
 from interp.report.sections import Picture, Section
 from interp.report.steering import steering_sections
 from interp.studies.findings import Findings
@@ -43,12 +45,23 @@ _SECTIONS: dict[str, Callable[[Findings], list[Section]]] = {
 def write_report(
     out: Path, title: str, studies: Sequence[Findings], settings: Mapping[str, Any], preface: Sequence[str] = ()
 ) -> Path:
-    """Write everything, tables first so that a figure that fails cannot cost a result. Returns the page's path."""
+    """Returns the page's path. Nothing in `out` is replaced until all of its successors are written."""
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(PARTIAL, ".", out) as staging:
+        for name in _write(Path(staging), out, title, studies, settings, preface):
+            (out / name).parent.mkdir(exist_ok=True)
+            Path(staging, name).replace(out / name)
+    return out / "report.html"
+
+
+def _write(
+    out: Path, final: Path, title: str, studies: Sequence[Findings], settings: Mapping[str, Any], preface: Sequence[str]
+) -> list[str]:
     files = ["report.html"]
     for findings in studies:
         for name, table in findings.tables.items():
             files.append(f"{name}.csv")
-            publish(out / files[-1], _inert_table(table).to_csv(index=False, lineterminator="\n"))
+            publish(out / files[-1], as_csv(table))
         names = [re.sub(r"[^\w-]+", "_", direction.source)[:80] for direction in findings.directions]
         for index, (name, direction) in enumerate(zip(names, findings.directions, strict=True)):
             clash = [other.lower() for other in names].count(name.lower()) > 1
@@ -59,31 +72,26 @@ def write_report(
             findings.gate.save(out / files[-1])
     sections = [section for findings in studies for section in _SECTIONS[findings.study](findings)]
     files += [f"{p.name}.{suffix}" for section in sections for p in section.pictures for suffix in ("png", "pdf")]
-    run_text = write_run_record(out, studies, settings, files)
+    run_text = run_record(final, studies, settings, files)
+    publish(out / "run.json", run_text + "\n")
     images = {picture.name: _save(picture, out) for section in sections for picture in section.pictures}
     environment = Environment(loader=PackageLoader("interp.report"), autoescape=True, undefined=StrictUndefined)
     environment.filters["cell"] = _cell
     page = environment.get_template("report.html").render(
         title=title,
         models=list(dict.fromkeys(findings.model for findings in studies if findings.model)),
-        preface=preface,
+        preface=[*preface, *_skipped(settings)],
         sections=sections,
         images=images,
         run=run_text,
     )
     publish(out / "report.html", page)
-    return out / "report.html"
+    return [*files[::-1], "run.json"]
 
 
-def _inert_table(table: pd.DataFrame) -> pd.DataFrame:
-    text = {str(name): table[name].map(_inert) for name in table.select_dtypes(exclude=["number", "bool"])}
-    return table.assign(**text).rename(columns=_inert)
-
-
-def _inert(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A signed number or an id is left."""
-    risky = isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) and not re.fullmatch(r"[+-][\w.-]*", value)
-    return f"'{value}" if risky else value
+def _skipped(settings: Mapping[str, Any]) -> list[str]:
+    count = len(settings.get("skipped", ()))
+    return [f"{count} clips were skipped as unusable, or as twins of such clips. run.json lists them."] * bool(count)
 
 
 def _cell(value: Any) -> str:

@@ -9,15 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from interp.core.files import publish
 from interp.studies.findings import Findings
 
 FORMAT_VERSION = 1
 _PACKAGES = ("interp", "torch", "transformers", "nnsight", "numpy", "scipy", "pandas", "av", "mujoco", "faiss-cpu")
 
 
-def write_run_record(out: Path, studies: Sequence[Findings], settings: Mapping[str, Any], files: Sequence[str]) -> str:
-    """Write the record and return its text.
+def run_record(out: Path, studies: Sequence[Findings], settings: Mapping[str, Any], files: Sequence[str]) -> str:
+    """The record's text.
 
     Files that an earlier run left in the folder stay there, so that run's record is kept under `earlier`, with the
     list of files that are still its own.
@@ -36,6 +35,4 @@ def write_run_record(out: Path, studies: Sequence[Findings], settings: Mapping[s
         "files": list(files),
         "earlier": earlier,
     }
-    text = json.dumps(record, indent=2, default=str, ensure_ascii=False)
-    publish(out / "run.json", text + "\n")
-    return text
+    return json.dumps(record, indent=2, default=str, ensure_ascii=False)

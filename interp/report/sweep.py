@@ -3,6 +3,7 @@
 import sys
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,9 +15,8 @@ from interp.studies.sweep import RECEIPT, Job
 _COMBINED = "scores transfer best_layers transfer_means baselines cosines dose_response projection gate_scores biases"
 
 
-def write_sweep(jobs: list[Job], out: Path, study_file: Path, cache: Path | None) -> Path:
+def write_sweep(jobs: list[Job], out: Path, title: str, settings: dict[str, Any], cache: Path | None) -> Path:
     """Jobs that an earlier run finished are kept. Returns the page's path."""
-    settings = {"command": "run", "input": str(study_file)}
     for entry, own in groupby((job for job in jobs if not job.finished(out)), lambda job: job.model):
         model = entry.load(cache)
         for job in own:
@@ -28,7 +28,7 @@ def write_sweep(jobs: list[Job], out: Path, study_file: Path, cache: Path | None
     for name in _COMBINED.split():
         if parts := [_labelled(job, path) for job in jobs if (path := out / job.name / f"{name}.csv").exists()]:
             tables[name] = pd.concat(parts, ignore_index=True).fillna("")
-    return write_report(out, study_file.stem, [Findings("sweep", None, {"jobs": len(jobs)}, tables)], settings)
+    return write_report(out, title, [Findings("sweep", None, {"jobs": len(jobs)}, tables)], settings)
 
 
 def _labelled(job: Job, path: Path) -> pd.DataFrame:

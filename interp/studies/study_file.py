@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from interp.compute.checking import Reading
 from interp.core.errors import InterpError, listing
 from interp.core.model import Model
-from interp.media.tables import read_text
+from interp.media.text import read_text
 from interp.models.loading import load
 from interp.studies.biases import AuditPlan
 from interp.studies.evaluation import EvaluationPlan
@@ -70,6 +71,7 @@ class Study:
 
     axes: Axes
     manifest: Path | None
+    reading: Reading
     simulate: Simulation | None
     models: list[ModelEntry]
     parts: dict[str, dict[str, Any]]
@@ -83,7 +85,7 @@ def read_study(path: Path) -> Study:
         raise InterpError(f"{path} is not valid TOML ({error}); correct it") from error
     if content.get("version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InterpError(f"{path} has study format {content['version']!r}; this interp reads {FORMAT_VERSION}")
-    tables = ("models", "simulate", *PLANS)
+    tables = ("models", "reading", "simulate", *PLANS)
     axes = _checked(Axes, {key: value for key, value in content.items() if key not in tables}, str(path), tables)
     if (axes.input is None) == ("simulate" not in content):
         raise InterpError(f'{path} needs either input = "a manifest" or a [simulate] table, and not both')
@@ -103,8 +105,11 @@ def read_study(path: Path) -> Study:
     if not parts:
         raise InterpError(f"{path} asks for nothing; add a table, which may be empty: {listing(PLANS)}")
     simulate = _checked(Simulation, content["simulate"], f"{path}, [simulate]") if "simulate" in content else None
-    manifest = None if axes.input is None else path.parent / Path(axes.input).expanduser()
-    return Study(axes, manifest, simulate, list(dict.fromkeys(models)), parts)
+    manifest = None if axes.input is None else path.parent / Path(axes.input.replace("\\", "/")).expanduser()
+    if simulate and "reading" in content:
+        raise InterpError(f"{path}: [reading] applies to an input, not to [simulate]; remove one of them")
+    reading = _checked(Reading, content.get("reading", {}), f"{path}, [reading]")
+    return Study(axes, manifest, reading, simulate, list(dict.fromkeys(models)), parts)
 
 
 def _checked(kind: type[T], table: object, place: str, other_keys: tuple[str, ...] = ()) -> T:

@@ -7,10 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from interp.compute.checking import checked, usable_clips
 from interp.core.clips import ClipSet
 from interp.core.digests import digest, file_digest
+from interp.core.frames import DEFAULT_FRAMES
 from interp.core.model import Model
-from interp.media.manifest import read_manifest
 from interp.studies.biases import audit_findings, find_static_biases
 from interp.studies.demands import Demand, demands_of
 from interp.studies.evaluation import evaluation_study
@@ -54,12 +55,24 @@ class Job:
         return receipt.is_file() and receipt.read_bytes() == self.key.encode()
 
 
-def plan_jobs(study: Study, cache: Path | None, simulate: bool) -> list[Job]:
-    """Every job, checked, one model after another. Unless `simulate`, clips yet to be made are stand-ins."""
-    if study.simulate is None:
-        clips = read_manifest(study.manifest or "")
-    else:
-        clips = (generate_pairs if simulate else planned_pairs)(**asdict(study.simulate), cache=cache)
+def planned_clips(study: Study, cache: Path | None) -> ClipSet:
+    """With nothing decoded, and with stand-ins for clips that are yet to be simulated."""
+    if study.simulate is not None:
+        return planned_pairs(**asdict(study.simulate), cache=cache)
+    result = checked(study.manifest or Path(), study.reading, 1, cache, lambda clips: None)
+    return usable_clips(result, study.reading.skip_bad)
+
+
+def study_clips(study: Study, cache: Path | None) -> tuple[ClipSet, list[dict[str, str]]]:
+    """Simulated or checked, with those that were skipped."""
+    if study.simulate is not None:
+        return generate_pairs(**asdict(study.simulate), cache=cache), []
+    result = checked(study.manifest or Path(), study.reading, study.models[0].frames or DEFAULT_FRAMES, cache)
+    return usable_clips(result, study.reading.skip_bad), result.skipped
+
+
+def plan_jobs(study: Study, clips: ClipSet, cache: Path | None) -> list[Job]:
+    """Every job, checked, one model after another."""
     footage = {source: source.fingerprint() for source in {clip.source for clip in clips} if source}
     content = digest([clips.table.to_dict("list"), [clip.source and footage[clip.source] for clip in clips]])
     names, jobs = [_slug(entry.name.split("@")[0].rstrip("/").split("/")[-1]) for entry in study.models], {}

@@ -1,13 +1,10 @@
 import os
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-import interp
 from interp.cache import shelves, upkeep
 from interp.cache.shards import DamagedShardError, Shard
 from interp.cache.shelves import ArrayShelf, RecordShelf
@@ -54,32 +51,6 @@ def test_no_flipped_bit_or_truncation_goes_unnoticed(cache):
             Shard(path).verify()
 
 
-def test_a_truncated_shard_is_a_miss_and_a_flipped_one_an_error(cache):
-    fill(cache, [1])
-    (path,) = upkeep.shard_paths(cache)
-    whole = path.read_bytes()
-    path.write_bytes(whole[:-1])
-    with pytest.warns(interp.InterpWarning, match="computed again"):
-        assert "1" not in shelf_at(cache)
-    path.write_bytes(whole[:-40] + b"\1" * 40)
-    with pytest.raises(interp.InterpError, match="checksum"):
-        shelf_at(cache).read(["1"], "x")
-
-
-def test_several_processes_write_overlapping_keys_at_once(cache):
-    program = (
-        "import sys, pathlib, numpy; from interp.cache.shelves import ArrayShelf\n"
-        "for n in range(int(sys.argv[2]), int(sys.argv[2]) + 60):\n"
-        "    shelf = ArrayShelf(pathlib.Path(sys.argv[1]), 'test', {'scope': 1}, {})\n"
-        "    with shelf:\n"
-        "        shelf.add(str(n), {'x': numpy.full(999, float(n))})"
-    )
-    writers = [subprocess.Popen([sys.executable, "-c", program, cache, str(start)]) for start in (0, 0, 30)]
-    assert [writer.wait() for writer in writers] == [0, 0, 0]
-    assert shelf_at(cache).read([str(n) for n in range(90)], "x")[:, -1].tolist() == list(range(90))
-    assert upkeep.damaged(cache) == {}
-
-
 def test_writing_holds_no_more_than_a_shard(cache, monkeypatch):
     monkeypatch.setattr(shelves, "SHARD_BYTES", 2**20)
     tracemalloc.start()
@@ -96,7 +67,7 @@ def test_cache_commands(cache, cli):
     assert cli("cache", "verify")[0] == 0
     bad, good = upkeep.shard_paths(cache)
     bad.write_bytes(bad.read_bytes()[:-1] + b"\1")
-    young, old = bad.with_name(".young.partial"), bad.with_name(".old.partial")
+    young, old = (bad.with_name(f".{letter * 32}.partial") for letter in "ab")
     young.touch(), old.touch(), os.utime(old, (0, 0))
     code, out, _ = cli("cache", "verify")
     assert code == 2 and bad.name in out

@@ -47,7 +47,7 @@ def test_scenes_merge_by_pair_and_by_shared_footage(manifest):
         ("video,condition\n0-void.mp4,maybe", "line 2: condition is 'maybe'"),
         ("id,video\nx,0-void.mp4\nx,1-void.mp4", "line 3: the id 'x' is also used"),
         ("video,question\n0-void.mp4,red, or blue?", "line 2: 3 cells under 2"),
-        ('video,question\n0-void.mp4,"open\n1-void.mp4,q', "check the quotes"),
+        ('video,question\n0-void.mp4,"open\n1-void.mp4,q', "line 2: .*close every quote"),
         ("video,start,end\n0-void.mp4,2,1", "not after start"),
         ("video,start\n0-void.mp4,nan", "start is 'nan'"),
         ("video,Video\na,b", "more than one column"),
