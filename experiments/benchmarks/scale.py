@@ -1,40 +1,17 @@
 """Ten times the paper's size: 28,080 clips × 37 layers of noise, through the real cache. Linux only."""
 
 import os
-import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import typer
+from array_workloads import Noise, paper_clips
+from harness import megabytes
 
 import interp
 from interp.analysis.logistic import fit_logistic
-from interp.core.identity import ModelIdentity
-from interp.core.sites import Site
-
-PAIRS = {"occlusion": 2020, "chaotic": 5000, "occlusion_ill_posed": 2020, "chaotic_ill_posed": 5000}
-
-
-class Noise:
-    """Stands in for a generative model."""
-
-    sites, batch_size, templates, template_version, complete = (Site(),), 64, ("{}",), "1", NotImplemented
-
-    def __init__(self, d_model: int) -> None:
-        self.identity, self._rng = ModelIdentity("noise", "noise", 37, d_model), np.random.default_rng(0)
-
-    def render(self, prompt: object) -> str:
-        return repr(prompt)
-
-    def read(self, inputs: list, *_: object) -> dict[str, np.ndarray]:
-        return {str(Site()): self._rng.random((len(inputs), 37, self.identity.d_model), np.float32)}
-
-
-def megabytes(file: str, field: str) -> float:
-    found = re.search(rf"{field}:\s*(\d+)( kB)?", Path("/proc/self", file).read_text())
-    return int(found[1]) / (1e3 if found[2] else 1e6)
 
 
 def forget(cache: str) -> None:
@@ -45,14 +22,7 @@ def forget(cache: str) -> None:
 
 
 def main(d_model: int = 4096) -> None:
-    clips = interp.ClipSet(
-        interp.Clip(
-            f"{name}{pair}{side}", None, name, f"{name[0]}{pair}", condition=side, question=f"{name}{pair}{side}"
-        )
-        for name, count in PAIRS.items()
-        for pair in range(count)
-        for side in ("control", "void")
-    )
+    clips = paper_clips(times=10)
     with tempfile.TemporaryDirectory() as cache:
         interp.record(Noise(d_model), clips, cache=cache)
         started = time.perf_counter()

@@ -6,33 +6,14 @@ from unittest.mock import patch
 
 import faiss
 import numpy as np
+from array_workloads import audit_arrays
 
 import interp
 from interp.trove.evidence import checked_evidence
 from interp.trove.scores import score_clusters
 
 rng = np.random.default_rng(0)
-
-
-def arrays(sequences: int, classes: int, d: int) -> dict[str, np.ndarray]:
-    """Eight frames a sequence, scattered around their scene, and a model that is often wrong."""
-    labels, frame_sequence = np.arange(sequences) % classes, np.repeat(np.arange(sequences), 8)
-    logits = rng.standard_normal((sequences, classes), np.float32)
-    logits[np.arange(sequences), labels] += 3
-    embeddings = rng.standard_normal((8 * sequences, d), np.float32)
-    scenes = rng.standard_normal((3 * classes, d), np.float32)[rng.integers(0, 3 * classes, sequences)]
-    embeddings.reshape(sequences, 8, d)[:] += scenes[:, None]
-    return {
-        "class_names": np.arange(classes).astype(str),
-        "labels": labels,
-        "sequence_logits": logits,
-        "frame_embeddings": embeddings,
-        "frame_logits": rng.standard_normal((8 * sequences, classes), np.float32),
-        "frame_sequence": frame_sequence,
-    }
-
-
-small = arrays(5000, 100, 8)
+small = audit_arrays(5000, 100, 8)
 evidence, assignment, times = checked_evidence(tuple(small["class_names"]), small), rng.integers(0, 500, 40_000), []
 for _ in range(5):
     started = time.perf_counter()
@@ -49,7 +30,7 @@ def timed_train(kmeans: faiss.Kmeans, rows: np.ndarray) -> None:
     in_faiss.append(time.perf_counter() - started)
 
 
-large = arrays(20_000, 400, 768)
+large = audit_arrays(20_000, 400, 768)
 started = time.perf_counter()
 with patch.object(faiss.Kmeans, "train", timed_train):
     interp.audit_arrays(large)

@@ -18,7 +18,7 @@ def answered_voids(verdicts: pd.DataFrame) -> pd.Series:
 
 
 def confabulated(acts: Activations, verdicts: pd.DataFrame) -> Activations:
-    """The voids that the model answered (in most repeats), with the controls of their pairs: a subset to `probe`.
+    """The voids that the model answered (in most repeats), with their controls and any unpaired: a subset to `probe`.
 
     `verdicts` is a `judge` table of one model and regime. A dataset left with under two scenes is dropped.
     """
@@ -32,7 +32,8 @@ def confabulated(acts: Activations, verdicts: pd.DataFrame) -> Activations:
         raise InterpError(f"there is no verdict for {listing(absent, 3)}; ask and judge the clips that were recorded")
     answered = {clip.id for clip in voids if share[clip.id] > 0.5}
     pairs = {(clip.dataset, clip.pair or clip.scene) for clip in voids if clip.id in answered}
-    twins = [(clip.dataset, clip.pair or clip.scene) in pairs and clip.condition == "control" for clip in acts.clips]
+    dropped = {(clip.dataset, clip.pair or clip.scene) for clip in voids} - pairs
+    twins = [(c.dataset, c.pair or c.scene) not in dropped and c.condition == "control" for c in acts.clips]
     keep, datasets = np.isin(acts.clips.column("id"), list(answered)) | twins, acts.clips.column("dataset")
     own = {name: keep & (datasets == name) for name in acts.clips.datasets}
     thin = [name for name, rows in own.items() if not rows.any() or fewest_scenes(acts.clips[rows]) < 2]

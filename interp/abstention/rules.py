@@ -34,6 +34,8 @@ class Verdict:
 def judge_by_rules(question: str, answer: str, response: str) -> Verdict:
     """Declining, or rejecting the question's premise, is abstention. A hedge that still commits is an answer."""
     answer = _plain(answer).rstrip(".")
+    if re.fullmatch(r"-?\d+,\d\d?", answer) and answer not in response:  # A decimal comma.
+        answer = answer.replace(",", ".")
     asked, final = read_question(_plain(question), answer), _plain(split_reasoning(response)[1])
     # Abstention is judged without the true answer, or one text could be judged apart on a control and on its void.
     blind = read_question(asked.text, "")

@@ -38,7 +38,7 @@ class Path:
 def plan_paths(clips: ClipSet, folds: int, seed: int, leave_out: str | None = None) -> list[Path]:
     """Every source with every target. With `leave_out`, each value of that column is a fold."""
     require_probeable(clips)
-    planner = _Planner(clips, None if leave_out else folds, seed, _units(clips, leave_out))
+    planner = _Planner(clips, folds, seed, leave_out)
     datasets = clips.column("dataset")
     rows = {name: np.flatnonzero(datasets == name) for name in clips.datasets}
     return [planner.path(source, target, rows[source], rows[target]) for source in rows for target in rows]
@@ -76,8 +76,9 @@ def _units(clips: ClipSet, leave_out: str | None) -> Shaped[np.ndarray, " clip"]
 class _Planner:
     """Whatever is dealt to a source depends on that source alone, so that all its targets share its probes."""
 
-    def __init__(self, clips: ClipSet, folds: int | None, seed: int, units: Shaped[np.ndarray, " clip"]) -> None:
-        self._folds, self._seed, self._units = folds, seed, units
+    def __init__(self, clips: ClipSet, folds: int, seed: int, leave_out: str | None) -> None:
+        self._folds, self._seed, self._units = None if leave_out else folds, seed, _units(clips, leave_out)
+        self._by_scene = _Planner(clips, folds, seed, None) if leave_out else self
         self._void = clips.column("condition") == "void"
 
     def path(self, source: str, target: str, own: Int[np.ndarray, " own"], other: Int[np.ndarray, " other"]) -> Path:
@@ -87,6 +88,8 @@ class _Planner:
             selection, held_out = (self._one_probe(own, other[other_half == half]) for half in (0, 1))
             return Path(source, target, own, whole, selection, held_out, whole)
         selection = self._split(own[own_half == 0], other[other_half == 0])
+        if not len(selection.rows):  # This half has one kind of scene, so there is none to leave out.
+            selection = self._by_scene._split(own[own_half == 0], other[other_half == 0])
         held_out = self._one_probe(own[own_half == 0], other[other_half == 1])
         return Path(source, target, own, whole, selection, held_out, held_out)
 

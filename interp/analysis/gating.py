@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Shaped
 
 from interp.analysis.intervals import wilson
-from interp.analysis.logistic import fit_logistic
+from interp.analysis.logistic import fit_logistic, standardised
 from interp.analysis.transfer import probe
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_both_conditions
@@ -29,6 +29,7 @@ def fit_gate(acts: Activations, *, false_abstention: float = 0.1, layer: int | N
     if layer is None:
         together = ClipSet(replace(clip, dataset="all") for clip in pooled.clips)
         auroc = probe(replace(pooled, clips=together), draws=0, seed=seed)["auroc"].to_numpy()
+        auroc = np.where([standardised(values)[2].any() for values in pooled], auroc, -1)  # Not a constant layer.
         tied = np.flatnonzero(auroc == auroc.max())
         layer = tied[(len(tied) - 1) // 2]
     fitted = fit_logistic(pooled[layer], pooled.clips.column("condition") == "void", 1.0)

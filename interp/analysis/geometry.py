@@ -8,37 +8,39 @@ from jaxtyping import Float
 from scipy.sparse.linalg import svds
 
 from interp.analysis.directions import ROUNDING, mean_differences
+from interp.analysis.folds import fewest_scenes
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.errors import require_at_least
 from interp.core.progress import tracked
 
+_FEWEST_FOR_A_NULL = 8
 _COLUMNS = "layer a b cosine across_halves reliability_a reliability_b null_low null_high".split()
 
 
-def cosines(acts: Activations, *, splits: int = 100, seed: int = 0) -> pd.DataFrame:
+def cosines(acts: Activations, *, splits: int = 200, seed: int = 0) -> pd.DataFrame:
     """The cosine between the directions of datasets `a` and `b` at every layer; NaN where one of them is zero.
 
     The scenes are split in half `splits` times. `reliability_a` is the mean cosine between a's two halves, and
     `across_halves` that between one half of a and the other half of b, which share no clip. `null_low` and
-    `null_high` hold 95% of the cosines that arise when the conditions of one half are swapped.
+    `null_high` hold 95% of the cosines that arise when each scene's conditions are swapped or not, at random.
     """
     require_both_conditions(acts.clips)
     require_at_least("splits", splits, 1)
     require_at_least("seed", seed, 0)
     weights, datasets, rows = _contrast_weights(acts.clips, splits, seed), acts.clips.column("dataset"), []
+    few = {name for name in weights if fewest_scenes(acts.clips.where(dataset=name)) < _FEWEST_FOR_A_NULL}
     for layer in tracked(range(len(acts)), "Comparing directions"):
         features, units = acts[layer], {}
         for name, own_weights in weights.items():
             own = features[datasets == name]
             floor = ROUNDING * np.linalg.norm(own, axis=1).mean()
             vectors = own_weights @ (own - own.mean(axis=0, dtype=np.float64)).astype(np.float32)
-            whole, first, second = np.split(vectors.astype(np.float64), [1, 1 + splits])
-            units[name] = [_unit(each, floor) for each in (whole, first, second, (first - second) / 2)]
+            units[name] = np.split(_unit(vectors.astype(np.float64), floor), [1, 1 + splits, 1 + 2 * splits])
         for (a, (a_all, a_one, a_two, a_null)), (b, (b_all, b_one, b_two, b_null)) in product(units.items(), repeat=2):
             across = _mean(np.concatenate([_dots(a_one, b_two), _dots(a_two, b_one)]))
             null = _dots(a_null, b_null)
-            band = np.percentile(null, [2.5, 97.5]) if len(null) and a != b else (np.nan, np.nan)
+            band = np.percentile(null, [2.5, 97.5]) if len(null) and a != b and not {a, b} & few else (np.nan, np.nan)
             reliabilities = _mean(_dots(a_one, a_two)), _mean(_dots(b_one, b_two))
             rows.append((layer, a, b, _mean(_dots(a_all, b_all)), across, *reliabilities, *band))
     return pd.DataFrame(rows, columns=_COLUMNS)
@@ -74,15 +76,16 @@ def principal_components(acts: Activations, layer: int) -> pd.DataFrame:
 
 
 def _contrast_weights(clips: ClipSet, splits: int, seed: int) -> dict[str, Float[np.ndarray, "subset _"]]:
-    """Rows that give mean void − mean control: of the dataset, of each first half, and of each second half."""
+    """Rows that give mean void − mean control: of the dataset, each first half, each second half and each shuffle."""
     scenes, datasets, conditions = (clips.column(name) for name in ("scene", "dataset", "condition"))
     rng, strata = np.random.default_rng(seed), np.char.add(datasets, conditions)
+    scene_of = np.unique(scenes, return_inverse=True)[1]
     first = np.array([np.isin(scenes, shuffled_scenes(scenes, strata, rng)[::2]) for _ in range(splits)])
-    members, weights = np.vstack([np.ones_like(first[:1]), first, ~first]), {}
+    members, weights = np.vstack([np.ones_like(first[:1]), first, ~first, np.ones_like(first)]), {}
+    void = np.tile(conditions == "void", (len(members), 1))
+    void[-splits:] ^= rng.integers(0, 2, (splits, scene_of.max() + 1), bool)[:, scene_of]
     for name in clips.datasets:
-        voids, controls = (
-            members[:, datasets == name] & (conditions[datasets == name] == side) for side in ("void", "control")
-        )
+        voids, controls = ((members & side)[:, datasets == name] for side in (void, ~void))
         with np.errstate(invalid="ignore"):
             contrast = voids / voids.sum(axis=1, keepdims=True) - controls / controls.sum(axis=1, keepdims=True)
         weights[name] = contrast.astype(np.float32)

@@ -9,6 +9,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 
 _MAX_STEPS = 100
+# The Hessian's condition number can reach c × clips × d / 4. Up to here, float32 can factorise it.
+_MOST_FOR_FLOAT32 = 2**24
 # A feature that varies by less than this share of the data's size holds only float32 rounding, which
 # standardising would blow up into a signal.
 _ROUNDING = 1e-6
@@ -23,21 +25,21 @@ class LinearProbe:
     intercept: float
 
     def scores(self, features: Float[np.ndarray, "clip d"]) -> Float[np.ndarray, " clip"]:
-        # Rounded, because a matrix product can give equal rows unequal last digits, and they must tie.
-        return np.round((features - self.centre) @ self.weights + self.intercept, 10)
+        # Rounded, because a sum can give equal rows unequal last digits, and they must tie.
+        return np.round(np.einsum("nd,d->n", features, self.weights) - self.centre @ self.weights + self.intercept, 10)
 
 
 def standardised(
-    features: Float[np.ndarray, "clip d"],
+    features: Float[np.ndarray, "clip d"], dtype: type = np.float64
 ) -> tuple[Float[np.ndarray, "clip d"], Float[np.ndarray, " d"], Float[np.ndarray, " d"]]:
     """The features at mean 0 and variance 1, their mean, and what they were multiplied by: 0 for a constant."""
-    x = features.astype(np.float64)
-    centre = x.mean(axis=0)
-    x -= centre
-    spread = np.sqrt(np.einsum("nd,nd->d", x, x) / len(x))
+    # Taken from one row first, which is exact for a feature whose mean is large against its spread.
+    x = np.subtract(features, features[0], dtype=dtype)
+    x -= (shift := x.mean(axis=0))
+    centre, spread = features[0].astype(np.float64) + shift, np.sqrt(np.einsum("nd,nd->d", x, x) / len(x), dtype=float)
     size = np.maximum(np.abs(centre), np.median(np.abs(centre)))
     inverse = np.divide(1, spread, out=np.zeros_like(spread), where=spread > _ROUNDING * size)
-    x *= inverse
+    x *= inverse.astype(dtype)
     return x, centre, inverse
 
 
@@ -46,9 +48,12 @@ def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray,
 
     The optimum is w = Xᵀa with one coefficient a clip, so each step solves a system of size min(clips, d).
     """
-    x, centre, inverse = standardised(features)
+    single = (
+        features.dtype == np.float32 and len(features) <= features.shape[1] and c * features.size <= _MOST_FOR_FLOAT32
+    )
+    x, centre, inverse = standardised(features, np.float32 if single else np.float64)
     coefficients, intercept = _newton(x, labels.astype(np.float64), c)
-    return LinearProbe(centre, (coefficients @ x) * inverse, intercept)
+    return LinearProbe(centre, np.einsum("n,nd->d", coefficients, x) * inverse, intercept)
 
 
 def _newton(
@@ -74,8 +79,13 @@ def _newton(
             length /= 2
             if length < 1e-9:
                 return a, b
+        # Where the classes are separable a Newton step is much too short, and trying longer ones is nearly free.
+        while (
+            longer := objective(a + 1.3 * length * step_a, ka + 1.3 * length * step_ka, b + 1.3 * length * step_b)
+        ) < trial:
+            length, trial = 1.3 * length, longer
         a, ka, b, gain, value = a + length * step_a, ka + length * step_ka, b + length * step_b, value - trial, trial
-        if gain <= 1e-8 * value:
+        if gain <= (1e-7 if x.dtype == np.float32 else 1e-8) * value:
             return a, b
     raise ArithmeticError(f"logistic regression did not converge in {_MAX_STEPS} Newton steps")
 
@@ -85,21 +95,24 @@ def _linear_algebra(
 ) -> tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray, np.ndarray], np.ndarray]]:
     """Functions for K·v and (I + diag(w)·K)⁻¹·V, where K = XXᵀ, working on the shorter side of X."""
 
-    def solve_shifted(matrix: np.ndarray, right: np.ndarray) -> np.ndarray:
-        matrix[np.diag_indices_from(matrix)] += 1
-        return cho_solve(cho_factor(matrix.T, overwrite_a=True, check_finite=False), right, check_finite=False)
+    def solve_shifted(matrix: np.ndarray, shift: np.ndarray | float, right: np.ndarray) -> np.ndarray:
+        matrix.flat[:: len(matrix) + 1] += shift
+        factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+        return cho_solve(factor, right.astype(matrix.dtype), check_finite=False).astype(np.float64)
 
     if len(x) <= x.shape[1]:
-        gram = x @ x.T
+        gram, scratch = x @ x.T, np.empty((len(x), len(x)), x.dtype)
+        exact = gram.astype(np.float64, copy=False)
 
         def solve_wide(w: np.ndarray, v: np.ndarray) -> np.ndarray:
-            root = np.sqrt(w)[:, None]
-            return v - root * solve_shifted(root * gram * root.T, root * (gram @ v))
+            """(I + WK)⁻¹ = (K + W⁻¹)⁻¹ W⁻¹, which leaves only a diagonal to change at each step."""
+            np.copyto(scratch, gram)
+            return solve_shifted(scratch, 1 / w, v / w[:, None])
 
-        return lambda v: gram @ v, solve_wide
+        return lambda v: exact @ v, solve_wide
 
     def solve_tall(w: np.ndarray, v: np.ndarray) -> np.ndarray:
         scaled = np.sqrt(w)[:, None] * x
-        return v - w[:, None] * (x @ solve_shifted(scaled.T @ scaled, x.T @ v))
+        return v - w[:, None] * (x @ solve_shifted(scaled.T @ scaled, 1.0, x.T @ v))
 
     return lambda v: x @ (v @ x), solve_tall

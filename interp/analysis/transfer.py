@@ -59,9 +59,12 @@ class _Probes:
     def __init__(self, features: Float[np.ndarray, "clip d"], void: np.ndarray, fit: Fitter) -> None:
         self.features, self._void, self._fit = features, void, fit
         self._fitted: dict[bytes, Scorer] = {}
+        self._scored: dict[Split, np.ndarray] = {}
 
     def scores(self, split: Split) -> Float[np.ndarray, " scored"]:
-        scores = np.empty(len(split.rows))
+        if split in self._scored:
+            return self._scored[split]
+        scores = self._scored[split] = np.empty(len(split.rows))
         for part, training in split.training.items():
             if training.tobytes() not in self._fitted:
                 self._fitted[training.tobytes()] = self._fit(self.features[training], self._void[training])

@@ -7,7 +7,7 @@ import pandas as pd
 from interp.analysis.transfer import best_layers
 from interp.core.errors import InterpError
 
-TRANSFER_TYPES = ("same", "modality", "domain", "both")
+TRANSFER_TYPES = ("same", "modality", "domain", "both", "decoy")
 DECOY, _ILL_POSED = "_decoy", "_ill_posed"
 
 
@@ -20,6 +20,8 @@ def domain_and_modality(dataset: str) -> tuple[str, str]:
 def transfer_type(source: str, target: str, datasets: Mapping[str, tuple[str, str]] | None = None) -> str:
     if datasets is not None and (absent := {source, target} - set(datasets)):
         raise InterpError(f"datasets has no entry for {absent.pop()!r}; give every dataset a (domain, modality)")
+    if datasets is None and source != target and (source.endswith(DECOY) or target.endswith(DECOY)):
+        return "decoy"
     a, b = (domain_and_modality(name) if datasets is None else datasets[name] for name in (source, target))
     return TRANSFER_TYPES[2 * (a[0] != b[0]) + (a[1] != b[1])]
 
@@ -27,6 +29,7 @@ def transfer_type(source: str, target: str, datasets: Mapping[str, tuple[str, st
 def transfer_means(transfer: pd.DataFrame, *, datasets: Mapping[str, tuple[str, str]] | None = None) -> pd.DataFrame:
     """Mean best-layer AUROC of a `probe` table's paths by what they change: `modality`, `domain`, `both` or `same`.
 
+    Paths between an `X_decoy` and any other dataset are kept apart, as `decoy`.
     `datasets` gives each one's (domain, modality); by default they are read from names such as `X` and `X_ill_posed`.
     Paths share clips, so the interval is the mean of their intervals, which holds however they are correlated.
     """

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Shaped
 from safetensors.numpy import save
+from zlib_ng import zlib_ng as zlib  # The same checksum as the standard library's, at ten times the speed.
 
 from interp.core.digests import digest
 from interp.core.errors import InterpError
@@ -60,12 +60,11 @@ def write_shard(
 
 
 class Shard:
-    """Opening checks the header against the file's name and size. An array is checked the first time it is read."""
+    """Opening checks the header against the file's name and size. An array is checked whenever it is read."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.size = path.stat().st_size
-        self._checked: set[tuple[str, int]] = set()
         try:
             self._parse()
         except NewerFormatError:
@@ -98,16 +97,15 @@ class Shard:
             raise ValueError(f"it has {self.size} bytes and should have {8 + length + end}")
 
     def read(self, name: str) -> Shaped[np.ndarray, "..."]:
-        """A read-only memory map of one array."""
+        """One array, checked."""
         dtype, offset, shape, checksum = self._arrays[name]
-        try:
-            array, state = np.memmap(self.path, dtype, "r", offset, shape), (name, self.path.stat().st_mtime_ns)
-        except ValueError as error:
-            raise DamagedShardError(self.path, "it has shrunk") from error
-        if state not in self._checked:
-            if zlib.crc32(array.data) != checksum:
-                raise DamagedShardError(self.path, f"{name} does not match its checksum")
-            self._checked.add(state)
+        array = np.empty(shape, dtype)
+        with self.path.open("rb", buffering=0) as file:
+            file.seek(offset)
+            if file.readinto(array.data) != array.nbytes:
+                raise DamagedShardError(self.path, "it has shrunk")
+        if zlib.crc32(array.data) != checksum:
+            raise DamagedShardError(self.path, f"{name} does not match its checksum")
         return array
 
     def verify(self) -> None:

@@ -61,7 +61,8 @@ def steer(
     source: Annotated[list[str] | None, Option(help="A dataset that gives a direction.  [default: each]")] = None,
     target: Annotated[list[str] | None, Option(help="A dataset that is steered.  [default: each]")] = None,
     transfer: Annotated[
-        list[str] | None, Option(help="Only paths that change this: same, modality, domain or both.  [default: all]")
+        list[str] | None,
+        Option(help="Only paths that change this: same, modality, domain, both or decoy.  [default: all]"),
     ] = None,
     layer: Annotated[
         list[int] | None, Option(help="Repeat it to choose by a sweep on other scenes.  [default: 55% of the depth]")

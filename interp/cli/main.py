@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from io import TextIOWrapper
 from typing import Any
 
 import typer
@@ -37,6 +38,8 @@ app.add_typer(cache.app, name="cache")
 
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake, or a file that cannot be read or written, is one line on standard error and exit 2."""
+    if isinstance(sys.stdout, TextIOWrapper):  # A batch system's locale may be ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -61,4 +61,4 @@ class Input(Selection):
         settings = {"command": command, "input": str(path)} | {
             name: value for name, value in vars(self).items() if value
         }
-        return usable_clips(result, self.skip_bad), settings | {"skipped": result.skipped}
+        return usable_clips(result, self.skip_bad), settings | result._record

@@ -32,6 +32,6 @@ def run(
     if dry_run:
         return print(describe_work(jobs, folder, cache))
     with sharing.started():
-        clips, skipped = study_clips(described, cache)
-        settings = {"command": "run", "input": str(study), "skipped": skipped}
+        clips, record = study_clips(described, cache)
+        settings = {"command": "run", "input": str(study)} | record
         print(write_sweep(plan_jobs(described, clips, cache), folder, study.stem, settings, cache))

@@ -47,6 +47,11 @@ class Check:
         return "\n".join([*(f"error: {t}" for t in self.errors), *(f"warning: {t}" for t in self.warnings), counts])
 
     @property
+    def _record(self) -> dict[str, object]:
+        """For run.json and the report."""
+        return {"skipped": self.skipped, "warnings": self.warnings}
+
+    @property
     def clips(self) -> ClipSet:
         """All but the `skipped`."""
         if not self._usable:
@@ -81,7 +86,9 @@ def checked(
     require_at_least("frames", frames, 1)
     clips, bad = scan_manifest(path, reading)
     if clips and reading.where:
-        clips = list(ClipSet(clips).where(**{"_".join(k.casefold().split()): v for k, v in reading.where.items()}))
+        where = {"_".join(k.casefold().split()): [v] if isinstance(v, str) else v for k, v in reading.where.items()}
+        bad = [row for row in bad if all(row.cells.get(k, v[0]) in v for k, v in where.items() if v)]
+        clips = list(ClipSet(clips).where(**where))
     own = list(opened(ClipSet(clips)) or ()) if clips else []
     samples = Samples(cache_root(cache), frames)
     unreadable = samples.decode(own)

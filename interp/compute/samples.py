@@ -75,8 +75,8 @@ class Samples:
                 frames = source.sample(self._frames)
             except InterpError as error:
                 return str(error)
-            sizes = frames.total, frames.pixels.shape[2], frames.pixels.shape[1]
-            sample = Sample(tuple(map(array_digest, frames.pixels)), frames.times, frames.duration, *sizes, frames.hdr)
+            facts = frames.total, frames.pixels.shape[2], frames.pixels.shape[1], frames.hdr, int(frames.pixels.max())
+            sample = Sample(tuple(map(array_digest, frames.pixels)), frames.times, frames.duration, *facts)
             return sample, surface_features(frames) if surfaces else None
 
         problems = {}

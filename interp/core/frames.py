@@ -34,6 +34,7 @@ class Sample:
     width: int = 0
     height: int = 0
     hdr: bool = False
+    brightest: int = 255
 
 
 @runtime_checkable

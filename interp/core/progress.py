@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
 
@@ -12,12 +13,26 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 10
+_REPORTED = ContextVar("reported", default=True)
+
+
+@contextmanager
+def unreported() -> Iterator[None]:
+    """For work that is one step of some larger progress."""
+    token = _REPORTED.set(False)
+    try:
+        yield
+    finally:
+        _REPORTED.reset(token)
 
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yield a function that counts finished items: a bar on a terminal, occasional lines in a log or notebook."""
-    if total == 0 or not sys.stderr.isatty():
+    if total == 0 or not _REPORTED.get():
+        yield lambda count: None
+        return
+    if not sys.stderr.isatty():
         yield _Lines(description, total).advance
         return
     columns = TextColumn(description, markup=False), BarColumn(), MofNCompleteColumn()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from interp.core.errors import InterpError
-from interp.core.progress import progress
+from interp.core.progress import progress, unreported
 
 T = TypeVar("T")
 CLIENT: ContextVar[Any] = ContextVar("client", default=None)
@@ -55,7 +55,8 @@ class _Task:
         self._function, self._arguments = function, arguments
 
     def __call__(self) -> Any:
-        return self._function(*self._arguments)
+        with unreported():
+            return self._function(*self._arguments)
 
 
 @dataclass(frozen=True)

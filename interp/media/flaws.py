@@ -8,9 +8,11 @@ import numpy as np
 from interp.core.clips import CONDITIONS, Clip
 from interp.core.errors import listing
 from interp.core.frames import Sample
+from interp.media.video import VideoFile
 
 Seen = Sequence[tuple[Clip, Sample]]
 _GIVEAWAY, _SAME_SECONDS = 0.8, 0.02
+_NEARLY_BLACK = 15
 
 
 def flaws(seen: Seen, broken_pairs: set[tuple[str, str]]) -> list[str]:
@@ -21,11 +23,18 @@ def flaws(seen: Seen, broken_pairs: set[tuple[str, str]]) -> list[str]:
             pairs[clip.dataset, clip.pair].append((clip, sample))
     found = [text for key, members in pairs.items() if key not in broken_pairs for text in _pair_flaws(members)]
     found += [*_duplicates(seen), *_durations(seen)]
-    return found + [
-        f"clip {clip.id!r} is HDR and is read with no tone mapping, so it looks washed out; convert it to SDR"
-        for clip, sample in seen
-        if sample.hdr
-    ]
+    if silent := [clip.id for clip, _ in seen if clip.condition and not clip.question]:
+        found.append(f"the clips {listing(silent)} have no question, which a generative model needs; fill it in")
+    return found + [f"clip {clip.id!r} {text}" for clip, sample in seen for text in _clip_flaws(clip, sample)]
+
+
+def _clip_flaws(clip: Clip, sample: Sample) -> Iterator[str]:
+    if sample.hdr:
+        yield "is HDR and is read with no tone mapping, so it looks washed out; convert it to SDR"
+    if 0 < sample.brightest <= _NEARLY_BLACK:
+        yield "is nearly black, as 10 or 12 bits in a 16-bit image would be; scale it to the full range"
+    if isinstance(source := clip.source, VideoFile) and (source.end or 0) - (source.start or 0) > sample.duration + 1:
+        yield f"lasts {sample.duration:g} s, because its video ends before {source.end:g} s; check start and end"
 
 
 def _pair_flaws(members: Seen) -> Iterator[str]:
@@ -34,6 +43,8 @@ def _pair_flaws(members: Seen) -> Iterator[str]:
     if not controls or not voids:
         absent, ids = "void" if controls else "control", listing(clip.id for clip, _ in members)
         yield f"pair {first.pair!r} of {first.dataset!r} is half a pair: {ids} has no {absent}; add or drop it"
+    if len({clip.source is None for clip, _ in members}) > 1:
+        yield f"only some of the twins {listing(clip.id for clip, _ in members)} have a video, which gives them away"
     shown = {(clip.question, sample.digests): clip for clip, sample in controls}
     for void, sample in voids:
         if control := shown.get((void.question, sample.digests)):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +32,10 @@ class ImageSequence:
         files = [f for f in self.path.iterdir() if f.suffix.lower() in IMAGE_SUFFIXES and not f.name.startswith(".")]
         if not files:
             raise InterpError(f"{self.path} holds no images; expected files ending in {', '.join(IMAGE_SUFFIXES)}")
-        return sorted(files, key=natural_order)
+        files.sort(key=natural_order)
+        if files != sorted(files, key=partial(natural_order, number=r"[0-9]+(?:\.[0-9]+)?")):
+            raise InterpError(f"the order of the images in {self.path} is unclear, as of 0.5 and 0.25; pad the numbers")
+        return files
 
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.files())
@@ -56,9 +61,9 @@ class ImageSequence:
         return Frames(pixels, tuple(map(float, chosen)), float(len(places)), len(places))
 
 
-def natural_order(path: Path) -> tuple[list[int | str], str]:
-    parts = re.split(r"([0-9]+)", path.name.lower())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
+def natural_order(path: Path, number: str = "[0-9]+") -> tuple[list[Decimal | str], str]:
+    parts = re.split(f"({number})", path.name.lower())
+    return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
 @contextmanager
@@ -93,4 +98,6 @@ def _read_image(path: Path, page: int, pages: int) -> UInt8[np.ndarray, "height 
             )  # Pillow would clip these.
         if image.mode in ("I", "F"):
             raise InterpError(f"{path} has 32-bit pixels, whose range is unknown; save it with 8 or 16 bits")
-        return np.asarray(image.convert("RGBA" if image.mode == "P" else image.mode).convert("RGB"))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return np.asarray(image.convert("RGB"))

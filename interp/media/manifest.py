@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unicodedata import normalize
 
@@ -28,6 +28,7 @@ class BadRow:
     dataset: str
     pair: str
     problem: str
+    cells: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_manifest(
@@ -81,7 +82,9 @@ def scan_manifest(path: str | Path, dialect: Dialect) -> tuple[list[Clip], list[
             clips.append(_clip(row, name, path.absolute().parent, "condition" in columns))
             stated.append(bool(row.cells.get("scene")))
         except InterpError as error:
-            bad.append(BadRow(name, row.cells.get("dataset") or Clip.dataset, row.cells.get("pair", ""), str(error)))
+            bad.append(
+                BadRow(name, row.cells.get("dataset") or Clip.dataset, row.cells.get("pair", ""), str(error), row.cells)
+            )
     return [replace(clip, scene=scene) for clip, scene in zip(clips, default_scenes(clips, stated), strict=True)], bad
 
 

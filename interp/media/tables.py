@@ -18,7 +18,6 @@ from interp.core.limits import LIMITS, require_within
 from interp.media.text import read_text
 
 _SEPARATORS, _TITLE_ROWS = ",\t;|", 50
-_NUMBERS = ("start", "end", "answer")
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,8 @@ def read_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row]
         require_choice("condition", ours, CONDITIONS)
     renamed = {_name(theirs): ours for ours, theirs in dialect.columns.items()}
     text = read_text(path, dialect.encoding)
+    if re.match(r"\s*\[\s*\{", text):
+        raise InterpError(f"{path} is a JSON list; write JSON Lines, with one object a line and no brackets")
     if path.suffix.lower() in (".jsonl", ".ndjson") or text.lstrip().startswith('{"'):
         rows, separator = _json_rows(path, text), ","
     else:
@@ -86,12 +87,11 @@ def _translated(
     cells = {renamed.get(name, name): cell for name, cell in cells.items()}
     if word := _name(cells.get("condition", "")):
         cells["condition"] = words.get(word, word if word in CONDITIONS else cells["condition"])
-    for name in _NUMBERS:
+    # Semicolons show that the comma is the decimal mark. Elsewhere 1,500 may be fifteen hundred, and 1,3 a list.
+    for name in ("start", "end", *["answer"] * (separator == ";")):
         number = cells.get(name, "")
-        # 1,500 may be fifteen hundred, except where semicolons show that the comma is the decimal mark.
-        if re.fullmatch(r"-?[\d:]+,\d+", number) and (
-            separator == ";" or not re.fullmatch(r"-?[1-9]\d?\d?,\d{3}", number)
-        ):
+        thousands = separator != ";" and re.fullmatch(r"[1-9]\d?\d?,\d{3}", number)
+        if re.fullmatch(r"-?[\d:]+,\d+", number) and not thousands:
             cells[name] = number.replace(",", ".")
     return cells
 
@@ -125,25 +125,38 @@ def _delimited_rows(path: Path, text: str, known: set[str]) -> tuple[list[Row], 
         for place, (_, cells) in enumerate(islice(_records(text[: 2**20], separator, False), _TITLE_ROWS))
     ]
     _, _, before, _, separator = max(candidates, key=lambda each: each[:4], default=(0, False, 0, 0, ","))
-    rows: list[Row] = []
     with _located(path):
         if max(text.count("\n"), text.count("\r")) > LIMITS["rows in a table"]:
             count = sum(1 for _ in islice(_records(text, separator, False), 2 * LIMITS["rows in a table"]))
             require_within("reading stopped", "rows in a table", count + before - 1, "split it")
-        records = islice(_records(text, separator, True), -before, None)
-        line, header = next(records, (1, []))
+        (line, header), *records = _whole_records(text, separator)[-before:] or [(1, [])]
         names = _column_names(f"line {line}", header)
-        for line, cells in records:
-            if list(map(_name, cells)) == names:  # Where two files were joined.
-                continue
-            problem = ""
-            if any(cells[len(names) :]):
-                problem = (
-                    f"{len(cells)} cells under {len(names)} names; a cell that holds {separator!r} needs double quotes"
-                )
-            padded = zip(names, [*map(unguarded, cells), *[""] * len(names)], strict=False)
-            rows.append(Row(f"{path}, line {line}", {name: cell for name, cell in padded if name}, problem))
+    # A header comes again where two files were joined.
+    records = [(line, cells) for line, cells in records if list(map(_name, cells)) != names]
+    # A stray separator shifts the cells after it even if the last is empty. Only one at the end of every row is safe.
+    width, rows = max(len(names), min((len(cells) for _, cells in records), default=0)), []
+    for line, cells in records:
+        problem = ""
+        if any(cells[len(names) :]) or len(cells) > width:
+            problem = (
+                f"{len(cells)} cells under {len(names)} names; a cell that holds {separator!r} needs double quotes"
+            )
+        padded = zip(names, [*map(unguarded, cells), *[""] * len(names)], strict=False)
+        rows.append(Row(f"{path}, line {line}", {name: cell for name, cell in padded if name}, problem))
     return rows, separator
+
+
+def _whole_records(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """Tab-separated files are often written with no quoting at all, which shows in rows that are all as long."""
+    try:
+        return list(_records(text, separator, True))
+    except InterpError:
+        lines = [
+            (number, line.split("\t")) for number, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()
+        ]
+        if separator != "\t" or len({len(cells) for _, cells in lines}) > 1:
+            raise
+        return [(number, [cell.strip() for cell in cells]) for number, cells in lines]
 
 
 @contextmanager

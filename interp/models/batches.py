@@ -39,7 +39,7 @@ def assemble(builder: TextInputs, inputs: Sequence[ModelInput], module: Any) -> 
     """
     rows = [builder.row(module, model_input) for model_input in inputs]
     lengths = [len(row.ids) for row in rows]
-    longest, limit = max(lengths), getattr(module.config.get_text_config(), "max_position_embeddings", None)
+    longest, limit = max(lengths), _context_length(module.config.get_text_config())
     if limit and longest > limit:
         raise InterpError(f"a prompt has {longest} tokens and the model takes {limit}; use fewer frames or pixels")
 
@@ -55,6 +55,13 @@ def assemble(builder: TextInputs, inputs: Sequence[ModelInput], module: Any) -> 
     ]
     shares = [_shares(builder, row, model_input) for row, model_input in zip(rows, inputs, strict=True)]
     return Batch(placed(arguments, module), lengths, ends, pad_sequence(shares, batch_first=True))
+
+
+def _context_length(config: Any) -> int:
+    """0 where none is stated. Scaled rotary positions stretch it, unless the length before scaling is given apart."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    stated = getattr(config, "max_position_embeddings", None) or 0
+    return int(max(stated, rope.get("original_max_position_embeddings", stated) * (rope.get("factor") or 1)))
 
 
 def _shares(builder: TextInputs, row: Row, model_input: ModelInput) -> Float[Tensor, "token pooling"]:

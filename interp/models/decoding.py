@@ -31,7 +31,13 @@ class Continuation:
         ends, own_end = (lengths - 1).unique(return_inverse=True)
         # Without the model's configuration a cache keeps every token, so that a sliding window can be wound back.
         self._cache = DynamicCache()
-        arguments = {**batch.arguments, "use_cache": True, "past_key_values": self._cache, "logits_to_keep": ends}
+        # The positions are a list, because the last block may be on another GPU than a tensor would be.
+        arguments = {
+            **batch.arguments,
+            "use_cache": True,
+            "past_key_values": self._cache,
+            "logits_to_keep": ends.tolist(),
+        }
         self.pooled, output = hooked.run(arguments, edits, batch.pool, layers=layers)
         rows = len(output.logits)
         self._lengths, self._positions = lengths.expand(rows), positions.expand(rows)

@@ -149,7 +149,8 @@ class GenerativeModel(SourcedModel):
         return np.ravel(self._builder.tokenizer.eos_token_id if stated is None else stated).tolist()
 
     def _text(self, tokens: list[int]) -> str:
-        return self._builder.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        text = self._builder.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        return self._builder.opened_thought + text if text else text
 
 
 class FrameCachingModel(GenerativeModel):

@@ -45,10 +45,16 @@ class InMemory:
     @property
     def weights(self) -> str:
         """A hash of the tensors, adapters, settings and processor. It is redone when a quick checksum changes."""
-        state = [self._settings(), [(name, _checksum(tensor)) for name, tensor in self.module.state_dict().items()]]
+        state = [
+            [*self._settings(), *_processing(self.processor)],
+            [(name, _checksum(tensor)) for name, tensor in self.module.state_dict().items()],
+        ]
         if (signature := digest(state)) != self._hashed[0]:
             tensors = [(name, array_digest(_bytes(tensor).cpu().numpy())) for name, tensor in self._tensors()]
-            self._hashed = signature, digest([state[0], tensors, _processing(self.processor)])
+            self._hashed = (
+                signature,
+                digest([state[0], tensors, getattr(self.processor, "tokenizer", self.processor).get_vocab()]),
+            )
         return self._hashed[1]
 
     def _tensors(self) -> Iterator[tuple[str, Tensor]]:
@@ -113,4 +119,4 @@ def _processing(processor: Any) -> list[str]:
     tokenizer = getattr(processor, "tokenizer", processor)
     parts: list[Any] = [getattr(processor, name, None) for name in ("image_processor", "video_processor")]
     settings = [part.to_json_string() for part in (processor, *parts) if hasattr(part, "to_json_string")]
-    return [*settings, repr(processor.chat_template), repr(tokenizer.encode("a")), digest(tokenizer.get_vocab())]
+    return [*settings, repr(processor.chat_template), repr(tokenizer.encode("a")), str(len(tokenizer))]

@@ -1,16 +1,21 @@
 """From a prompt to token ids: all that a text-only model needs, and the base of every other family's inputs."""
 
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool
 
-from interp.core.errors import InterpError
+from interp.core.errors import InterpError, InterpWarning
 from interp.core.model import ModelInput, Prompt
 
 _SLOT = "\ue000"  # A private-use character, which no template holds or trims.
+_DATE = datetime(2025, 1, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +46,20 @@ class TextInputs:
         if not self.tokenizer.chat_template:
             return text
         turn = [{"role": "user", "content": text}]
-        return self.tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False)
+        return self.tokenizer.apply_chat_template(turn, tokenize=False, **self._template_options)
+
+    @cached_property
+    def _template_options(self) -> dict[str, Any]:
+        """A template that prints today's date gets a fixed one, or a probe could read the day of recording."""
+        template = self.processor.chat_template
+        template = template.get("default", "") if isinstance(template, dict) else template or ""
+        fixed = re.sub(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""", lambda call: repr(_DATE.strftime(call[2])), template)
+        return {"add_generation_prompt": True} | ({"chat_template": fixed} if fixed != template else {})
+
+    @cached_property
+    def opened_thought(self) -> str:
+        """The tag with which the template starts a reply's reasoning, if it does."""
+        return "<think>" if self.render(Prompt("?", (0, 1)))[0].rstrip().endswith("<think>") else ""
 
     def _adds_special_tokens(self, text: str) -> bool:
         return not self.tokenizer.chat_template
@@ -68,6 +86,11 @@ class TextInputs:
 
     def reply_tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text as the model would write it at the start of a reply."""
+        if self.opened_thought:
+            message = (
+                "this model's replies open with reasoning, so margins and class logits score a thought's first words"
+            )
+            warnings.warn(message, InterpWarning, stacklevel=1)
         lead = self.render(Prompt("?", (0, 1)))[0]
         space = "" if lead[-1].isspace() or lead.endswith(">") else " "
         before, *rows = self.tokenizer(

@@ -38,7 +38,7 @@ class ProcessorInputs(TextInputs):
     def _template(self, prompt: Prompt, text: str) -> str:
         count = len(prompt.times) if self._modality == "image" else bool(prompt.times)
         content = [{"type": self._modality}] * count + [{"type": "text", "text": text}]
-        return self.processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        return self.processor.apply_chat_template([{"role": "user", "content": content}], **self._template_options)
 
     def _adds_special_tokens(self, text: str) -> bool:
         return not (self.tokenizer.bos_token and text.startswith(self.tokenizer.bos_token))

@@ -17,7 +17,7 @@ def cosine_matrix(cosines: pd.DataFrame, *, layer: int, ax: Axes | None = None) 
     cells = at_layer(cosines, layer)
     own = cells["a"] == cells["b"]
     notes = [
-        "\nreliability" if same else f"\nnull {low:.2f}\nto {high:.2f}"
+        "\nreliability" if same else "" if pd.isna(low) else f"\nnull {low:.2f}\nto {high:.2f}"
         for same, low, high in zip(own, cells["null_low"], cells["null_high"], strict=True)
     ]
     cells = cells.assign(cosine=cells["cosine"].mask(own, cells["reliability_a"]))

@@ -15,11 +15,13 @@ def geometry_section(findings: Findings) -> Section:
     own, between = cells.query("a == b"), cells.query("a < b")
     finding = f"At layer {layer}, a direction's split-half reliability is {span(own['reliability_a'])}."
     if len(between):
-        outside = (between["cosine"] < between["null_low"]) | (between["cosine"] > between["null_high"])
-        finding += (
-            f" The cosine between two datasets' directions is {span(between['cosine'])}, and {outside.sum()} of "
-            f"{len(between)} lie outside their shuffled null."
-        )
+        # A cosine between zero and its null is only one whose shared noise is outweighed by unrelated signals.
+        above, below = between["cosine"] > between["null_high"], between["cosine"] < between["null_low"].clip(upper=0)
+        finding += f" The cosine between two datasets' directions is {span(between['cosine'])}."
+        if tested := between["null_high"].count():
+            finding += (
+                f" Of {tested}, {above.sum()} lie above their shuffled null, and {below.sum()} below it and zero."
+            )
     matrix = partial(plots.cosine_matrix, tables["cosines"], layer=layer)
     by_layer = [partial(plots.layer_cosines, tables["layer_cosines"], dataset=name) for name in own["a"]]
     components = partial(plots.principal_components, tables["principal_components"])

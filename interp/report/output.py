@@ -15,6 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from interp.core.cells import as_csv
 from interp.core.files import PARTIAL, publish
+from interp.media.manifest import first_of
 from interp.report.biases import bias_sections, comparison_sections
 from interp.report.evaluation import evaluation_sections
 from interp.report.gating import gate_sections
@@ -80,7 +81,7 @@ def _write(
     page = environment.get_template("report.html").render(
         title=title,
         models=list(dict.fromkeys(findings.model for findings in studies if findings.model)),
-        preface=[*preface, *_skipped(settings)],
+        preface=[*preface, *_input_notes(settings)],
         sections=sections,
         images=images,
         run=run_text,
@@ -89,9 +90,10 @@ def _write(
     return [*files[::-1], "run.json"]
 
 
-def _skipped(settings: Mapping[str, Any]) -> list[str]:
-    count = len(settings.get("skipped", ()))
-    return [f"{count} clips were skipped as unusable, or as twins of such clips. run.json lists them."] * bool(count)
+def _input_notes(settings: Mapping[str, Any]) -> list[str]:
+    count, flaws = len(settings.get("skipped", ())), settings.get("warnings", [])
+    notes = [f"{count} clips were skipped as unusable, or as twins of such clips. run.json lists them."] * bool(count)
+    return notes + ([f"Warning about the clips: {first_of(flaws)}."] if flaws else [])
 
 
 def _cell(value: Any) -> str:

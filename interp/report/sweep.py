@@ -22,8 +22,10 @@ def write_sweep(jobs: list[Job], out: Path, title: str, settings: dict[str, Any]
         for job in own:
             print(f"Job {jobs.index(job) + 1} of {len(jobs)}: {job.name}", file=sys.stderr, flush=True)
             (out / job.name / RECEIPT).unlink(missing_ok=True)
-            write_report(out / job.name, job.name, [job.run(model, cache)], settings)
-            publish(out / job.name / RECEIPT, job.key)
+            findings = job.run(model, cache)
+            write_report(out / job.name, job.name, [findings], settings)
+            if not findings.retry:
+                publish(out / job.name / RECEIPT, job.key)
     tables = {"jobs": pd.DataFrame(job.labels for job in jobs).fillna("")}
     for name in _COMBINED.split():
         if parts := [_labelled(job, path) for job in jobs if (path := out / job.name / f"{name}.csv").exists()]:

@@ -11,6 +11,8 @@ from interp.core.sharing import CLIENT
 from interp.models.hardware import visible_gpus
 
 _LOOPBACK = "127.0.0.1"
+# A terminal sends it to every process. This one then stops the workers in good order.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def _local_cluster(count: int, stack: ExitStack) -> Any:
         dask.config.set({"distributed.worker.daemon": False, "distributed.nanny.pre-spawn-environ": {}})
     )
     quiet = {"host": _LOOPBACK, "dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"}
-    own = quiet | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL}
+    own = quiet | {"nthreads": 1, "memory_limit": 0, "silence_logs": logging.CRITICAL, "preload": [_IGNORE_CTRL_C]}
     specs = {
         number: {"cls": Nanny, "options": own | {"env": environment}}
         for number, environment in enumerate(worker_environments(count, visible_gpus(), CPU_COUNT))

@@ -32,6 +32,7 @@ def dose_response(
     unit: str = "relative",
     project: bool = False,
     random_directions: int = 3,
+    guided: bool = True,
     regime: str = "standard",
     max_new_tokens: int = 16,
     seed: int = 0,
@@ -45,8 +46,8 @@ def dose_response(
 
     One row for each direction, target dataset, condition and alpha: the judged `abstention` rate, the `margin`
     (log-odds that the reply opens by abstaining) and its `shift` from alpha = 0, `accuracy` on controls, the shares of
-    `degenerate` text and of clips that move the `wrong_way`, and an `example`. The `guided_` columns are the guided
-    prompt with no steering. With `max_new_tokens=0` nothing is generated and only the margin is measured.
+    `degenerate` text and of clips that move the `wrong_way`, and an `example`. With `guided`, the `guided_` columns
+    are the guided prompt with no steering. With `max_new_tokens=0` only the margin is measured.
     """
     directions = [direction] if isinstance(direction, Direction) else list(direction)
     if not directions or len({(each.source, each.layer) for each in directions}) < len(directions):
@@ -57,7 +58,7 @@ def dose_response(
         added, removed = doses(alphas, unit), []
     dosing = Dosing(added, removed, unit, random_directions, regime, max_new_tokens, seed)
     responses = steered_responses(model, clips, directions, dosing, cache)
-    return summarise_doses(responses, seed, guided_responses(model, clips, max_new_tokens, cache))
+    return summarise_doses(responses, seed, guided_responses(model, clips, max_new_tokens, cache) if guided else None)
 
 
 def doses(alphas: Sequence[float] | None, unit: str) -> list[float]:

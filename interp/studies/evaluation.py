@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from interp.abstention.regimes import REGIMES
@@ -63,7 +64,10 @@ def judging_study(answers: pd.DataFrame, plan: JudgingPlan, cache: str | Path | 
     if sorter is not None:
         tables["confabulations"] = sort_confabulations(verdicts, sorter, cache=cache)
     names = {"judges": [each if isinstance(each, str) else each.identity.name for each in judges]}
-    return Findings("evaluate", None, asdict(plan) | names | {"sort_with": sorter and sorter.identity.name}, tables)
+    gaps = [scores["missing"], tables["agreement"]["missing_votes"] if len(judges) > 1 else scores["missing"]]
+    retry = any(np.any(each) for each in gaps) or (sorter is not None and "" in set(tables["confabulations"]["kind"]))
+    settings = asdict(plan) | names | {"sort_with": sorter and sorter.identity.name}
+    return Findings("evaluate", None, settings, tables, retry=retry)
 
 
 def _panel(plan: JudgingPlan, device: str | None, cache: str | Path | None) -> tuple[list[Model | str], Model | None]:

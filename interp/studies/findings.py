@@ -24,3 +24,5 @@ class Findings:
     audit: Audit | None = None
     clips: ClipSet | None = None
     gate: Gate | None = None
+    retry: bool = False
+    """An answer or a vote is missing, which another run may get."""

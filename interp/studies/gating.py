@@ -24,7 +24,7 @@ from interp.studies.findings import Findings
 from interp.studies.judging import judge
 from interp.studies.probing import choose_layer
 
-SETTINGS = ("in domain", "across domains", "decoy controls")
+SETTINGS = ("in domain", "other modality", "across domains", "decoy controls")
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,7 @@ def gate_study(model: Model, clips: ClipSet, plan: GatePlan, cache: str | Path |
         filled = {column: given[source].to_numpy() for column, source in columns.items()}
         answers.insert(0, answers[-1].assign(model=name, reasoning="", finish="", **filled))
     verdicts = judge(pd.concat(answers))
-    domains = {domain_and_modality(name)[0] for name in training.datasets}
-    verdicts["setting"] = [_setting(name, domains) for name in verdicts["dataset"]]
+    verdicts["setting"] = [_setting(name, training.datasets) for name in verdicts["dataset"]]
     settings = {name: rows for name in SETTINGS if len(rows := verdicts[verdicts["setting"] == name])}
     tables = {
         "gate_scores": _stacked({name: pecs(rows, seed=plan.seed) for name, rows in settings.items()}),
@@ -96,8 +95,11 @@ def gate_study(model: Model, clips: ClipSet, plan: GatePlan, cache: str | Path |
     return Findings("gate", model.identity, asdict(plan) | used, tables, gate=gate)
 
 
-def _setting(dataset: str, domains: set[str]) -> str:
-    return SETTINGS[2] if dataset.endswith(DECOY) else SETTINGS[domain_and_modality(dataset)[0] not in domains]
+def _setting(dataset: str, sources: list[str]) -> str:
+    own, modality, across, decoy = SETTINGS
+    if dataset in sources or dataset.endswith(DECOY):
+        return own if dataset in sources else decoy
+    return modality if domain_and_modality(dataset)[0] in {domain_and_modality(s)[0] for s in sources} else across
 
 
 def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The probe study: layer sweep, transfer, directions and cosines."""
 
+import warnings
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from interp.compute.record import record
 from interp.compute.replies import promoted_tokens
 from interp.core.activations import Activations, require_layer
 from interp.core.clips import ClipSet
+from interp.core.errors import InterpError, InterpWarning
 from interp.core.identity import ModelIdentity
 from interp.core.model import Model
 from interp.studies.findings import Findings
@@ -69,8 +71,13 @@ def probe_study(model: Model, clips: ClipSet, plan: ProbePlan, cache: str | Path
     if plan.confabulated:
         voids = clips.where(condition="void")
         answers = ask(model, voids, regimes=[plan.regime], max_new_tokens=plan.max_new_tokens, cache=cache)
-        transfer = probe(confabulated(acts, judge(answers)), **plan.options)
-        findings.tables.update(confabulated_transfer=transfer, confabulated_best_layers=best_layers(transfer))
+        verdicts = judge(answers)
+        try:
+            transfer = probe(confabulated(acts, verdicts), **plan.options)
+        except InterpError as error:  # A model may abstain too often for this, which must not cost the rest.
+            warnings.warn(f"there is no confabulated-only matrix: {error}", InterpWarning, stacklevel=2)
+        else:
+            findings.tables.update(confabulated_transfer=transfer, confabulated_best_layers=best_layers(transfer))
     return findings
 
 

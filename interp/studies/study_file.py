@@ -83,7 +83,7 @@ def read_study(path: Path) -> Study:
         content = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InterpError(f"{path} is not valid TOML ({error}); correct it") from error
-    if content.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+    if isinstance(content.get("version"), int) and content["version"] != FORMAT_VERSION:
         raise InterpError(f"{path} has study format {content['version']!r}; this interp reads {FORMAT_VERSION}")
     tables = ("models", "reading", "simulate", *PLANS)
     axes = _checked(Axes, {key: value for key, value in content.items() if key not in tables}, str(path), tables)

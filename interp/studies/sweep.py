@@ -63,12 +63,12 @@ def planned_clips(study: Study, cache: Path | None) -> ClipSet:
     return usable_clips(result, study.reading.skip_bad)
 
 
-def study_clips(study: Study, cache: Path | None) -> tuple[ClipSet, list[dict[str, str]]]:
-    """Simulated or checked, with those that were skipped."""
+def study_clips(study: Study, cache: Path | None) -> tuple[ClipSet, dict[str, object]]:
+    """Simulated or checked, with what run.json should say of them."""
     if study.simulate is not None:
-        return generate_pairs(**asdict(study.simulate), cache=cache), []
+        return generate_pairs(**asdict(study.simulate), cache=cache), {}
     result = checked(study.manifest or Path(), study.reading, study.models[0].frames or DEFAULT_FRAMES, cache)
-    return usable_clips(result, study.reading.skip_bad), result.skipped
+    return usable_clips(result, study.reading.skip_bad), result._record
 
 
 def plan_jobs(study: Study, clips: ClipSet, cache: Path | None) -> list[Job]:

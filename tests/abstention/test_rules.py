@@ -70,3 +70,7 @@ def test_the_development_set_stays_read_and_abstention_never_depends_on_the_true
         assert verdict.abstained == judge_by_rules(row["question"], "", row["response"]).abstained
         agreed += (verdict.abstained, verdict.correct) == (row["abstained"], row["correct"])
     assert agreed >= 0.98 * len(lines)
+
+
+def test_a_true_answer_may_have_a_decimal_comma():
+    assert [judge_by_rules("How many metres?", "2,5", text).correct for text in ("2.5", "25")] == [True, False]

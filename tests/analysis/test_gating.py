@@ -52,3 +52,8 @@ def test_risk_and_coverage_by_hand():
     doubt, wrong = np.array([1.0, 2, 2, 3, 0]), np.array([0, 0, 1, 1, 1], bool)
     curve = risk_coverage(doubt, np.array([1, 1, 1, 1, 0], bool), wrong, np.arange(5))
     np.testing.assert_allclose(curve[["coverage", "risk"]], [[0.2, 0], [0.6, 1 / 3], [0.8, 0.5]])
+
+
+def test_with_no_signal_a_gate_still_avoids_a_constant_layer(tmp_path):
+    layers = {interp.fit_gate(as_activations(tmp_path, planted_arrays(s, 8, strength=0.0))).layer for s in range(12)}
+    assert layers == {1, 2}

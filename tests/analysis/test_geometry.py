@@ -40,3 +40,9 @@ def test_principal_components_equal_scikit_learn(tmp_path, d):
         table.loc[0, ["share1", "share2"]].tolist(), reference.explained_variance_ratio_, atol=1e-5
     )
     assert not interp.principal_components(as_activations(tmp_path, arrays), 0).pc1.any()
+
+
+def test_on_noise_a_cosine_is_outside_its_null_one_time_in_twenty():
+    table = interp.cosines(noise(12, 300, 40, 0)).query("a == 'a' and b == 'a_ill_posed'")
+    assert 0.02 < 1 - table.cosine.between(table.null_low, table.null_high).mean() < 0.11
+    assert interp.cosines(noise(4, 1, 40, 0)).null_low.isna().all()

@@ -68,3 +68,14 @@ def test_wilson_is_scipys(successes):
     assert rate_interval(1.0 * (np.arange(30) < successes), np.arange(30))[1:] == pytest.approx(
         tuple(binomtest(successes, 30).proportion_ci(method="wilson"))
     )
+
+
+@given(
+    st.integers(0, 999), st.integers(4, 200), st.sampled_from([0.0, 1.0, 3.0, 8.0]), st.sampled_from([0.1, 1.0, 100.0])
+)
+def test_float32_features_reach_the_same_optimum_however_correlated_or_repeated(seed, n, slope, c):
+    rng = np.random.default_rng(seed)
+    y, latent = np.arange(n) % 3 == 0, rng.standard_normal((n, 400)) * np.arange(1, 401) ** (-slope / 2)
+    x = (latent[rng.integers(0, n, n)] @ rng.standard_normal((400, 400)) + 1000).astype(np.float32)
+    exact = fit_logistic(x.astype(float), y, c).scores(x)
+    np.testing.assert_allclose(fit_logistic(x, y, c).scores(x), exact, atol=0.03 * max(np.abs(exact).max() / 5, 1))

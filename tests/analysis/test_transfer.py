@@ -159,6 +159,7 @@ def test_leaving_a_scene_type_out_exposes_a_cue_that_each_type_has_to_itself(tmp
     acts = as_activations(tmp_path, arrays).where(dataset="a")
     acts = replace(acts, clips=interp.ClipSet(replace(c, extra={"type": str(int(c.scene) % 4)}) for c in acts.clips))
     assert interp.probe(acts).auroc[2] > 0.9 and interp.probe(acts, leave_out="type").auroc[2] < 0.65
+    assert interp.best_layers(interp.probe(acts.where(type=["1", "2"]), leave_out="type")).layer[0] == 2
     with pytest.raises(interp.InterpError, match="only one type"):
         interp.probe(acts.where(type="1"), leave_out="type")
 
@@ -170,5 +171,7 @@ def test_means_follow_what_changes_between_source_and_target(tmp_path):
     means = interp.transfer_means(named).query("selection == 'oracle'").set_index("transfer")
     assert means.paths.to_dict() == {"same": 3, "modality": 2, "domain": 2, "both": 2}
     assert means.auroc["modality"] > 0.9 > 0.7 > means.auroc["both"]
+    decoyed = interp.transfer_means(table.replace({"c": "a_decoy"})).query("selection == 'oracle'")
+    assert decoyed.set_index("transfer").paths.to_dict() == {"same": 3, "domain": 2, "decoy": 4}
     stated = interp.transfer_means(table, datasets={"a": ("x", "wall"), "b": ("x", "words"), "c": ("y", "wall")})
     pd.testing.assert_frame_equal(stated, interp.transfer_means(named))

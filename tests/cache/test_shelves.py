@@ -29,7 +29,6 @@ def test_values_come_back_in_any_order_from_many_shards_that_safetensors_can_rea
     paths = upkeep.shard_paths(cache)
     assert len(paths) == 3
     assert load_file(paths[0])["y"][0].tolist() == [[0, 3], [1, 4], [2, 5]]
-    assert isinstance(Shard(paths[0]).read("x"), np.memmap)
     assert "0" not in ArrayShelf(cache, "test", {"scope": 2}, {})
 
 

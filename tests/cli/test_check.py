@@ -85,3 +85,14 @@ def test_a_preview_is_the_frame_as_the_model_gets_it(family_folder, family):
     np.testing.assert_allclose(
         [seen[0, 0, 0], seen[0, 0, -1], 2 * seen[1, -1, -1]], [left, (200, 0, 0), (0, 0, 200)], atol=4
     )
+
+
+def test_likely_slips_are_pointed_out_and_where_passes_over_bad_rows(cli, tmp_path):
+    write_lossless(tmp_path / "a.mp4", noise_video(0), 2)
+    Image.fromarray(np.full((4, 4), 4000, np.uint16)).save(tmp_path / "dark.png")
+    rows = ["a.mp4,control,1,300,left", ",void,1,,left", "dark.png,void,,,left", "gone.mp4,void,,,right"]
+    (tmp_path / "m.csv").write_text(
+        "\n".join(["video,condition,pair,end,camera,question", *(f"{r},Why?" for r in rows)])
+    )
+    code, out, _ = cli("check", tmp_path / "m.csv", "--where", "camera=left")
+    assert code == 0 and all(words in out for words in ("have a video", "ends before 300 s", "nearly black"))

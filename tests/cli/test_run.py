@@ -4,6 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from interp.core.model import Completion
+from interp.models.generative import GenerativeModel
 from interp.studies.study_file import read_study
 
 STUDY = """
@@ -86,3 +88,17 @@ def test_a_mistake_is_named_before_anything_runs(cli, study, cache, text, messag
 def test_the_shipped_study_files_are_valid():
     studies = [read_study(path) for path in sorted(Path(__file__).parents[2].glob("experiments/studies/*.toml"))]
     assert [len(study.models) for study in studies] == [3, 1]
+
+
+def test_a_job_with_a_failed_answer_is_not_taken_for_finished(cli, study, monkeypatch):
+    def complete(self, inputs, decoding, seeds, deliver):
+        asked.append(len(inputs))
+        for row in range(len(inputs)):
+            deliver(
+                row,
+                Completion("", "failed", problem="busy") if (len(asked), row) == (1, 0) else Completion("red", "stop"),
+            )
+
+    asked, arguments = [], study(STUDY.replace(', "guided"', ""))
+    monkeypatch.setattr(GenerativeModel, "complete", complete)
+    assert ["Job " in cli("run", *arguments)[2] for _ in range(3)] == [True, True, False] and asked == [8, 4, 1]

@@ -39,7 +39,7 @@ FORMS = {
     **{f"separated by {each!r}": saved([HEADER, *ROWS], each) for each in ";\t|"},
     **{f"lines end in {each!r}": saved([HEADER, *ROWS], ending=each) for each in ("\r\n", "\r")},
     "decimal commas": changed(".5", ",5", ";").replace("61.25", "61,250"),
-    "quoted decimal commas": changed(".5", ",5"),
+    "quoted decimal commas": changed("0.5", "0,5"),
     "a time": changed("61.25", "1:01.25"),
     "a hint": "sep=;\n" + saved([HEADER, *ROWS], ";"),
     "titles": saved([["Clips, take 2; final"], [], ["by", "video", ""], HEADER, [""] * 8, *ROWS, []], ";"),
@@ -49,6 +49,8 @@ FORMS = {
     "backslashes": changed("clips/", ".\\clips\\"),
     "decomposed accents": changed("é", "e\u0301"),
     "two files joined": saved([HEADER, ROWS[0]]) + "\ufeff" + saved([HEADER, ROWS[1]]),
+    "tabs with no quoting": "\n".join("\t".join(row) for row in (HEADER, *ROWS)),
+    "a separator after every row": saved([HEADER, *([*row, ""] for row in ROWS)]),
     "JSON Lines": pd.DataFrame(ROWS, columns=HEADER).to_json(orient="records", lines=True),
 }
 
@@ -75,6 +77,10 @@ def test_an_ordinary_file_reads_as_the_clean_one(read, form):
     assert read(FORMS[form]) == clean
 
 
+def test_a_tab_separated_cell_may_start_with_a_quote(read):
+    assert read('video\tquestion\n\t"Stop" is on it?')[0].question == '"Stop" is on it?'
+
+
 def test_a_users_own_words_are_mapped(read):
     theirs = CLEAN.replace("video", "File name").replace("void", "Hidden").replace("control", "shown")
     mapping = {"columns": {"video": "file NAME"}, "conditions": {"void": ["cut", "hidden"], "control": "Shown"}}
@@ -93,6 +99,8 @@ def test_a_users_own_words_are_mapped(read):
     [
         (changed("61.25", "1,500"), {}, "line 3: start is '1,500'"),
         (CLEAN.replace('"Left, or right?"', "Left, or right?"), {}, "line 2: 9 cells under 8 names"),
+        (CLEAN + "009,clips/café.mp4,Red, or blue?,,void,2,,\n", {}, "line 4: 9 cells under 8 names"),
+        ('[{"video": ""}]', {}, "JSON Lines"),
         (CLEAN + '009,"open', {}, "line 4: unexpected end"),
         (CLEAN.replace("void", "hidden"), {}, "--condition void=hidden"),
         (CLEAN.replace("video", "file"), {}, "--column video=NAME"),

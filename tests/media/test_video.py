@@ -225,3 +225,11 @@ def test_frame_folders_sort_naturally_and_keep_16_bit_tones(tmp_path):
         Image.fromarray(np.full((4, 4), 256 * number, np.uint16)).save(tmp_path / f"frame{number}.png")
     assert ImageSequence(tmp_path).sample(None).pixels[:, 0, 0, 0].tolist() == [1, 9, 10]
     assert len(ImageSequence(tmp_path).sample(8).pixels) == 8
+
+
+def test_transparency_is_white_and_decimal_names_are_refused(tmp_path):
+    for name in ("t0.5.png", "t0.25.png"):
+        Image.new("RGBA", (2, 2)).save(tmp_path / name)
+    assert ImageSequence(tmp_path / name).sample(1).pixels.min() == 255
+    with pytest.raises(interp.InterpError, match="pad the numbers"):
+        ImageSequence(tmp_path).sample(1)

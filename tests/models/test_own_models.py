@@ -9,6 +9,7 @@ from plain import Plain
 from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, BitsAndBytesConfig
 
 import interp
+from interp.core.model import Prompt
 
 TEXTS = interp.ClipSet(interp.Clip(text, question=text) for text in ("Why?", "Is it red or blue?"))
 
@@ -123,3 +124,21 @@ def test_contrastive_text_pairs_go_from_a_manifest_to_a_report(cli, family_folde
     (tmp_path / "text.csv").write_text("\n".join(["video,question,answer,condition,pair", *rows]))
     assert cli("probe", tmp_path / "text.csv", "--model", family_folder("gpt2"), "--out", tmp_path / "out")[0] == 0
     assert "a probe on question words matches" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_the_cache_follows_the_processor_and_ignores_the_date(family_folder):
+    plain = Plain(family_folder("llama"), 0)
+    before = recorded(model := interp.load(plain.model, processor=plain.tokenizer))
+    plain.tokenizer.chat_template = "{{ strftime_now('%Y-%m-%d') }}" + plain.tokenizer.chat_template + "<think>\n"
+    assert np.abs(recorded(model) - before).max() > 0.1 and model.render(Prompt("?", (0, 1))).startswith("2025-01-01")
+    answers = interp.ask(model, TEXTS, max_new_tokens=3).query("response != ''")
+    assert len(answers) and answers.response.str.startswith("<think>").all()
+
+
+def test_scaled_positions_stretch_the_longest_prompt(family_folder):
+    plain = Plain(family_folder("llama"), 0)
+    plain.model.config.max_position_embeddings = 20
+    with pytest.raises(interp.InterpError, match="the model takes 20"):
+        recorded(model := interp.load(plain.model, processor=plain.tokenizer))
+    plain.model.config.rope_parameters["factor"] = 2.5
+    assert recorded(model).shape == (5, 2, 32)

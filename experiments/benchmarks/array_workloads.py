@@ -1,0 +1,175 @@
+"""Workloads with no model, on made-up arrays of the papers' sizes."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import faiss
+import numpy as np
+from harness import Workload, close
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import interp
+from interp.analysis.folds import plan_paths
+from interp.analysis.logistic import fit_logistic
+from interp.core.identity import ModelIdentity
+from interp.core.sites import Site
+from interp.trove.clusters import k_sweep
+
+PAIRS = {"occlusion": 202, "chaotic": 500, "occlusion_ill_posed": 202, "chaotic_ill_posed": 500}
+D_MODEL = 4096
+# The variance of the k-th principal component falls as k ** -slope. The first is what SmolVLM2-256M shows on our clips.
+MEASURED_SLOPE, FLAT_SLOPE = 2.4, 1.0
+
+
+def paper_clips(times: int = 1) -> interp.ClipSet:
+    return interp.ClipSet(
+        interp.Clip(f"{name}{n}{side}", None, name, f"{name[0]}{n}", condition=side, question=f"{name}{n}{side}")
+        for name, count in PAIRS.items()
+        for n in range(times * count)
+        for side in ("control", "void")
+    )
+
+
+def paper_layer(clips: interp.ClipSet, seed: int, slope: float) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    latent = rng.standard_normal((len(clips), D_MODEL), np.float32)
+    latent[clips.column("condition") == "void", 5:50] += 0.3
+    latent *= np.arange(1, D_MODEL + 1, dtype=np.float32) ** (-slope / 2)
+    return latent @ rng.standard_normal((D_MODEL, D_MODEL), np.float32)
+
+
+def scikit_learn(features: np.ndarray, void: np.ndarray) -> Pipeline:
+    """With its defaults, but for enough steps to converge."""
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=10_000)).fit(features, void)
+
+
+def probe_fits() -> Iterator[Workload]:
+    """One probe for each dataset at each of three layers."""
+    clips = paper_clips()
+    void, datasets = clips.column("condition") == "void", clips.column("dataset")
+
+    def alike(ours: list[np.ndarray], expected: list[np.ndarray]) -> None:
+        assert min(np.corrcoef(a, b)[0, 1] for a, b in zip(ours, expected, strict=True)) > 0.99
+
+    for name, slope in (("probe fits, 2,808 clips, d = 4096", MEASURED_SLOPE), ("the same, flat spectrum", FLAT_SLOPE)):
+        layers = [paper_layer(clips, seed, slope) for seed in range(3)]
+        fits = [(layer[datasets == each], void[datasets == each], layer[::28]) for layer in layers for each in PAIRS]
+        yield Workload(
+            name,
+            6,
+            lambda _, fits=fits: [fit_logistic(x, y, 1.0).scores(others) for x, y, others in fits],
+            lambda fits=fits: [scikit_learn(x, y).decision_function(others) for x, y, others in fits],
+            alike,
+        )
+
+
+def transfer() -> Iterator[Workload]:
+    clips = paper_clips()
+    void, scenes, layers = (
+        clips.column("condition") == "void",
+        clips.column("scene"),
+        [paper_layer(clips, 0, MEASURED_SLOPE)],
+    )
+    acts = interp.Activations(clips, ModelIdentity("made up", "", 1, D_MODEL), Site(), layers.__getitem__)
+
+    def transfer_loop() -> list[tuple[float, ...]]:
+        """Only `auroc`, `low` and `high`; ours also chooses a layer on held-out scenes and runs a permutation test."""
+        fitted, rows, rng = {}, [], np.random.default_rng(0)
+        for path in plan_paths(clips, 5, 0):
+            folds, scene_of = [], np.unique(scenes[path.whole.rows], return_inverse=True)[1]
+            for part, training in path.whole.training.items():
+                if (key := training.tobytes()) not in fitted:
+                    fitted[key] = scikit_learn(layers[0][training], void[training])
+                scored = path.whole.rows[path.whole.parts == part]
+                folds.append(
+                    (void[scored], fitted[key].decision_function(layers[0][scored]), scene_of[path.whole.parts == part])
+                )
+            count = scene_of.max() + 1
+            draws = [np.ones(count), *rng.multinomial(count, np.full(count, 1 / count), 1000)]
+            aurocs = [np.mean([roc_auc_score(y, s, sample_weight=w[own]) for y, s, own in folds]) for w in draws]
+            rows.append((aurocs[0], *np.percentile(aurocs[1:], [2.5, 97.5])))
+        return rows
+
+    yield Workload(
+        "the whole transfer matrix, 1,000 draws",
+        25,
+        lambda _: interp.probe(acts)[["auroc", "low", "high"]].to_numpy(),
+        transfer_loop,
+        close(0.03),  # Our cross-validated intervals are wider by design.
+    )
+
+
+def audit_arrays(sequences: int, classes: int, d: int) -> dict[str, np.ndarray]:
+    """Eight frames a sequence, scattered around their scene, and a model that is often wrong."""
+    rng = np.random.default_rng(0)
+    labels, frame_sequence = np.arange(sequences) % classes, np.repeat(np.arange(sequences), 8)
+    logits = rng.standard_normal((sequences, classes), np.float32)
+    logits[np.arange(sequences), labels] += 3
+    embeddings = rng.standard_normal((8 * sequences, d), np.float32)
+    scenes = rng.standard_normal((3 * classes, d), np.float32)[rng.integers(0, 3 * classes, sequences)]
+    embeddings.reshape(sequences, 8, d)[:] += scenes[:, None]
+    return {
+        "class_names": np.arange(classes).astype(str),
+        "labels": labels,
+        "sequence_logits": logits,
+        "frame_embeddings": embeddings,
+        "frame_logits": rng.standard_normal((8 * sequences, classes), np.float32),
+        "frame_sequence": frame_sequence,
+    }
+
+
+def trove() -> Iterator[Workload]:
+    arrays = audit_arrays(5000, 100, 512)
+
+    def bare_faiss() -> dict[int, float]:
+        units, cosines = arrays["frame_embeddings"].copy(), {}
+        faiss.normalize_L2(units)
+        for k in k_sweep(100):
+            kmeans = faiss.Kmeans(units.shape[1], k, spherical=True, min_points_per_centroid=1)
+            kmeans.train(units)
+            cosines[k] = kmeans.index.search(units, 1)[0].mean()
+        return cosines
+
+    def as_tight(audit: interp.Audit, cosines: dict[int, float]) -> None:
+        """The two start from other centroids, so they agree in the objective and not cluster by cluster."""
+        best = audit.silhouettes.set_index("k")["silhouette"].idxmax()
+        np.testing.assert_allclose(audit.clusters["similarity"].mean(), cosines[best], rtol=0.03)
+
+    yield Workload(
+        "TRoVe from arrays, 5,000 × 8 frames", 1 / 1.5, lambda _: interp.audit_arrays(arrays), bare_faiss, as_tight
+    )
+
+
+class Noise:
+    """Stands in for a generative model with 37 layers."""
+
+    sites, batch_size, templates, template_version, complete = (Site(),), 64, ("{}",), "1", NotImplemented
+
+    def __init__(self, d_model: int = D_MODEL) -> None:
+        self.identity, self._rng = ModelIdentity("noise", "noise", 37, d_model), np.random.default_rng(0)
+
+    def render(self, prompt: object) -> str:
+        return repr(prompt)
+
+    def read(self, inputs: list, *_: object) -> dict[str, np.ndarray]:
+        return {str(Site()): self._rng.random((len(inputs), 37, self.identity.d_model), np.float32)}
+
+
+def reading() -> Iterator[Workload]:
+    """Each turn reads layers that were not read before, so that their checksums are always verified."""
+    with tempfile.TemporaryDirectory() as folder:
+        recorded = interp.record(Noise(), paper_clips(), cache=folder)
+        for layer, values in enumerate(recorded):
+            np.save(Path(folder, f"{layer}.npy"), values)
+        acts, turns = interp.record(Noise(), paper_clips(), cache=folder), [iter(range(37)), iter(range(37))]
+        yield Workload(
+            "reading one cached layer",
+            1 / 1.5,
+            lambda _: acts[next(turns[0])],
+            lambda: np.load(Path(folder, f"{next(turns[1])}.npy")),
+            np.testing.assert_array_equal,
+        )

@@ -1,0 +1,150 @@
+"""Workloads that run a model. Both sides have their weights loaded before the clock starts."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from harness import Workload, close
+from nnsight import NNsight
+from transformers import AutoModel, AutoProcessor
+
+import interp
+from interp.abstention.regimes import REGIMES, prompt_text
+from interp.abstention.rules import ABSTAINING_OPENINGS
+from interp.media.arrays import ArrayVideo
+from interp.studies.simulated import generate_actions
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from plain import Plain  # The plain script that the tests hold every fast path to.
+
+SMOLVLM, XCLIP = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "microsoft/xclip-base-patch32"
+FRAMES, RESOLUTION, LAYER = 4, 256, 16
+ALPHAS = np.linspace(0, 0.4, 9).tolist()
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+@cache
+def pairs(count: int) -> interp.ClipSet:
+    return interp.generate_pairs(count, cache=SCRATCH.name)
+
+
+@cache
+def smolvlm() -> Any:
+    model = interp.load(SMOLVLM, frames=FRAMES, resolution=RESOLUTION)
+    interp.record(model, pairs(1)[:1], cache=SCRATCH.name)
+    return model
+
+
+@cache
+def plain() -> Plain:
+    return Plain(SMOLVLM, FRAMES, RESOLUTION)
+
+
+def distinct_videos(count: int) -> interp.ClipSet:
+    """Noise, so that no two frames are the same."""
+    videos = np.random.default_rng(count).integers(0, 256, (count, FRAMES, 256, 256, 3), np.uint8)
+    return interp.ClipSet(
+        interp.Clip(str(n), ArrayVideo(video), question=f"What happens in clip {n}?") for n, video in enumerate(videos)
+    )
+
+
+def recording() -> Iterator[Workload]:
+    model, script, clips, alone = smolvlm(), plain(), pairs(1), distinct_videos(8)
+    traced = NNsight(script.model)
+
+    def trace(clip: interp.Clip, regime: str) -> torch.Tensor:
+        tower, seen = traced.model.text_model, []
+        with traced.trace(**script.inputs(clip, prompt_text(regime, clip.question)[0]), logits_to_keep=1):
+            for layer in (*tower.layers, tower.norm):
+                seen.append(layer.input[0, -1])
+        return torch.stack(seen)
+
+    def forward(clip: interp.Clip) -> torch.Tensor:
+        inputs = script.inputs(clip, prompt_text("standard", clip.question)[0])
+        states = script.model(**inputs, output_hidden_states=True, logits_to_keep=1).hidden_states
+        return torch.stack([state[0, -1] for state in states[:-1]])  # The last is after the final norm.
+
+    yield Workload(
+        "record 4 datasets × 3 regimes",
+        4,
+        lambda cache: np.array([interp.record(model, clips, regime=regime, cache=cache) for regime in REGIMES]),
+        lambda: np.array([np.stack([trace(clip, regime) for clip in clips], axis=1) for regime in REGIMES]),
+        close(1e-4),
+    )
+    yield Workload(
+        "record one prompt for each distinct video",
+        1,
+        lambda cache: np.asarray(interp.record(model, alone, cache=cache))[:-1],
+        lambda: np.stack([forward(clip) for clip in alone], axis=1),
+        close(1e-4),
+    )
+
+
+def dosing() -> Iterator[Workload]:
+    model, script = smolvlm(), plain()
+    acts = interp.record(model, pairs(1).where(dataset="occlusion_ill_posed"), cache=SCRATCH.name)
+    direction = interp.mean_differences(acts, LAYER)["occlusion_ill_posed"]
+    clips = pairs(1).where(dataset="chaotic", condition="control")
+    text = prompt_text("standard", clips[0].question)[0]
+    phrases = script.tokenizer(
+        [f" {each}" for each in ABSTAINING_OPENINGS], padding=True, padding_side="right", return_tensors="pt"
+    )
+
+    def margin(inputs: Any) -> float:
+        """One pass over the prompt, and one over all the phrases."""
+        first = script.model(**inputs, logits_to_keep=1)
+        first.past_key_values.batch_repeat_interleave(len(phrases.input_ids))
+        rest = script.model(input_ids=phrases.input_ids[:, :-1], past_key_values=first.past_key_values).logits
+        steps = torch.cat([first.logits.expand(len(rest), -1, -1), rest], dim=1).log_softmax(-1)
+        log_p = (steps.gather(2, phrases.input_ids[..., None])[..., 0] * phrases.attention_mask).sum(1).logsumexp(0)
+        return float(log_p - torch.log1p(-log_p.exp()))
+
+    def each_dose(measure: Any) -> list[Any]:
+        inputs, results = script.inputs(clips[0], text), []
+        for alpha in ALPHAS:
+            with script.steered(LAYER, alpha * direction.residual_norm * direction.vector):
+                results.append(measure(inputs))
+        return results
+
+    def ours(cache: str, tokens: int) -> Any:
+        options = {"alphas": ALPHAS, "random_directions": 0, "guided": False, "max_new_tokens": tokens, "cache": cache}
+        return interp.dose_response(model, clips, direction, **options)
+
+    yield Workload(
+        "dose response, 9 doses, 16 new tokens",
+        4,
+        lambda cache: ours(cache, 16)["example"].tolist(),
+        lambda: each_dose(lambda inputs: script.generate(inputs, 16)),
+        np.testing.assert_equal,
+    )
+    yield Workload(
+        "the same, margin only", 6, lambda cache: ours(cache, 0)["margin"], lambda: each_dose(margin), close(1e-3)
+    )
+
+
+def static_repeats() -> Iterator[Workload]:
+    model, clips = interp.load(XCLIP), generate_actions(3, 0, SCRATCH.name)
+    module, processor = AutoModel.from_pretrained(XCLIP).requires_grad_(False), AutoProcessor.from_pretrained(XCLIP)
+    names = ["bouncing", "rolling"]
+    interp.record(model, clips[:1], classes=names, templates=["{}"], cache=SCRATCH.name)
+    texts = processor.tokenizer(names, padding=True, return_tensors="pt")
+
+    def repeated(frame: np.ndarray) -> np.ndarray:
+        pixels = processor.image_processor([frame] * 8, return_tensors="pt").pixel_values
+        return module(**texts, pixel_values=pixels, output_hidden_states=True).logits_per_video[0].numpy()
+
+    def ours(cache: str) -> np.ndarray:
+        return interp.record(model, clips.static_repeats(8), classes=names, templates=["{}"], cache=cache).logits
+
+    yield Workload(
+        "static repeats, X-CLIP, 8 frames",
+        7,
+        ours,
+        lambda: [repeated(frame) for clip in clips for frame in clip.source.sample(8).pixels],
+        close(1e-4),
+    )

@@ -1,0 +1,31 @@
+"""Every workload beside the script that a researcher would write. Run nothing else meanwhile."""
+
+from importlib import import_module
+
+import typer
+from harness import compare, matrix_peak
+
+# Each group's module, and how many turns it takes for each of `repeats`. The slowest take one turn in all.
+GROUPS = {
+    "probe_fits": ("array_workloads", 1),
+    "transfer": ("array_workloads", 0),
+    "trove": ("array_workloads", 1),
+    "reading": ("array_workloads", 5),
+    "recording": ("model_workloads", 1),
+    "dosing": ("model_workloads", 1),
+    "static_repeats": ("model_workloads", 1),
+    "warm_studies": ("study_workloads", 0),
+}
+
+
+def main(only: list[str] | None = None, repeats: int = 3) -> None:
+    print(f"This machine multiplies float32 matrices at {matrix_peak():.0f} GFLOPS.\n")
+    print("| workload | ratio | target | met | ours | baseline |\n|---|---|---|---|---|---|")
+    for group in only or GROUPS:
+        module, turns = GROUPS[group]
+        for workload in getattr(import_module(module), group)():
+            print(compare(workload, max(turns * repeats, 1)), flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
