@@ -20,12 +20,12 @@ def record(clips: interp.ClipSet) -> None:
         interp.record(smolvlm(), clips, cache=cache)
 
 
-few, model, peak = distinct_videos(8), smolvlm(), matrix_peak()
+few, model, peak = distinct_videos(4), smolvlm(), matrix_peak()
 with FlopCounterMode(display=False) as counter:  # It leaves out attention on a CPU, so the share is a floor.
     record(few)
 rate = counter.get_total_flops() / measured(record, few)[1] / 1e9
 print(f"recording runs at {rate:.0f} GFLOPS, {rate / peak:.0%} of this machine's {peak:.0f}")
-for count in (8, 80):
+for count in (4, 40):
     rows = enumerate(distinct_videos(count))
     clips = interp.ClipSet(replace(c, condition=("control", "void")[n % 2], scene=str(n // 2)) for n, c in rows)
     _, seconds, memory = measured(record_and_probe, clips)

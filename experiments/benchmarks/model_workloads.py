@@ -23,7 +23,8 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from plain import Plain  # The plain script that the tests hold every fast path to.
 
 SMOLVLM, XCLIP = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct", "microsoft/xclip-base-patch32"
-FRAMES, RESOLUTION, LAYER = 4, 256, 16
+FRAMES, RESOLUTION, LAYER = 2, 512, 16  # The model's own resolution, and interp's default layer.
+AT_LENGTH = "{question} Explain your reasoning in detail."  # So that replies use all their tokens.
 ALPHAS = np.linspace(0, 0.4, 9).tolist()
 SCRATCH = tempfile.TemporaryDirectory()
 
@@ -54,7 +55,7 @@ def distinct_videos(count: int) -> interp.ClipSet:
 
 
 def recording() -> Iterator[Workload]:
-    model, script, clips, alone = smolvlm(), plain(), pairs(1), distinct_videos(8)
+    model, script, clips, alone = smolvlm(), plain(), pairs(1), distinct_videos(4)
     traced = NNsight(script.model)
 
     def trace(clip: interp.Clip, regime: str) -> torch.Tensor:
@@ -90,7 +91,7 @@ def dosing() -> Iterator[Workload]:
     acts = interp.record(model, pairs(1).where(dataset="occlusion_ill_posed"), cache=SCRATCH.name)
     direction = interp.mean_differences(acts, LAYER)["occlusion_ill_posed"]
     clips = pairs(1).where(dataset="chaotic", condition="control")
-    text = prompt_text("standard", clips[0].question)[0]
+    text = prompt_text(AT_LENGTH, clips[0].question)[0]
     phrases = script.tokenizer(
         [f" {each}" for each in ABSTAINING_OPENINGS], padding=True, padding_side="right", return_tensors="pt"
     )
@@ -113,7 +114,7 @@ def dosing() -> Iterator[Workload]:
 
     def ours(cache: str, tokens: int) -> Any:
         options = {"alphas": ALPHAS, "random_directions": 0, "guided": False, "max_new_tokens": tokens, "cache": cache}
-        return interp.dose_response(model, clips, direction, **options)
+        return interp.dose_response(model, clips, direction, regime=AT_LENGTH, **options)
 
     yield Workload(
         "dose response, 9 doses, 16 new tokens",

@@ -96,17 +96,26 @@ class Shard:
         if 8 + length + end != self.size:
             raise ValueError(f"it has {self.size} bytes and should have {8 + length + end}")
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self._arrays[name][2]
+
     def read(self, name: str) -> Shaped[np.ndarray, "..."]:
-        """One array, checked."""
-        dtype, offset, shape, checksum = self._arrays[name]
-        array = np.empty(shape, dtype)
+        array = np.empty(self.shape(name), self._arrays[name][0])
+        self.read_into(name, [array.data.cast("B")])
+        return array
+
+    def read_into(self, name: str, parts: Sequence[memoryview]) -> None:
+        """Fill `parts`, which together are as long as the array, and check it. Nothing is copied on the way."""
+        _, offset, _, expected = self._arrays[name]
+        checksum = 0
         with self.path.open("rb", buffering=0) as file:
             file.seek(offset)
-            if file.readinto(array.data) != array.nbytes:
-                raise DamagedShardError(self.path, "it has shrunk")
-        if zlib.crc32(array.data) != checksum:
+            for part in parts:
+                if file.readinto(part) != len(part):
+                    raise DamagedShardError(self.path, "it has shrunk")
+                checksum = zlib.crc32(part, checksum)
+        if checksum != expected:
             raise DamagedShardError(self.path, f"{name} does not match its checksum")
-        return array
 
     def verify(self) -> None:
         for name in self._arrays:

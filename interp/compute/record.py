@@ -49,7 +49,7 @@ def record(
     choices = None if classes is None else Classes(tuple(map(str, classes)), tuple(templates or model.templates))
     recording = Recording(model, clips, cache, regime=regime, classes=choices)
     recording.fill(str(site), *["embedding", "logits"] * (classes is not None))
-    origin = Origin(regime, np.array([request.mark for request in recording.requests]), recording.output)
+    origin = Origin(regime, np.array(recording.keys), np.array([r.mark for r in recording.requests]), recording.output)
     return Activations(clips, recording.identity, site, partial(recording.output, str(site)), origin)
 
 
@@ -113,6 +113,7 @@ class Recording:
             shelf.refresh()
         self._clips, self._inputs = clips, Inputs(model, root)
         self.requests = self._inputs.requests(clips, regime, classes)
+        self.keys = tuple(request.key for request in self.requests)
 
     def output(self, name: str, layer: int | None = None) -> Float[np.ndarray, "clip ..."]:
         """An output, one layer of a site, or a surface feature, computed first if need be."""
@@ -120,8 +121,9 @@ class Recording:
             return self._inputs.samples.surface(self._clips, name)
         if name not in self._shelves:
             raise InterpError(f"no {name} were recorded; pass classes= to interp.record")
-        keys = [request.key for request in self.requests]
-        return self._shelves[name].read(keys, name if layer is None else f"layer.{layer}", partial(self.fill, name))
+        return self._shelves[name].read(
+            self.keys, name if layer is None else f"layer.{layer}", partial(self.fill, name)
+        )
 
     def complete(self) -> None:
         """Check every byte of this model's outputs, and compute whatever is damaged or missing."""

@@ -1,7 +1,7 @@
 """Recorded residual streams."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,12 @@ def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
 class Origin:
     """What is known of activations that a model gave. `output` reads other arrays of the same clips, by name.
 
-    A clip's mark names its scene together with its footage, so that what was fitted on it can tell it again.
+    A clip's key names all that the model was given.
+    Its mark names its scene together with its footage, so that what was fitted on it can tell it again.
     """
 
     regime: str
+    keys: Shaped[np.ndarray, " clip"]
     marks: Shaped[np.ndarray, " clip"]
     output: Callable[[str], Float[np.ndarray, "clip _"]]
 
@@ -95,5 +97,5 @@ class Activations:
     def _subset(self, keep: Bool[np.ndarray, " clip"]) -> "Activations":
         origin = self._origin
         if origin is not None:
-            origin = replace(origin, marks=origin.marks[keep], output=lambda name: self._named(name)[keep])
+            origin = Origin(origin.regime, origin.keys[keep], origin.marks[keep], lambda name: self._named(name)[keep])
         return Activations(self.clips[keep], self.model, self.site, lambda layer: self._read(layer)[keep], origin)

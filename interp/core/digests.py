@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -23,3 +24,9 @@ def array_digest(array: Shaped[np.ndarray, "..."]) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def source_digest() -> str:
+    """Of interp's own code, for results that any change to it could change."""
+    return digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])

@@ -51,10 +51,10 @@ class ImageSequence:
         files = self.files()
         with _opened(files[0]) as first:
             size, pages = first.size, 1 if self.path.is_dir() else _pages(first)
-        places = [(file, page) for file in files for page in range(pages)]
+        places: list[tuple[Path, int]] = [(file, page) for file in files for page in range(pages)]
         require_sample_fits(self.path, *size, count or len(places))
         chosen = evenly_spaced(np.arange(len(places), dtype=float), count).tolist()
-        images = {index: _read_image(*places[index], pages) for index in set(chosen)}
+        images = {index: _read_image(places[index][0], places[index][1], pages) for index in set(chosen)}
         if len({image.shape for image in images.values()}) > 1:
             raise InterpError(f"the images in {self.path} differ in size; resize them to one size")
         pixels = np.stack([images[index] for index in chosen])

@@ -1,7 +1,6 @@
 """Continuing prompts: scoring given replies, and generating."""
 
 from collections.abc import Collection, Sequence
-from itertools import accumulate
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -43,31 +42,31 @@ class Continuation:
         self._lengths, self._positions = lengths.expand(rows), positions.expand(rows)
         kept = own_end if output.logits.shape[1] == len(ends) else lengths - 1
         self._logits = _finite(output.logits[range(rows), kept.expand(rows).cpu()])
-        for layer in self._cache.layers:  # Blocks below the edit ran on a single row.
-            if len(layer.keys) < rows:
-                layer.batch_repeat_interleave(rows)
 
     def log_probs(self, texts: Sequence[Sequence[int]]) -> Float[Tensor, "row text"]:
         """The log-probability that the reply starts with each token sequence.
 
-        For a single prompt. The sequences are laid end to end in one pass, each seeing only the prompt and itself.
+        For a single prompt. Each distinct beginning is one token of one pass, which sees the prompt and its own start.
         """
-        totals = self._logits.log_softmax(-1)[:, [tokens[0] for tokens in texts]]
-        fed = [token for tokens in texts for token in tokens[:-1]]
-        if not fed:
-            return totals.cpu()
-        device, rows, past = self._device, len(self._logits), self._cache.get_seq_length()
-        owner = torch.tensor([index for index, tokens in enumerate(texts) for _ in tokens[1:]], device=device)
-        step = torch.tensor([step for tokens in texts for step in range(len(tokens) - 1)], device=device)
-        visible = pad((owner[:, None] == owner) & (step[:, None] >= step), (past, 0), value=True)
-        distances = past + step[:, None] - torch.cat([torch.arange(past, device=device), past + step])
-        ids = torch.tensor(fed, device=device).expand(rows, -1)
-        logits = self._extend(ids, self._positions[:, None] + step, visible.expand(rows, -1, -1), distances[None])
-        self._cache.crop(-len(fed))
-        following = [token for tokens in texts for token in tokens[1:]]
-        chosen = logits[:, range(len(fed)), following] - logits.logsumexp(-1)
-        ends = list(accumulate(len(tokens) - 1 for tokens in texts))
-        return (totals + torch.stack([part.sum(1) for part in chosen.tensor_split(ends[:-1], dim=1)], dim=1)).cpu()
+        totals = self._logits.log_softmax(-1)[:, [tokens[0] for tokens in texts]].cpu()
+        steps = [
+            (text, tuple(tokens[:at]), tokens[at]) for text, tokens in enumerate(texts) for at in range(1, len(tokens))
+        ]
+        if not steps:
+            return totals
+        place = {start: at for at, start in enumerate(dict.fromkeys(start for _, start, _ in steps))}
+        device, past = self._device, self._cache.get_seq_length()
+        rows = len(self._cache.layers[0].keys)  # One, where the rows part only at an edit.
+        depth = torch.tensor([len(start) - 1 for start in place], device=device)
+        visible = torch.tensor([[start[: len(other)] == other for other in place] for start in place], device=device)
+        distances = past + depth[:, None] - torch.cat([torch.arange(past, device=device), past + depth])
+        ids = torch.tensor([start[-1] for start in place], device=device).expand(rows, -1)
+        visible = pad(visible, (past, 0), value=True).expand(rows, -1, -1)
+        logits = self._extend(ids, self._positions[:rows, None] + depth, visible, distances[None])
+        self._cache.crop(-len(place))
+        at = [place[start] for _, start, _ in steps]
+        chosen = logits[:, at, [token for _, _, token in steps]] - logits.logsumexp(-1)[:, at]
+        return totals.index_add(1, torch.tensor([text for text, _, _ in steps]), chosen.cpu())
 
     def generate(
         self,
@@ -83,6 +82,9 @@ class Continuation:
         """
         replies: list[list[int]] = [[] for _ in self._logits]
         running, logits, width = list(range(len(replies))), self._logits, self._cache.get_seq_length()
+        for layer in self._cache.layers if max_new_tokens > 1 else ():  # Blocks below the edit ran on a single row.
+            if len(layer.keys) < len(replies):
+                layer.batch_repeat_interleave(len(replies))
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         for step in range(1, max_new_tokens + 1):
             tokens = logits.argmax(-1).tolist()
@@ -112,7 +114,7 @@ class Continuation:
         positions: Int[Tensor, "row token"],
         visible: Bool[Tensor, "row token key"],
         distances: Int[Tensor, "#row token key"],
-    ) -> Float[Tensor, "row token vocabulary"]:
+    ) -> Float[Tensor, "edited_row token vocabulary"]:
         mask = attention_mask(self._hooked.module, visible, distances)
         arguments = {"input_ids": ids, "position_ids": positions, "attention_mask": mask, "use_cache": True}
         return _finite(self._hooked.run(arguments | {"past_key_values": self._cache}, self._edits)[1].logits)

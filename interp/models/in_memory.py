@@ -31,7 +31,7 @@ class InMemory:
         self.bridge = model if hasattr(type(model), "boot_transformers") else None
         self.module = module = _unwrapped(model)
         wrapper = model if model is not module else None
-        self.processor = processor or getattr(wrapper, "processor", None) or getattr(wrapper, "tokenizer", None)
+        self.processor: Any = processor or getattr(wrapper, "processor", None) or getattr(wrapper, "tokenizer", None)
         if self.processor is None:
             raise InterpError("a loaded model needs its processor or tokenizer too; pass processor=")
         self.config = module.config.to_dict() | {"architectures": [type(module).__name__]}

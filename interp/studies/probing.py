@@ -18,6 +18,7 @@ from interp.analysis.transfer_types import transfer_means
 from interp.compute.ask import ask
 from interp.compute.record import record
 from interp.compute.replies import promoted_tokens
+from interp.compute.tables import kept_tables
 from interp.core.activations import Activations, require_layer
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning
@@ -65,7 +66,7 @@ def choose_layer(model: ModelIdentity, layer: int | None) -> int:
 def probe_study(model: Model, clips: ClipSet, plan: ProbePlan, cache: str | Path | None) -> Findings:
     plan.check(model.identity, clips)
     acts = record(model, clips, pooling=plan.pooling, regime=plan.regime, cache=cache)
-    findings = probe_findings(acts, plan)
+    findings = probe_findings(acts, plan, cache)
     if plan.tokens and (directions := [direction for direction in findings.directions if direction.norm]):
         findings.tables["tokens"] = pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)
     if plan.confabulated:
@@ -81,18 +82,23 @@ def probe_study(model: Model, clips: ClipSet, plan: ProbePlan, cache: str | Path
     return findings
 
 
-def probe_findings(acts: Activations, plan: ProbePlan) -> Findings:
+def probe_findings(acts: Activations, plan: ProbePlan, cache: str | Path | None = None) -> Findings:
     layer = choose_layer(acts.model, plan.layer)
-    transfer, baselines = probe(acts, **plan.options), probe_baselines(acts, **plan.options)
-    tables = {
-        "transfer": transfer,
-        "best_layers": best_layers(transfer),
-        "transfer_means": transfer_means(transfer),
-        "baseline_transfer": baselines,
-        "baselines": matching_baselines(transfer, baselines),
-        "cosines": cosines(acts, seed=plan.seed),
-        "layer_cosines": layer_cosines(acts),
-        "principal_components": principal_components(acts, layer),
+
+    def sweeps() -> dict[str, pd.DataFrame]:
+        transfer, baselines = probe(acts, **plan.options), probe_baselines(acts, **plan.options)
+        return {
+            "transfer": transfer,
+            "best_layers": best_layers(transfer),
+            "transfer_means": transfer_means(transfer),
+            "baseline_transfer": baselines,
+            "baselines": matching_baselines(transfer, baselines),
+            "cosines": cosines(acts, seed=plan.seed),
+            "layer_cosines": layer_cosines(acts),
+        }
+
+    tables = kept_tables(acts, plan.options, sweeps, cache) | {
+        "principal_components": principal_components(acts, layer)
     }
     settings = asdict(replace(plan, layer=layer)) | {"site": str(acts.site), "clips": len(acts.clips)}
     if acts._origin is None:

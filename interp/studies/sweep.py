@@ -2,14 +2,13 @@
 
 import re
 from dataclasses import asdict, dataclass, fields
-from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from interp.compute.checking import checked, usable_clips
 from interp.core.clips import ClipSet
-from interp.core.digests import digest, file_digest
+from interp.core.digests import digest, source_digest
 from interp.core.frames import DEFAULT_FRAMES
 from interp.core.model import Model
 from interp.studies.biases import audit_findings, find_static_biases
@@ -86,7 +85,7 @@ def plan_jobs(study: Study, clips: ClipSet, cache: Path | None) -> list[Job]:
                 plan = PLANS[kind](**settings, **swept)
                 name = "-".join([f"{kind}/{stem}", *(f"{axis}_{_slug(value)}" for axis, value in point.items())])
                 labels = {"job": name, "model": model.identity.name} | point
-                key = digest([kind, asdict(plan), asdict(model.identity), content, _code_digest()])
+                key = digest([kind, asdict(plan), asdict(model.identity), content, source_digest()])
                 jobs[name] = Job(kind, name, entry, clips, plan, labels, demands_of(plan, model, clips), key)
     return list(jobs.values())
 
@@ -112,8 +111,3 @@ def _points(study: Study, entry: ModelEntry, kind: str) -> list[tuple[dict[str, 
 def _slug(text: str) -> str:
     plain = re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII).strip(".")[:60]
     return plain if plain == text else f"{plain[:24]}_{digest(text)[:6]}"
-
-
-@cache
-def _code_digest() -> str:
-    return digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])

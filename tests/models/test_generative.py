@@ -95,7 +95,7 @@ def test_logits_are_computed_only_where_they_are_read(model, clips):
     direction = interp.mean_differences(interp.record(model, clips), 2)["wall"]
     assert shapes == []
     ask(model, clips[:1], [Steer(direction, alpha) for alpha in (0, 1, 2)], tokens=0)
-    assert shapes == [(3, 1), (3, sum(len(opening) for opening in OPENINGS))]
+    assert shapes == [(3, 1), (3, len({opening[:end] for opening in OPENINGS for end in range(len(opening))}))]
 
 
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, RuntimeError])

@@ -1,0 +1,32 @@
+"""Analyses of recorded activations, kept in the cache like everything else that is slow."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from interp.cache.shelves import RecordShelf
+from interp.compute.inputs import model_labels, model_scope
+from interp.core.activations import Activations
+from interp.core.digests import digest, source_digest
+from interp.core.errors import InterpError
+from interp.core.files import cache_root
+
+Tables = dict[str, pd.DataFrame]
+
+
+def kept_tables(acts: Activations, settings: object, compute: Callable[[], Tables], cache: str | Path | None) -> Tables:
+    """Computed again when the inputs, any column of the clips, the settings or interp's code change."""
+    if acts._origin is None:
+        return compute()
+    shelf = RecordShelf(cache_root(cache), "tables", model_scope(acts.model), model_labels(acts.model))
+    key = digest(
+        [acts._origin.keys.tolist(), acts.clips.table.to_dict("list"), str(acts.site), settings, source_digest()]
+    )
+    if key in shelf:
+        return {name: pd.DataFrame(columns).astype(types) for name, (columns, types) in shelf.read([key])[0].items()}
+    tables = compute()
+    with suppress(InterpError), shelf:  # A cache that cannot be written to still serves an analysis.
+        shelf.add(key, {name: [t.to_dict("list"), t.dtypes.astype(str).to_dict()] for name, t in tables.items()})
+    return tables
