@@ -98,7 +98,7 @@ def dosing() -> Iterator[Workload]:
 
     def margin(inputs: Any) -> float:
         """One pass over the prompt, and one over all the phrases."""
-        first = script.model(**inputs, logits_to_keep=1)
+        first = script.model(**inputs, use_cache=True, logits_to_keep=1)
         first.past_key_values.batch_repeat_interleave(len(phrases.input_ids))
         rest = script.model(input_ids=phrases.input_ids[:, :-1], past_key_values=first.past_key_values).logits
         steps = torch.cat([first.logits.expand(len(rest), -1, -1), rest], dim=1).log_softmax(-1)

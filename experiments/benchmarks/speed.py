@@ -1,9 +1,11 @@
 """Every workload beside the script that a researcher would write. Run nothing else meanwhile."""
 
+from contextlib import nullcontext
 from importlib import import_module
 
 import typer
 from harness import compare, matrix_peak
+from threadpoolctl import threadpool_limits
 
 # Each group's module, and how many turns it takes for each of `repeats`. The slowest take one turn in all.
 GROUPS = {
@@ -17,6 +19,9 @@ GROUPS = {
     "warm_studies": ("study_workloads", 0),
 }
 
+# scikit-learn's thread pools fight each other, which makes it several times slower on two threads than on one.
+ON_ONE_THREAD = ("probe_fits", "transfer")
+
 
 def main(only: list[str] | None = None, repeats: int = 3) -> None:
     print(f"This machine multiplies float32 matrices at {matrix_peak():.0f} GFLOPS.\n")
@@ -24,7 +29,8 @@ def main(only: list[str] | None = None, repeats: int = 3) -> None:
     for group in only or GROUPS:
         module, turns = GROUPS[group]
         for workload in getattr(import_module(module), group)():
-            print(compare(workload, max(turns * repeats, 1)), flush=True)
+            with threadpool_limits(1) if group in ON_ONE_THREAD else nullcontext():
+                print(compare(workload, max(turns * repeats, 1)), flush=True)
 
 
 if __name__ == "__main__":

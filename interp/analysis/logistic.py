@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, get_blas_funcs
+from scipy.linalg.blas import dgemm, dgemv, dsymv, dsyrk
 from scipy.special import expit
 
 _MAX_STEPS = 100
@@ -96,23 +97,26 @@ def _linear_algebra(
     """Functions for K·v and (I + diag(w)·K)⁻¹·V, where K = XXᵀ, working on the shorter side of X."""
 
     def solve_shifted(matrix: np.ndarray, shift: np.ndarray | float, right: np.ndarray) -> np.ndarray:
+        """Of a symmetric matrix, only the upper triangle is filled in or read."""
         matrix.flat[:: len(matrix) + 1] += shift
-        factor = cho_factor(matrix.T, overwrite_a=True, check_finite=False)
+        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
         return cho_solve(factor, right.astype(matrix.dtype), check_finite=False).astype(np.float64)
 
+    # Every product goes through SciPy's BLAS, as the factorisation does. NumPy's has a thread pool of its own, and
+    # going back and forth between the two is slower than one thread.
     if len(x) <= x.shape[1]:
-        gram, scratch = x @ x.T, np.empty((len(x), len(x)), x.dtype)
-        exact = gram.astype(np.float64, copy=False)
+        gram = get_blas_funcs("syrk", [x])(1.0, x.T, trans=1)
+        exact, scratch = gram.astype(np.float64, copy=False), np.empty_like(gram)
 
         def solve_wide(w: np.ndarray, v: np.ndarray) -> np.ndarray:
             """(I + WK)⁻¹ = (K + W⁻¹)⁻¹ W⁻¹, which leaves only a diagonal to change at each step."""
             np.copyto(scratch, gram)
             return solve_shifted(scratch, 1 / w, v / w[:, None])
 
-        return lambda v: exact @ v, solve_wide
+        return lambda v: dsymv(1.0, exact, v), solve_wide
 
     def solve_tall(w: np.ndarray, v: np.ndarray) -> np.ndarray:
-        scaled = np.sqrt(w)[:, None] * x
-        return v - w[:, None] * (x @ solve_shifted(scaled.T @ scaled, 1.0, x.T @ v))
+        solved = solve_shifted(dsyrk(1.0, (np.sqrt(w)[:, None] * x).T), 1.0, dgemm(1.0, x.T, v))
+        return v - w[:, None] * dgemm(1.0, x.T, solved, trans_a=1)
 
-    return lambda v: x @ (v @ x), solve_tall
+    return lambda v: dgemv(1.0, x.T, dgemv(1.0, x.T, v), trans=1), solve_tall
