@@ -7,11 +7,10 @@ import pandas as pd
 import interp
 from interp.report.output import write_report
 from interp.studies.biases import audit_findings
-from interp.studies.simulated import generate_actions
 
 out = Path("results/xclip_audit")
 model = interp.load("microsoft/xclip-base-patch32")
-audited, held_out = generate_actions(60, seed=1, cache=None), generate_actions(36, seed=2, cache=None)
+audited, held_out = interp.generate_actions(60, seed=1), interp.generate_actions(36, seed=2)
 
 audit = interp.find_static_biases(model, audited)
 print(write_report(out, "X-CLIP on a ball that bounces or rolls", [audit_findings(audit)], {}))

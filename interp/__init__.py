@@ -33,12 +33,13 @@ if TYPE_CHECKING:
     from interp.models.lens import activation_cache, steering_hooks
     from interp.models.loading import load
     from interp.physics.scene import Scene, Setup
+    from interp.report.latex import to_latex
     from interp.studies.biases import audit_arrays, find_static_biases
     from interp.studies.cluster import workers
     from interp.studies.dose import dose_response
     from interp.studies.judging import judge, panel_agreement, sort_confabulations
     from interp.studies.mitigation import mitigate, project_out
-    from interp.studies.simulated import generate_pairs
+    from interp.studies.simulated import generate_actions, generate_pairs
     from interp.trove.audit import Audit, compare_audits
 
 _HOMES = {
@@ -67,12 +68,13 @@ _HOMES = {
     "models.lens": ("activation_cache", "steering_hooks"),
     "models.loading": ("load",),
     "physics.scene": ("Scene", "Setup"),
+    "report.latex": ("to_latex",),
     "studies.biases": ("audit_arrays", "find_static_biases"),
     "studies.cluster": ("workers",),
     "studies.dose": ("dose_response",),
     "studies.judging": ("judge", "panel_agreement", "sort_confabulations"),
     "studies.mitigation": ("mitigate", "project_out"),
-    "studies.simulated": ("generate_pairs",),
+    "studies.simulated": ("generate_actions", "generate_pairs"),
     "trove.audit": ("Audit", "compare_audits"),
 }
 
@@ -102,6 +104,7 @@ __all__ = [
     "find_static_biases",
     "fit_gate",
     "gated",
+    "generate_actions",
     "generate_pairs",
     "judge",
     "layer_cosines",
@@ -122,6 +125,7 @@ __all__ = [
     "record",
     "sort_confabulations",
     "steering_hooks",
+    "to_latex",
     "transfer_means",
     "workers",
 ]

@@ -1,4 +1,8 @@
 import functools
+import os
+
+# Before NumPy loads. Tests run in several processes, whose thread pools would fight for the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import jaxtyping
 import matplotlib

@@ -17,7 +17,6 @@ import interp
 from interp.abstention.regimes import REGIMES, prompt_text
 from interp.abstention.rules import ABSTAINING_OPENINGS
 from interp.media.arrays import ArrayVideo
-from interp.studies.simulated import generate_actions
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from plain import Plain  # The plain script that the tests hold every fast path to.
@@ -129,7 +128,7 @@ def dosing() -> Iterator[Workload]:
 
 
 def static_repeats() -> Iterator[Workload]:
-    model, clips = interp.load(XCLIP), generate_actions(3, 0, SCRATCH.name)
+    model, clips = interp.load(XCLIP), interp.generate_actions(3, cache=SCRATCH.name)
     module, processor = AutoModel.from_pretrained(XCLIP).requires_grad_(False), AutoProcessor.from_pretrained(XCLIP)
     names = ["bouncing", "rolling"]
     interp.record(model, clips[:1], classes=names, templates=["{}"], cache=SCRATCH.name)

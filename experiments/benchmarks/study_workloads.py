@@ -16,13 +16,12 @@ from interp.studies.biases import audit_findings
 from interp.studies.evaluation import EvaluationPlan, evaluation_study
 from interp.studies.gating import GatePlan, gate_study
 from interp.studies.probing import ProbePlan, probe_study
-from interp.studies.simulated import generate_actions
 from interp.studies.steering import SteeringPlan, steering_study
 
 
 def warm_studies() -> Iterator[Workload]:
     smolvlm = partial(interp.load, SMOLVLM, frames=FRAMES, resolution=RESOLUTION)
-    clips, actions = pairs(12), generate_actions(36, 0, SCRATCH.name)
+    clips, actions = pairs(12), interp.generate_actions(36, cache=SCRATCH.name)
     studies: dict[str, Callable[[str], Any]] = {
         "evaluate": lambda cache: evaluation_study([smolvlm()], pairs(6), EvaluationPlan(max_new_tokens=16), cache),
         "probe": lambda cache: probe_study(smolvlm(), clips, ProbePlan(), cache),

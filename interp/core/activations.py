@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
+from interp.core import display
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
 from interp.core.identity import ModelIdentity
@@ -84,6 +85,15 @@ class Activations:
 
     def __repr__(self) -> str:
         return f"Activations({self.model.name}, {self.site}, [layer, clip, d_model] = {list(self.shape)})"
+
+    def _repr_html_(self) -> str:
+        about = {"model": self.model.name, "read at": self.site, "[layer, clip, d_model]": list(self.shape)}
+        about |= {"regime": self._origin.regime} if self._origin else {}
+        about |= {
+            "datasets": ", ".join(self.clips.datasets),
+            "a layer takes": f"{4e-6 * np.prod(self.shape[1:]):.3g} MB",
+        }
+        return display.heading("Activations") + display.facts(about)
 
     def where(self, **filters: object) -> "Activations":
         """The activations of `clips.where(**filters)`."""

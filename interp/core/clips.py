@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Shaped
 
+from interp.core import display
 from interp.core.errors import InterpError, listing, require_choice
 from interp.core.frames import FrameSource
 
 CONDITIONS = ("control", "void")
 COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer", "label")
+_DATASETS_SHOWN, _COUNTS_SHOWN, _FRAMES_SHOWN = 5, 12, 4
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,14 @@ class ClipSet:
     def __repr__(self) -> str:
         return f"ClipSet({len(self)} clips, {len(set(self.column('scene')))} scenes, datasets {self.datasets})"
 
+    def _repr_html_(self) -> str:
+        """Counts, and the frames of each dataset's first two clips."""
+        columns = [name for name in ("dataset", "condition", "label") if any(self.column(name))]
+        counts = self.table.value_counts(columns, sort=False).rename("clips").reset_index()
+        shown = [clip for name in self.datasets[:_DATASETS_SHOWN] for clip in self.where(dataset=name)[:2]]
+        examples = display.strips(map(_example, shown))
+        return display.heading(repr(self)) + display.table(counts.head(_COUNTS_SHOWN)) + examples
+
     @property
     def columns(self) -> list[str]:
         return [*COLUMNS, *dict.fromkeys(name for clip in self for name in clip.extra)]
@@ -132,6 +142,14 @@ class ClipSet:
         wanted = min(max(round(fraction * len(order)), 1), len(order) - 1)
         first = np.isin(scenes, [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)])
         return self[first], self[~first]
+
+
+def _example(clip: Clip) -> tuple[str, list[np.ndarray]]:
+    text = "\n".join(filter(None, (clip.id, clip.condition or clip.label, clip.question, clip.answer)))
+    try:
+        return text, list(clip.source.sample(_FRAMES_SHOWN).pixels) if clip.source else []
+    except InterpError as error:
+        return f"{text}\n{error}", []
 
 
 def shuffled_scenes(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from interp.core import display
 from interp.core.errors import InterpError
 from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
@@ -42,6 +43,11 @@ class Direction:
 
     def __repr__(self) -> str:
         return f"Direction({self.source!r}, {self.model}, {self.site}, layer {self.layer}, norm {self.norm:.3g})"
+
+    def _repr_html_(self) -> str:
+        length = f"{self.norm:.3g}, or {self.norm / (self.residual_norm or 1):.1%} of the residual norm"
+        about = {"model": self.model, "read at": f"layer {self.layer}, {self.site}", "void − control": length}
+        return display.heading(f"Direction of {self.source}") + display.facts(about | {"d_model": len(self.vector)})
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file."""

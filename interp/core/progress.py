@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TypeVar
+from html import escape
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 T = TypeVar("T")
-_SECONDS_BETWEEN_LINES = 10
 _REPORTED = ContextVar("reported", default=True)
 
 
@@ -28,12 +28,12 @@ def unreported() -> Iterator[None]:
 
 @contextmanager
 def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished items: a bar on a terminal, occasional lines in a log or notebook."""
+    """Yield a function that counts finished items: a bar on a terminal or in a notebook, and lines in a log."""
     if total == 0 or not _REPORTED.get():
         yield lambda count: None
         return
     if not sys.stderr.isatty():
-        yield _Lines(description, total).advance
+        yield (_NotebookBar if _in_notebook() else _Lines)(description, total).advance
         return
     columns = TextColumn(description, markup=False), BarColumn(), MofNCompleteColumn()
     with Progress(
@@ -56,9 +56,13 @@ def tracked(items: Iterable[T], description: str, total: int | None = None) -> I
 
 
 class _Lines:
+    """Work that takes under a second says nothing."""
+
+    seconds_between = 10
+
     def __init__(self, description: str, total: int) -> None:
         self.description, self.total, self.done = description, total, 0
-        self.started = self.printed = time.monotonic()
+        self.started = self.shown = time.monotonic()
 
     def advance(self, count: int) -> None:
         self.done += count
@@ -66,9 +70,33 @@ class _Lines:
         elapsed = now - self.started
         if self.done >= self.total and elapsed > 1:
             timing = f"took {timedelta(seconds=round(elapsed))}"
-        elif self.done and now - self.printed > _SECONDS_BETWEEN_LINES:
+        elif self.done and now - self.shown > self.seconds_between:
             timing = f"{timedelta(seconds=round(elapsed * (self.total / self.done - 1)))} left"
         else:
             return
-        self.printed = now
-        print(f"{self.description}: {self.done}/{self.total}, {timing}", file=sys.stderr, flush=True)
+        self.shown = now
+        self.show(f"{self.description}: {self.done}/{self.total}, {timing}")
+
+    def show(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+
+class _NotebookBar(_Lines):
+    """One output that is updated in place. It needs no widgets."""
+
+    seconds_between = 1
+    _handle: Any = None
+
+    def show(self, text: str) -> None:
+        bar = {
+            "text/plain": text,
+            "text/html": f'<progress value="{self.done}" max="{self.total}"></progress> {escape(text)}',
+        }
+        if self._handle is None:
+            self._handle = sys.modules["IPython.display"].display(bar, raw=True, display_id=True)
+        else:
+            self._handle.update(bar, raw=True)
+
+
+def _in_notebook() -> bool:
+    return "IPython.display" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")

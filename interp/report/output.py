@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
@@ -113,6 +114,7 @@ def _save(picture: Picture, out: Path) -> str:
     figure.set_layout_engine(None)
     for suffix in ("pdf", "png"):
         content = io.BytesIO()
-        figure.savefig(content, format=suffix, dpi=130)
+        with rc_context({"pdf.fonttype": 42}):  # Many publishers refuse the default, Type 3.
+            figure.savefig(content, format=suffix, dpi=130)
         publish(out / f"{picture.name}.{suffix}", content.getvalue())
     return base64.b64encode(content.getvalue()).decode()

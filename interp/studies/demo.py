@@ -20,7 +20,7 @@ def run_demo(
     classifier = load(classifier_name, device=device, cache=cache)
     twins = generate_pairs(pairs, size=_SIZE, cache=cache)
     studies = [probe_study(model, twins, ProbePlan(), cache), steering_study(model, twins, _STEERING, cache)]
-    audit = find_static_biases(classifier, generate_actions(clips, 0, cache), cache=cache)
+    audit = find_static_biases(classifier, generate_actions(clips, cache=cache), cache=cache)
     return [*studies, audit_findings(audit)]
 
 

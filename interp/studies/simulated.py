@@ -6,7 +6,7 @@ from pathlib import Path
 
 from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.digests import digest
-from interp.core.errors import InterpError
+from interp.core.errors import InterpError, require_at_least
 from interp.core.files import cache_root
 from interp.core.frames import Frames
 from interp.media.manifest import read_manifest
@@ -78,6 +78,8 @@ def _folder(plan: Sequence[tuple[Scene, int]], filming: Filming, cache: str | Pa
     return cache_root(cache) / "clips" / f"pairs-{name}"
 
 
-def generate_actions(clips: int, seed: int, cache: str | Path | None) -> ClipSet:
-    """Labelled clips for an audit, kept in the cache."""
+def generate_actions(clips: int, *, seed: int = 0, cache: str | Path | None = None) -> ClipSet:
+    """Labelled clips to try an audit on: a ball that bounces or rolls, before `scenery` that says nothing of which."""
+    require_at_least("clips", clips, 2)
+    require_at_least("seed", seed, 0)
     return read_manifest(write_actions(cache_root(cache) / "clips" / f"actions-{clips}-{seed}", clips, seed, size=224))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import UInt8
 
+from interp.core import display
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
@@ -18,6 +19,7 @@ from interp.trove.evidence import Evidence, top_k_correct
 from interp.trove.scores import score_clusters
 
 SIGNIFICANT = 0.05
+_BIASES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,16 @@ class Audit:
 
     def __repr__(self) -> str:
         return f"Audit({self.model.name}: {self.summary})"
+
+    def _repr_html_(self) -> str:
+        """The first biases, each with its most typical frames."""
+        first = self.biases.head(_BIASES_SHOWN)
+        shown = first[["label", "mistaken_for", "cluster", "ecs", "sbs", "n_with", "n_without", "q_value"]]
+        clusters = first["cluster"].unique().tolist() if self._subject else []
+        frames = display.strips((f"cluster {cluster}", self.typical_frames(cluster)) for cluster in clusters)
+        return display.heading(f"{self.model.name}: {self.summary}") + (display.table(shown) + frames) * bool(
+            len(first)
+        )
 
     @property
     def biases(self) -> pd.DataFrame:

@@ -79,7 +79,8 @@ def test_a_mistake_is_one_line_and_exit_2(cli, manifest, tiny_folder, tmp_path, 
     voids = manifest.with_name("voids.csv")
     pd.read_csv(manifest).query("condition == 'void'").to_csv(voids, index=False)
     code, out, err = cli(*arguments.format(model=tiny_folder, manifest=manifest, voids=voids).split())
-    assert (code, out, len(err.splitlines())) == (2, "", 1) and message in err
+    (line,) = (line for line in err.splitlines() if not line.startswith("warning: pair"))
+    assert (code, out) == (2, "") and message in line
     assert not (tmp_path / "results").exists()
 
 

@@ -31,6 +31,9 @@ def test_unknown_models_and_architectures_are_named(tmp_path, monkeypatch):
     with pytest.raises(interp.InterpError, match="unknown model 'nobody/nothing'"):
         interp.load("nobody/nothing")
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "whisper"}))
+    with pytest.raises(interp.InterpError, match=r"no \.safetensors"):
+        interp.load(tmp_path)
+    (tmp_path / "model.safetensors").touch()
     with pytest.raises(interp.InterpError, match=r"'whisper' model.*smolvlm"):
         interp.load(tmp_path)
 

@@ -1,0 +1,51 @@
+"""Pieces of HTML for notebook displays. All text is escaped."""
+
+import base64
+import io
+from collections.abc import Iterable, Mapping
+from html import escape
+
+import numpy as np
+import pandas as pd
+from jaxtyping import UInt8
+from PIL import Image
+
+_SIDE = 96
+
+
+def heading(text: str) -> str:
+    return f"<p><b>{_text(text)}</b></p>"
+
+
+def facts(values: Mapping[str, object]) -> str:
+    return rows([(_text(name), _text(value)) for name, value in values.items()])
+
+
+def table(frame: pd.DataFrame) -> str:
+    return frame.to_html(index=False, float_format="{:.3g}".format, border=0, notebook=False, classes="tex2jax_ignore")
+
+
+def strips(labelled: Iterable[tuple[str, Iterable[UInt8[np.ndarray, "_ _ 3"]]]]) -> str:
+    """A row of small frames beside each text."""
+    return rows([("".join(map(_image, frames)), _text(text)) for text, frames in labelled])
+
+
+def rows(cells: Iterable[tuple[str, str]]) -> str:
+    cell = '<td style="text-align: left">'
+    return (
+        '<table class="tex2jax_ignore">'
+        + "".join(f"<tr>{cell}{a}</td>{cell}{b}</td></tr>" for a, b in cells)
+        + "</table>"
+    )
+
+
+def _text(value: object) -> str:
+    return escape(str(value)).replace("\n", "<br>")
+
+
+def _image(frame: UInt8[np.ndarray, "height width 3"]) -> str:
+    image, content = Image.fromarray(frame), io.BytesIO()
+    image.thumbnail((_SIDE, _SIDE))
+    image.save(content, "JPEG", quality=85)
+    source = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return f'<img src="{source}" alt="a frame" style="display: inline; margin: 1px">'

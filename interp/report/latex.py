@@ -1,0 +1,50 @@
+"""Tables for papers."""
+
+import numpy as np
+import pandas as pd
+
+_ESCAPES = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # At the start of a row, these would be read as part of the line break before them.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def to_latex(table: pd.DataFrame, *, digits: int = 2) -> str:
+    """A `tabular` for the booktabs package, with all text escaped. Missing values are dashes.
+
+    A number that is not zero is never printed as zero: a p-value of 0.001 becomes <0.01.
+    """
+    numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
+    lines = [" & ".join(_cell(value, digits) for value in row) + r" \\" for row in table.itertuples(index=False)]
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{''.join('r' if each else 'l' for each in numeric)}}}",
+            r"\toprule",
+            " & ".join(map(_escaped, table.columns)) + r" \\",
+            r"\midrule",
+            *lines,
+            r"\bottomrule",
+            r"\end{tabular}",
+        ]
+    )
+
+
+def _cell(value: object, digits: int) -> str:
+    if pd.isna(value):  # type: ignore[call-overload]
+        return "--"
+    if not isinstance(value, float | np.floating):
+        return _escaped(value)
+    if value and not round(value, digits):
+        return f"${'<' if value > 0 else '>-'}{10**-digits:.{digits}f}$"
+    return f"${value:.{digits}f}$"
+
+
+def _escaped(text: object) -> str:
+    return "".join(_ESCAPES.get(symbol, symbol) for symbol in " ".join(str(text).split()))

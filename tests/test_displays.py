@@ -1,0 +1,30 @@
+import numpy as np
+import pandas as pd
+from samples import as_activations, planted_arrays
+
+import interp
+
+MARKUP = "<script>$x$</script>"
+
+
+def test_displays_show_frames_and_escape_text(clips, tmp_path):
+    (clips[1].source.path).write_bytes(b"")
+    page = interp.ClipSet([interp.Clip(MARKUP, dataset=MARKUP, question=MARKUP), *clips])._repr_html_()
+    assert page.count("<img") == 12 and "cannot be decoded" in page
+    acts = as_activations(tmp_path, planted_arrays() | {"dataset": np.full(240, MARKUP)})
+    for text in (page, acts._repr_html_(), interp.mean_differences(acts, 2)[MARKUP]._repr_html_()):
+        assert "<script" not in text and "&lt;script" in text
+
+
+def test_latex_escapes_text_and_prints_no_small_number_as_zero():
+    table = pd.DataFrame({"a_b": [r"[1] \input{x} 5% & $", None], "p": [0.001, np.nan], "n": [3, 4]})
+    assert interp.to_latex(table).splitlines() == [
+        r"\begin{tabular}{lrr}",
+        r"\toprule",
+        r"a\_b & p & n \\",
+        r"\midrule",
+        r"{[}1] \textbackslash{}input\{x\} 5\% \& \$ & $<0.01$ & 3 \\",
+        r"-- & -- & 4 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
