@@ -21,7 +21,7 @@ def forget(cache: str) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def main(d_model: int = 4096) -> None:
+def main(d_model: int = 4096, sweep: bool = True) -> None:
     clips = paper_clips(times=10)
     with tempfile.TemporaryDirectory() as cache:
         interp.record(Noise(d_model), clips, cache=cache)
@@ -33,6 +33,8 @@ def main(d_model: int = 4096) -> None:
         size = acts[18].nbytes / 1e6
         read = megabytes("io", "read_bytes") - before
         print(f"a layer of {size:.0f} MB: {read:.0f} MB from the disk, in {time.perf_counter() - started:.2f} s")
+        if not sweep:
+            return
         Path("/proc/self/clear_refs").write_text("5")
         before = megabytes("status", "VmRSS")
         interp.probe(acts, classifier="centroid")

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -109,6 +110,9 @@ class Shard:
         _, offset, _, expected = self._arrays[name]
         checksum = 0
         with self.path.open("rb", buffering=0) as file:
+            if hasattr(os, "posix_fadvise"):  # Or the system reads ahead, well into the next layer.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+                os.posix_fadvise(file.fileno(), offset, sum(map(len, parts)), os.POSIX_FADV_WILLNEED)
             file.seek(offset)
             for part in parts:
                 if file.readinto(part) != len(part):
