@@ -1,5 +1,7 @@
+import nbformat
 import numpy as np
 import pandas as pd
+from nbclient import NotebookClient
 from samples import as_activations, planted_arrays
 
 import interp
@@ -28,3 +30,10 @@ def test_latex_escapes_text_and_prints_no_small_number_as_zero():
         r"\bottomrule",
         r"\end{tabular}",
     ]
+
+
+def test_progress_in_a_notebook_is_one_bar_that_is_updated_in_place():
+    code = "import time\nfrom interp.core.progress import tracked\nfor _ in tracked(range(3), '<b>'): time.sleep(0.6)"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    (output,) = NotebookClient(notebook).execute().cells[0].outputs
+    assert output.data["text/html"].startswith('<progress value="3" max="3"></progress> &lt;b&gt;: 3/3')

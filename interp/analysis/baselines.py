@@ -50,6 +50,8 @@ def matching_baselines(transfer: pd.DataFrame, baselines: pd.DataFrame) -> pd.Da
 
 
 def _as_layer(acts: Activations, values: Float[np.ndarray, "clip d"]) -> Activations:
+    """In float64, so that clips which differ only in features of no weight tie."""
+    values = values.astype(np.float64)
     return replace(acts, model=replace(acts.model, layers=1, d_model=values.shape[1]), _read=lambda _: values)
 
 

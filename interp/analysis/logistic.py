@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy.linalg import cho_factor, cho_solve, get_blas_funcs
 from scipy.linalg.blas import dgemm, dgemv, dsymv, dsyrk
-from scipy.special import expit
+from scipy.special import expit, logit
 
 _MAX_STEPS = 100
 # The Hessian's condition number can reach c × clips × d / 4. Up to here, float32 can factorise it.
@@ -53,6 +53,9 @@ def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray,
         features.dtype == np.float32 and len(features) <= features.shape[1] and c * features.size <= _MOST_FOR_FLOAT32
     )
     x, centre, inverse = standardised(features, np.float32 if single else np.float64)
+    # With equal class means the optimum has no weights, and what rounding gave would rank other clips at random.
+    if np.abs(np.einsum("n,nd->d", (labels - labels.mean()).astype(x.dtype), x)).max() <= _ROUNDING * len(x):
+        return LinearProbe(centre, np.zeros_like(centre), float(logit(labels.mean())))
     coefficients, intercept = _newton(x, labels.astype(np.float64), c)
     return LinearProbe(centre, np.einsum("n,nd->d", coefficients, x) * inverse, intercept)
 

@@ -79,3 +79,9 @@ def test_float32_features_reach_the_same_optimum_however_correlated_or_repeated(
     x = (latent[rng.integers(0, n, n)] @ rng.standard_normal((400, 400)) + 1000).astype(np.float32)
     exact = fit_logistic(x.astype(float), y, c).scores(x)
     np.testing.assert_allclose(fit_logistic(x, y, c).scores(x), exact, atol=0.03 * max(np.abs(exact).max() / 5, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_probe_fitted_on_identical_twins_ranks_nothing(dtype):
+    x, others = np.random.default_rng(0).standard_normal((2, 30, 200)).astype(dtype)
+    assert len(set(fit_logistic(np.repeat(x, 2, axis=0), np.arange(60) % 2 == 0, 1.0).scores(others))) == 1
