@@ -37,7 +37,7 @@ def to_latex(table: pd.DataFrame, *, digits: int = 2) -> str:
 
 
 def _cell(value: object, digits: int) -> str:
-    if pd.isna(value):  # type: ignore[call-overload]
+    if pd.isna(value):
         return "--"
     if not isinstance(value, float | np.floating):
         return _escaped(value)
