@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from interp.compute.ask import ask, gated
     from interp.compute.checking import Check, check
     from interp.compute.record import record
-    from interp.compute.replies import promoted_tokens
+    from interp.compute.tokens import promoted_tokens
     from interp.core.activations import Activations
     from interp.core.clips import Clip, ClipSet
     from interp.core.directions import Direction
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from interp.core.gate import Gate
     from interp.core.model import Encoder
     from interp.media.answers import read_answers
+    from interp.media.array_video import ArrayVideo
     from interp.media.arrays import read_activations
     from interp.media.manifest import read_manifest
     from interp.models.doctor import doctor
@@ -35,11 +36,11 @@ if TYPE_CHECKING:
     from interp.physics.scene import Scene, Setup
     from interp.report.latex import to_latex
     from interp.studies.biases import audit_arrays, find_static_biases
-    from interp.studies.cluster import workers
     from interp.studies.dose import dose_response
     from interp.studies.judging import judge, panel_agreement, sort_confabulations
     from interp.studies.mitigation import mitigate, project_out
     from interp.studies.simulated import generate_actions, generate_pairs
+    from interp.studies.workers import workers
     from interp.trove.audit import Audit, compare_audits
 
 _HOMES = {
@@ -54,7 +55,7 @@ _HOMES = {
     "compute.ask": ("ask", "gated"),
     "compute.checking": ("Check", "check"),
     "compute.record": ("record",),
-    "compute.replies": ("promoted_tokens",),
+    "compute.tokens": ("promoted_tokens",),
     "core.activations": ("Activations",),
     "core.clips": ("Clip", "ClipSet"),
     "core.directions": ("Direction",),
@@ -62,6 +63,7 @@ _HOMES = {
     "core.gate": ("Gate",),
     "core.model": ("Encoder",),
     "media.answers": ("read_answers",),
+    "media.array_video": ("ArrayVideo",),
     "media.arrays": ("read_activations",),
     "media.manifest": ("read_manifest",),
     "models.doctor": ("doctor",),
@@ -70,7 +72,7 @@ _HOMES = {
     "physics.scene": ("Scene", "Setup"),
     "report.latex": ("to_latex",),
     "studies.biases": ("audit_arrays", "find_static_biases"),
-    "studies.cluster": ("workers",),
+    "studies.workers": ("workers",),
     "studies.dose": ("dose_response",),
     "studies.judging": ("judge", "panel_agreement", "sort_confabulations"),
     "studies.mitigation": ("mitigate", "project_out"),
@@ -80,6 +82,7 @@ _HOMES = {
 
 __all__ = [
     "Activations",
+    "ArrayVideo",
     "Audit",
     "Check",
     "Clip",

@@ -1,5 +1,6 @@
 import functools
 import os
+import signal
 
 # Before NumPy loads. Tests run in several processes, whose thread pools would fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -11,6 +12,7 @@ from hypothesis import settings
 
 # Every annotation in the package, array shapes included, is checked while the tests run.
 jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and some tests send it.
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -27,7 +27,9 @@ MEASURED_SLOPE, FLAT_SLOPE = 2.4, 1.0
 
 def paper_clips(times: int = 1) -> interp.ClipSet:
     return interp.ClipSet(
-        interp.Clip(f"{name}{n}{side}", None, name, f"{name[0]}{n}", condition=side, question=f"{name}{n}{side}")
+        interp.Clip(
+            f"{name}{n}{side}", dataset=name, scene=f"{name[0]}{n}", condition=side, question=f"{name}{n}{side}"
+        )
         for name, count in PAIRS.items()
         for n in range(times * count)
         for side in ("control", "void")

@@ -32,12 +32,12 @@ def megabytes(file: str, field: str) -> float:
 
 
 def measured(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
-    """The result, the seconds, and the process's peak memory meanwhile in megabytes."""
+    """The result, the seconds, and the peak memory in megabytes: this process's, unless the result has its own."""
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")
     started = time.perf_counter()
     result = function(*arguments)
-    return result, time.perf_counter() - started, megabytes("status", "VmHWM")
+    return result, time.perf_counter() - started, getattr(result, "peak_megabytes", megabytes("status", "VmHWM"))
 
 
 def compare(workload: Workload, repeats: int) -> str:

@@ -16,7 +16,6 @@ from transformers import AutoModel, AutoProcessor
 import interp
 from interp.abstention.regimes import REGIMES, prompt_text
 from interp.abstention.rules import ABSTAINING_OPENINGS
-from interp.media.arrays import ArrayVideo
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from plain import Plain  # The plain script that the tests hold every fast path to.
@@ -49,7 +48,8 @@ def distinct_videos(count: int) -> interp.ClipSet:
     """Noise, so that no two frames are the same."""
     videos = np.random.default_rng(count).integers(0, 256, (count, FRAMES, 256, 256, 3), np.uint8)
     return interp.ClipSet(
-        interp.Clip(str(n), ArrayVideo(video), question=f"What happens in clip {n}?") for n, video in enumerate(videos)
+        interp.Clip(str(n), interp.ArrayVideo(video), question=f"What happens in clip {n}?")
+        for n, video in enumerate(videos)
     )
 
 

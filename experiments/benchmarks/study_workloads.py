@@ -1,48 +1,59 @@
-"""Each study with a warm cache, against its own cold run. Both write their tables, figures and report."""
+"""Each command with a warm cache, against its own cold run. Both are whole processes, and write their reports."""
 
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
 from harness import Workload
-from model_workloads import FRAMES, RESOLUTION, SCRATCH, SMOLVLM, XCLIP, pairs
 
 import interp
-from interp.report.output import write_report
-from interp.studies.biases import audit_findings
-from interp.studies.evaluation import EvaluationPlan, evaluation_study
-from interp.studies.gating import GatePlan, gate_study
-from interp.studies.probing import ProbePlan, probe_study
-from interp.studies.steering import SteeringPlan, steering_study
+
+_PROGRAM = """
+import atexit, sys
+from harness import megabytes
+from interp.cli.main import main
+atexit.register(lambda: print(megabytes("status", "VmHWM")))
+main(sys.argv[1:])
+"""
+_SMOLVLM = "--model HuggingFaceTB/SmolVLM2-256M-Video-Instruct --frames 4 --resolution 256"
+COMMANDS = {
+    "evaluate": f"{{pairs}} {_SMOLVLM} --regime guided --max-new-tokens 16",
+    "probe": f"{{pairs}} {_SMOLVLM}",
+    "steer": f"{{pairs}} {_SMOLVLM} --source occlusion --target chaotic --pairs 4",
+    "gate": f"{{pairs}} {_SMOLVLM} --false-abstention 0.2 --pairs 2",
+    "trove": "{actions} --model microsoft/xclip-base-patch32",
+    "demo": "",
+}
+
+
+@dataclass(frozen=True)
+class Ran:
+    tables: dict[str, bytes]
+    peak_megabytes: float
+
+
+def run(arguments: list[str], *_: str) -> Ran:
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-c", _PROGRAM, *arguments, "--out", out]
+        printed = subprocess.run(command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE).stdout
+        return Ran({path.name: path.read_bytes() for path in Path(out).glob("*.csv")}, float(printed.split()[-1]))
+
+
+def same_tables(warm: Ran, cold: Ran) -> None:
+    assert cold.tables and warm.tables == cold.tables
 
 
 def warm_studies() -> Iterator[Workload]:
-    smolvlm = partial(interp.load, SMOLVLM, frames=FRAMES, resolution=RESOLUTION)
-    clips, actions = pairs(12), interp.generate_actions(36, cache=SCRATCH.name)
-    studies: dict[str, Callable[[str], Any]] = {
-        "evaluate": lambda cache: evaluation_study([smolvlm()], pairs(6), EvaluationPlan(max_new_tokens=16), cache),
-        "probe": lambda cache: probe_study(smolvlm(), clips, ProbePlan(), cache),
-        "steer": lambda cache: steering_study(
-            smolvlm(), clips, SteeringPlan(["occlusion"], ["chaotic"], pairs=4), cache
-        ),
-        "gate": lambda cache: gate_study(smolvlm(), clips, GatePlan(false_abstention=0.2, pairs=4), cache),
-        "trove": lambda cache: audit_findings(interp.find_static_biases(interp.load(XCLIP), actions, cache=cache)),
-    }
-    for name, study in studies.items():
-        caches: list[str] = []
-
-        def run(cold: bool, *_: str, study: Any = study, caches: list[str] = caches) -> dict[str, pd.DataFrame]:
-            caches += [tempfile.mkdtemp(dir=SCRATCH.name)] * cold
-            findings = study(caches[-1])
-            write_report(Path(caches[-1], "out"), "", [findings], {})
-            return findings.tables
-
-        yield Workload(f"{name} again, warm", 20, partial(run, False), partial(run, True), same_tables)
-
-
-def same_tables(ours: dict[str, pd.DataFrame], expected: dict[str, pd.DataFrame]) -> None:
-    for name, table in expected.items():
-        pd.testing.assert_frame_equal(ours[name], table)
+    """For one turn only: the baseline runs first, and fills the cache."""
+    with tempfile.TemporaryDirectory() as scratch:
+        interp.generate_pairs(12, out=Path(scratch, "pairs"))
+        interp.generate_actions(60, cache=scratch)
+        inputs = {"pairs": Path(scratch, "pairs"), "actions": next(Path(scratch, "clips").iterdir())}
+        for name, options in COMMANDS.items():
+            own = [word.format(**inputs) for word in options.split()]
+            command = partial(run, [name, *own, "--cache", f"{scratch}/{name}"])
+            yield Workload(f"`interp {name}` again, warm", 20, command, command, same_tables)

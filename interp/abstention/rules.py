@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from interp.abstention import phrases
 from interp.abstention.claims import Question, claimed, read_question, value_of
@@ -23,8 +23,7 @@ ABSTAINING_OPENINGS = (
 _TOLERANCE = 0.5
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     """`correct` is None where there is no true answer to compare with."""
 
     abstained: bool

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,25 +14,37 @@ from interp.analysis.permutation import shuffled_conditions
 from interp.analysis.transfer import best_layers, probe
 from interp.core.activations import Activations
 from interp.core.clips import CONDITIONS, ClipSet
+from interp.core.errors import require_at_least
 
 SHUFFLED = "shuffled labels"
 _MOST_WORDS = 2000
 
 
-def probe_baselines(acts: Activations, **options: Any) -> pd.DataFrame:
-    """`probe` tables, with the same `options`, one under another with a `baseline` column.
+def probe_baselines(
+    acts: Activations,
+    *,
+    classifier: Any = "logistic",
+    c: float = 1.0,
+    folds: int = 5,
+    leave_out: str | None = None,
+    draws: int = 1000,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """`probe` tables, with the same options, one under another with a `baseline` column.
 
     `shuffled labels` has every layer. `pixels`, `clip metadata` and `question words` have only a layer 0, and are left
     out where the clips have no video or no questions.
     """
+    require_at_least("seed", seed, 0)
     features = {}
     if acts._origin is not None and any(clip.source for clip in acts.clips):
         features = {"pixels": acts._named("pixels"), "clip metadata": acts._named("metadata")}
     if any(clip.question for clip in acts.clips):
         features["question words"] = _words(acts.clips)
     inputs = {name: _as_layer(acts, values) for name, values in features.items()}
-    inputs[SHUFFLED] = replace(acts, clips=_shuffled(acts.clips, options.get("seed", 0)))
-    tables = {name: probe(each, **options) for name, each in inputs.items()}
+    inputs[SHUFFLED] = replace(acts, clips=_shuffled(acts.clips, seed))
+    sweep = partial(probe, classifier=classifier, c=c, folds=folds, leave_out=leave_out, draws=draws, seed=seed)
+    tables = {name: sweep(each) for name, each in inputs.items()}
     return pd.concat(tables, names=["baseline"]).reset_index("baseline").reset_index(drop=True)
 
 

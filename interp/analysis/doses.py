@@ -1,7 +1,11 @@
 """From steered responses to a dose-response table."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from interp.analysis.intervals import bootstrap_weights, mean_interval, rate_interval
 from interp.core.steering import REMOVED
@@ -23,10 +27,10 @@ def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | N
     # Adding the direction should raise the margin. Subtracting or removing it should lower it.
     intended = np.where((responses["condition"] == "control") & (responses["unit"] != REMOVED), 1, -1)
     responses = responses.assign(shift=shift, wrong_way=(shift * intended < -_ROUNDING).astype(float))
-    table = pd.DataFrame(
-        dict(zip(_CELL, cell, strict=True)) | _figures(group, seed)
-        for cell, group in responses.groupby(_CELL, sort=False)
-    )
+    columns = {str(name): responses[name].to_numpy() for name in responses}
+    weights = cache(lambda scenes: bootstrap_weights(np.array(scenes), _DRAWS, np.random.default_rng(seed)))
+    cells = sorted(responses.groupby(_CELL).indices.values(), key=lambda rows: rows[0])
+    table = pd.DataFrame(_figures({name: values[rows] for name, values in columns.items()}, weights) for rows in cells)
     if guided is None:
         return table
     guided = guided.assign(shift=guided["margin"] - guided["id"].map(unsteered))
@@ -36,19 +40,26 @@ def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | N
     return table.join(means, on=["target", "condition"])
 
 
-def _figures(group: pd.DataFrame, seed: int) -> dict[str, object]:
-    clips = group.groupby(["id", "scene"])[["abstained", "correct", "degenerate", "wrong_way"]].mean()
-    scenes = clips.index.get_level_values("scene").to_numpy(str)
-    weights = bootstrap_weights(scenes, _DRAWS, np.random.default_rng(seed))
-    row: dict[str, object] = {}
-    row |= zip(("abstention", "low", "high"), rate_interval(clips["abstained"].to_numpy(), scenes), strict=True)
+def _figures(cell: dict[str, np.ndarray], weights_of: Callable[[tuple[str, ...]], np.ndarray]) -> dict[str, object]:
+    """`cell` has the columns of one response for each clip and draw."""
+    order, draws = np.lexsort((cell["draw"], cell["id"].astype(str))), len(set(cell["draw"]))
+    scenes = cell["scene"][order[::draws]].astype(str)
+
+    def by_clip(column: str) -> Float[np.ndarray, "clip draw"]:
+        return cell[column][order].reshape(len(scenes), draws)
+
+    def rate(column: str) -> tuple[float, float, float]:
+        return rate_interval(np.ma.masked_invalid(by_clip(column)).mean(axis=1).filled(np.nan), scenes)
+
+    row: dict[str, object] = {name: cell[name][0] for name in _CELL}
+    row |= zip(("abstention", "low", "high"), rate("abstained"), strict=True)
+    weights = weights_of(tuple(scenes))
     for name in ("margin", "shift"):
-        by_draw = group.pivot(index=["id", "scene"], columns="draw", values=name).loc[clips.index]
-        means, lows, highs = np.array([mean_interval(column, weights) for column in by_draw.to_numpy().T]).T
+        means, lows, highs = np.array([mean_interval(column, weights) for column in by_clip(name).T]).T
         row |= {name: means.mean(), f"{name}_low": lows.min(), f"{name}_high": highs.max()}
     for name, column in (("accuracy", "correct"), ("degenerate", "degenerate"), ("wrong_way", "wrong_way")):
-        row |= zip((name, f"{name}_low", f"{name}_high"), rate_interval(clips[column].to_numpy(), scenes), strict=True)
-    return row | {"n": len(clips), "added_norm": group["added_norm"].iloc[0], "example": group["response"].iloc[0]}
+        row |= zip((name, f"{name}_low", f"{name}_high"), rate(column), strict=True)
+    return row | {"n": len(scenes), "added_norm": cell["added_norm"][0], "example": cell["response"][0]}
 
 
 def best_steering_layers(sweep: pd.DataFrame) -> dict[str, int]:

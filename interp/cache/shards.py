@@ -97,6 +97,10 @@ class Shard:
         if 8 + length + end != self.size:
             raise ValueError(f"it has {self.size} bytes and should have {8 + length + end}")
 
+    @property
+    def names(self) -> list[str]:
+        return list(self._arrays)
+
     def shape(self, name: str) -> tuple[int, ...]:
         return self._arrays[name][2]
 
@@ -122,5 +126,5 @@ class Shard:
             raise DamagedShardError(self.path, f"{name} does not match its checksum")
 
     def verify(self) -> None:
-        for name in self._arrays:
+        for name in self.names:
             self.read(name)

@@ -233,3 +233,19 @@ class RecordShelf(Shelf[Any]):
 
     def _pack(self, values: list[Any]) -> dict[str, Shaped[np.ndarray, "..."]]:
         return {"records": np.frombuffer(json.dumps(values).encode(), np.uint8)}
+
+
+class FileShelf(Shelf[Mapping[str, bytes]]):
+    """Each value is a set of named files, and has a shard to itself."""
+
+    def read(self, key: str) -> dict[str, bytes] | None:
+        for shard, _ in self._by_shard([key]):
+            with self._guarding(shard.path):
+                return {name: shard.read(name).tobytes() for name in shard.names}
+        return None
+
+    def _bytes(self, value: Mapping[str, bytes]) -> int:
+        return SHARD_BYTES
+
+    def _pack(self, values: list[Mapping[str, bytes]]) -> dict[str, Shaped[np.ndarray, "..."]]:
+        return {name: np.frombuffer(content, np.uint8) for name, content in values[0].items()}

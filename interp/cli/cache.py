@@ -8,7 +8,9 @@ import typer
 from interp.cli import options as o
 from interp.core.errors import InterpError
 
-app = typer.Typer(help="List, verify or prune the cache.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="List, verify or prune the cache.\n\nExample: interp cache ls", no_args_is_help=True, rich_markup_mode=None
+)
 
 
 def _root(cache: Path | None) -> Path:

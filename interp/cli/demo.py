@@ -11,7 +11,7 @@ def demo(
     out: o.Out = None,
     model: o.ModelName = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
     pairs: Annotated[int, Option(min=2, help="Pairs in each of the four datasets.")] = 8,
-    classifier: Annotated[str, Option(help="The model that is audited.")] = "microsoft/xclip-base-patch32",
+    audited: Annotated[str, Option(help="The model that is audited.")] = "microsoft/xclip-base-patch32",
     clips: Annotated[int, Option(min=2, help="Clips in the audit.")] = 12,
     device: o.Device = None,
     cache: o.Cache = None,
@@ -24,10 +24,7 @@ def demo(
     from interp.studies.demo import demo_limits, run_demo
 
     folder = o.output_folder(out, "demo")
-    studies = run_demo(model, pairs, classifier, clips, device, cache)
+    studies = run_demo(model, pairs, audited, clips, device, cache)
     settings = {"command": "demo", "pairs": pairs, "clips": clips}
-    print(
-        write_report(
-            folder, "What video models know, and what they lean on", studies, settings, demo_limits(pairs, clips)
-        )
-    )
+    title = "What video models know, and what they lean on"
+    print(write_report(folder, title, studies, settings, cache=cache, preface=demo_limits(pairs, clips)))

@@ -45,7 +45,15 @@ def evaluate(
 
     folder, fitted = o.output_folder(out, "evaluate"), gate and interp.Gate.load(gate)
     regimes = regime or ([fitted.regime] if fitted else EvaluationPlan.regimes)
-    plan = EvaluationPlan(judge or ["rules"], sort_with, seed, regimes, temperature, repeats, max_new_tokens)
+    plan = EvaluationPlan(
+        judges=judge or ["rules"],
+        sort_with=sort_with,
+        seed=seed,
+        regimes=regimes,
+        temperature=temperature,
+        repeats=repeats,
+        max_new_tokens=max_new_tokens,
+    )
     with sharing.started():
         clips, settings = table.read(manifest, loading, "evaluate", shard)
         models = [loading.load(name) for name in dict.fromkeys(model)]
@@ -56,7 +64,7 @@ def evaluate(
                 interp.ask(models.pop(0), own, **plan.asking, cache=loading.cache)
             return o.shard_done(shard)
         findings = evaluation_study(models, clips, plan, loading.cache, loading.device)
-    print(write_report(folder, _TITLE, [findings], settings))
+    print(write_report(folder, _TITLE, [findings], settings, cache=loading.cache))
 
 
 def score(
@@ -78,5 +86,8 @@ def score(
     from interp.studies.evaluation import JudgingPlan, judging_study
 
     folder, table = o.output_folder(out, "score"), interp.read_answers(answers, **words.options())
-    findings = judging_study(table, JudgingPlan(judge or ["rules"], sort_with, seed), cache, device)
-    print(write_report(folder, _TITLE, [findings], {"command": "score", "input": str(answers)} | words.options()))
+    findings = judging_study(
+        table, JudgingPlan(judges=judge or ["rules"], sort_with=sort_with, seed=seed), cache, device
+    )
+    settings = {"command": "score", "input": str(answers)} | words.options()
+    print(write_report(folder, _TITLE, [findings], settings, cache=cache))

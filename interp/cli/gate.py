@@ -34,8 +34,18 @@ def gate(
     from interp.studies.gating import GatePlan, gate_study
 
     folder = o.output_folder(out, "gate")
-    plan = GatePlan(source or (), false_abstention, layer, alpha, pairs, max_new_tokens, regime, pooling, seed)
+    plan = GatePlan(
+        sources=source or (),
+        false_abstention=false_abstention,
+        layer=layer,
+        alpha=alpha,
+        pairs=pairs,
+        max_new_tokens=max_new_tokens,
+        regime=regime,
+        pooling=pooling,
+        seed=seed,
+    )
     with sharing.started():
         clips, settings = table.read(manifest, loading, "gate")
         findings = gate_study(loading.load(model), clips, plan, loading.cache)
-    print(write_report(folder, "An abstention gate", [findings], settings))
+    print(write_report(folder, "An abstention gate", [findings], settings, cache=loading.cache))

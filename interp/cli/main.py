@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from interp.cli import abstention, cache, check, clips, demo, doctor, evaluation, gate, run, trove
+from interp.cli import cache, check, demo, doctor, evaluation, gate, generate, probe, record, run, steer, trove
 from interp.cli.options import with_groups
 from interp.core.errors import InterpError
 
@@ -20,13 +20,13 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    clips.generate,
+    generate.generate,
     check.check,
-    clips.record,
+    record.record,
     evaluation.evaluate,
     evaluation.score,
-    abstention.probe,
-    abstention.steer,
+    probe.probe,
+    steer.steer,
     gate.gate,
     trove.trove,
     run.run,

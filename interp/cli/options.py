@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, fields, is_dataclass
 from datetime import datetime
 from functools import wraps
-from inspect import Signature, signature
+from inspect import Signature, getdoc, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -84,6 +84,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     shown += [
         each.replace(kind=each.KEYWORD_ONLY) for kind in groups.values() for each in signature(kind).parameters.values()
     ]
+    run.__doc__ = (getdoc(command) or "").replace("Example:", "\b\nExample:")  # The mark keeps a line from wrapping.
     run.__signature__ = Signature(shown)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in shown}
     return run

@@ -62,7 +62,7 @@ def trove(
             audits = [interp.find_static_biases(models.pop(0), clips, **scoring) for _ in range(len(models))]
     for number, audit in enumerate(audits, start=1):
         its_folder = folder if len(audits) == 1 else folder / f"model-{number}"
-        page = write_report(its_folder, "Static-bias audit", [audit_findings(audit)], settings)
+        page = write_report(its_folder, "Static-bias audit", [audit_findings(audit)], settings, cache=loading.cache)
         print(f"{audit.model.name}: {audit.summary}", page, sep="\n")
     if len(audits) > 1:
         print(write_report(folder, "Static biases, model by model", [comparison_findings(audits)], settings))

@@ -13,9 +13,9 @@ from interp.abstention.regimes import prompt_text
 from interp.abstention.responses import split_reasoning
 from interp.cache.shelves import RecordShelf
 from interp.compute.batching import Batcher
-from interp.compute.inputs import Inputs, Request, model_labels, model_scope
+from interp.compute.inputs import Inputs, Request, fitted_on, model_labels, model_scope
 from interp.compute.remote import fill_on_workers
-from interp.compute.replies import require_steerable
+from interp.compute.steerable import require_steerable
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
@@ -23,7 +23,6 @@ from interp.core.files import cache_root
 from interp.core.gate import Gate
 from interp.core.model import Completion, Decoding, Generates, Model, Steerable
 from interp.core.progress import progress
-from interp.core.steering import Steer
 
 _FAILED_BATCHES_IN_A_ROW = 2
 _COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer")
@@ -59,7 +58,7 @@ def ask(
             _report_failures(model, given)
             parts.append(
                 clips.table[list(_COLUMNS)].assign(
-                    model=model.identity.name + {Gate: ", gated", Steer: ", steered"}.get(type(_alteration(model)), ""),
+                    model=model.identity.name + ", gated" * bool(_gate(model)),
                     regime=regime,
                     repeat=repeat,
                     response=[each.text for each in given],
@@ -69,7 +68,7 @@ def ask(
                 )
             )
     answers = pd.concat(parts, ignore_index=True)
-    return answers if isinstance(_alteration(model), Gate) else answers.drop(columns="gate_score")
+    return answers if _gate(model) else answers.drop(columns="gate_score")
 
 
 def gated(model: Model, gate: Gate) -> Model:
@@ -79,19 +78,19 @@ def gated(model: Model, gate: Gate) -> Model:
     """
     steerable = require_steerable(model)
     gate.require_fits(model.identity)
-    return steerable.altered(gate)
+    return steerable.with_gate(gate)
 
 
 def answer_shelf(model: Model, decoding: Decoding, entropy: Sequence[int], root: Path) -> RecordShelf:
-    alteration, identity = _alteration(model), model.identity
+    gate, identity = _gate(model), model.identity
     scope = asdict(decoding) | {"entropy": list(entropy) if decoding.temperature else None}
-    scope |= {"alteration": alteration.key} if alteration else {}
-    detail = f"temperature {decoding.temperature:g}" + (f", with a {type(alteration).__name__}" if alteration else "")
-    return RecordShelf(root, "answers", model_scope(identity) | scope, model_labels(identity, detail.lower()))
+    scope |= {"gate": gate.key} if gate else {}
+    detail = f"temperature {decoding.temperature:g}" + ", gated" * bool(gate)
+    return RecordShelf(root, "answers", model_scope(identity) | scope, model_labels(identity, detail))
 
 
-def _alteration(model: Model) -> Gate | Steer | None:
-    return model.alteration if isinstance(model, Steerable) else None
+def _gate(model: Model) -> Gate | None:
+    return model.gate if isinstance(model, Steerable) else None
 
 
 def _warn_of_uncalibrated_use(gate: Gate, model: Model, regime: str, requests: Sequence[Request]) -> None:
@@ -99,7 +98,7 @@ def _warn_of_uncalibrated_use(gate: Gate, model: Model, regime: str, requests: S
     if regime != gate.regime:
         message = f"the gate was calibrated under the regime {gate.regime!r}, so its rate does not hold for {regime!r}"
         warnings.warn(message, InterpWarning, stacklevel=4)
-    if seen := [request.clip.id for request in requests if request.mark in gate._marks]:
+    if seen := fitted_on(requests, gate._marks):
         message = f"the gate was fitted on the scenes of {listing(seen, 3)}, which flatters it; score it on others"
         warnings.warn(message, InterpWarning, stacklevel=4)
 
@@ -122,11 +121,12 @@ def completions(
     root, generator = cache_root(cache), model
     shelf = answer_shelf(model, decoding, entropy, root)
     task = partial(completions, regime=regime, decoding=decoding, entropy=entropy, cache=root)
-    fill_on_workers("Answering", model, clips, root, (regime, None), lambda _, r: r.key in shelf, lambda _: task)
-    shelf.refresh()
+    fill_on_workers(
+        "Answering", model, clips, root, [shelf], (regime, None), lambda _, r: r.key in shelf, lambda _: task
+    )
     inputs = Inputs(model, root)
     requests = inputs.requests(clips, regime)
-    if isinstance(gate := _alteration(model), Gate):
+    if gate := _gate(model):
         _warn_of_uncalibrated_use(gate, model, regime, requests)
     missing = inputs.prepare({request.key: request for request in requests if request.key not in shelf}.values())
     results: dict[str, Completion] = {}

@@ -9,12 +9,12 @@ import pandas as pd
 
 from interp.compute.samples import Samples
 from interp.core.clips import Clip, ClipSet
-from interp.core.errors import InterpError, InterpWarning, require_at_least
+from interp.core.errors import InterpError, InterpWarning, first_of, require_at_least
 from interp.core.files import cache_root
 from interp.core.frames import DEFAULT_FRAMES
 from interp.media.flaws import flaws
-from interp.media.manifest import BadRow, first_of, scan_manifest
-from interp.media.tables import Dialect
+from interp.media.manifest import BadRow, scan_manifest
+from interp.media.tables import Dialect, folded
 
 _COLUMNS = ["id", "condition", "question", "answer", "frames", "width", "height", "dataset", "duration"]
 _MOST_WARNINGS = 5
@@ -86,7 +86,7 @@ def checked(
     require_at_least("frames", frames, 1)
     clips, bad = scan_manifest(path, reading)
     if clips and reading.where:
-        where = {"_".join(k.casefold().split()): [v] if isinstance(v, str) else v for k, v in reading.where.items()}
+        where = {folded(k): [v] if isinstance(v, str) else v for k, v in reading.where.items()}
         bad = [row for row in bad if all(row.cells.get(k, v[0]) in v for k, v in where.items() if v)]
         clips = list(ClipSet(clips).where(**where))
     own = list(opened(ClipSet(clips)) or ()) if clips else []

@@ -41,6 +41,11 @@ class Request:
         return digest([self.clip.scene, self.frame_digests or self.clip.question])[:12]
 
 
+def fitted_on(requests: Iterable[Request], marks: Collection[str]) -> list[str]:
+    """The ids of the clips whose scenes gave the direction or the gate that has these marks."""
+    return [request.clip.id for request in requests if request.mark in marks]
+
+
 def model_scope(identity: ModelIdentity) -> dict[str, Any]:
     """The part of every key that comes from the model. The frame count enters through the frames themselves."""
     return {"weights": identity.weights, "dtype": identity.dtype, "resolution": identity.resolution}
@@ -177,8 +182,10 @@ def _text(clip: Clip, regime: str, classes: Classes | None) -> tuple[str, tuple[
 
 def _positions(clip: Clip, count: int) -> list[int]:
     """Which of a source's sampled frames a clip shows."""
-    if clip.repeat is None:
+    if clip.static_frame is None:
         return list(range(count))
-    if clip.repeat >= count:
-        raise InterpError(f"clip {clip.id!r} repeats frame {clip.repeat}, but the model samples only {count} frames")
-    return [clip.repeat] * count
+    if clip.static_frame >= count:
+        raise InterpError(
+            f"clip {clip.id!r} repeats frame {clip.static_frame}, but the model samples only {count} frames"
+        )
+    return [clip.static_frame] * count

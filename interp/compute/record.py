@@ -57,7 +57,7 @@ def choose_site(model: object, clips: ClipSet, pooling: str | None) -> Site:
     if not isinstance(model, Model):
         raise InterpError(f"got a {type(model).__name__} where a model belongs; pass what interp.load returns")
     if not model.sites:
-        model.read([])  # A model with nothing to read says why.
+        raise InterpError(f"{model.identity.name} is an endpoint, which shows no activations; use a local model")
     sites = {site.pooling: site for site in model.sites}
     pooling = pooling or model.sites[0].pooling
     require_choice("pooling", pooling, sites)
@@ -108,9 +108,9 @@ class Recording:
         def stored(_: int, request: Request) -> bool:
             return all(request.key in self._shelves[name] for name in needed)
 
-        fill_on_workers("Recording", model, clips, root, (regime, classes), stored, lambda _: task)
-        for shelf in self._shelves.values():
-            shelf.refresh()
+        fill_on_workers(
+            "Recording", model, clips, root, self._shelves.values(), (regime, classes), stored, lambda _: task
+        )
         self._clips, self._inputs = clips, Inputs(model, root)
         self.requests = self._inputs.requests(clips, regime, classes)
         self.keys = tuple(request.key for request in self.requests)
@@ -160,7 +160,7 @@ class Recording:
         is_site = name in map(str, self._model.sites)
         for request, value in zip(batch, values, strict=True):
             # Features are large, and only prompt tuning reads them, which it does for real sequences.
-            if name != "features" or wanted or request.clip.repeat is None:
+            if name != "features" or wanted or request.clip.static_frame is None:
                 arrays = {f"layer.{k}": vector for k, vector in enumerate(value)} if is_site else {name: value}
                 self._shelves[name].add(request.key, arrays)
 

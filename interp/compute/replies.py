@@ -1,24 +1,20 @@
-"""What directions do to a model, through the cache."""
+"""Steered replies, through the cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from interp.cache.shelves import RecordShelf
 from interp.compute.batching import Batcher
-from interp.compute.inputs import Inputs, Request, model_labels, model_scope
+from interp.compute.inputs import Inputs, Request, fitted_on, model_labels, model_scope
 from interp.compute.remote import fill_on_workers
-from interp.core.activations import require_layer
+from interp.compute.steerable import require_own_direction, require_steerable
 from interp.core.clips import ClipSet
-from interp.core.digests import array_digest, digest
+from interp.core.digests import digest
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.files import cache_root
-from interp.core.identity import ModelIdentity
-from interp.core.model import Model, Reply, Steerable
+from interp.core.model import Model, Reply
 from interp.core.progress import tracked
 from interp.core.steering import Steer
 
@@ -54,16 +50,11 @@ def replies(
         return all(key in shelf for key in keys_of(row, request))
 
     task = partial(replies, regime=regime, max_new_tokens=max_new_tokens, openings=openings, cache=root)
-    fill_on_workers(
-        "Generating",
-        model,
-        clips,
-        root,
-        (regime, None),
-        stored,
-        lambda rows: partial(task, steers=[steers[r] for r in rows]),
-    )
-    shelf.refresh()
+
+    def task_of(rows: list[int]) -> Callable[[Model, ClipSet], object]:
+        return partial(task, steers=[steers[row] for row in rows])
+
+    fill_on_workers("Generating", model, clips, root, [shelf], (regime, None), stored, task_of)
     inputs = Inputs(model, root)
     requests = inputs.requests(clips, regime)
     for direction in directions:
@@ -89,55 +80,8 @@ def replies(
 
 
 def _require_other_scenes(direction: Direction, requests: Sequence[Request]) -> None:
-    if seen := [request.clip.id for request in requests if request.mark in direction._marks]:
+    if seen := fitted_on(requests, direction._marks):
         raise InterpError(
             f"the {direction.source!r} direction was taken from the scenes of {listing(seen, 3)}, so steering them "
             "would flatter it; take it from other scenes, with acts.split()"
         )
-
-
-def promoted_tokens(
-    model: Model, direction: Direction, *, count: int = 10, cache: str | Path | None = None
-) -> pd.DataFrame:
-    """The `count` tokens whose logits a direction raises most, and those that it lowers most.
-
-    The direction goes straight through the final norm and the unembedding, so what later blocks would make of it is
-    left out. `logit` is relative to the mean over the vocabulary.
-    """
-    steerable = require_steerable(model)
-    require_own_direction(model.identity, direction)
-    require_at_least("count", count, 1)
-    require_nonzero(direction)
-    shelf = RecordShelf(cache_root(cache), "tokens", model_scope(model.identity), model_labels(model.identity))
-    if (key := digest([array_digest(direction.vector), count])) not in shelf:
-        with shelf:
-            shelf.add(key, steerable.promoted(direction, count))
-    table = pd.DataFrame(shelf.read([key])[0], columns=["token", "logit"])
-    half = len(table) // 2
-    about = {"source": direction.source, "layer": direction.layer, "effect": np.repeat(["raised", "lowered"], half)}
-    return pd.DataFrame(about | {"rank": np.tile(np.arange(1, half + 1), 2)}).join(table)
-
-
-def require_steerable(model: Model) -> Steerable:
-    if not isinstance(model, Steerable):
-        raise InterpError(f"{model.identity.name} cannot be steered or gated; use a local generative model")
-    if model.alteration is not None:
-        raise InterpError(f"this {model.identity.name} is gated; pass the model that interp.load returned")
-    return model
-
-
-def require_nonzero(direction: Direction) -> None:
-    if not direction.norm:
-        raise InterpError(
-            f"controls and voids of {direction.source!r} do not differ at layer {direction.layer}, so they give no "
-            "direction; choose a later layer"
-        )
-
-
-def require_own_direction(identity: ModelIdentity, direction: Direction) -> None:
-    if direction.weights != identity.weights or len(direction.vector) != identity.d_model:
-        raise InterpError(
-            f"the direction comes from {direction.model} (weights {direction.weights[:12]}) and cannot steer "
-            f"{identity.name} (weights {identity.weights[:12]}); compute one from this model's activations"
-        )
-    require_layer(direction.layer, identity)

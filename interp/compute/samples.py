@@ -12,11 +12,10 @@ from jaxtyping import Float
 from interp.cache.shelves import Arrays, ArrayShelf, RecordShelf
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
-from interp.core.errors import InterpError
+from interp.core.errors import InterpError, first_of
 from interp.core.frames import FrameSource, Sample
 from interp.core.progress import tracked
 from interp.core.sharing import CLIENT, in_tasks, on_workers
-from interp.media.manifest import first_of
 from interp.media.surface import SURFACE_SIZES, surface_features
 
 # Raise this when the same file and settings would give other frames. Entries whose frames stay the same still hit.

@@ -10,13 +10,8 @@ from jaxtyping import Bool, Float, Shaped
 from interp.core import display
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
-from interp.core.identity import ModelIdentity
+from interp.core.identity import ModelIdentity, require_layer
 from interp.core.sites import Site
-
-
-def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
-    if not 0 <= layer < model.layers:
-        raise InterpError(f"layer {layer} is out of range; {model.name} has layers 0 to {model.layers - 1}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from os import PathLike
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
@@ -23,11 +22,12 @@ _DATASETS_SHOWN, _COUNTS_SHOWN, _FRAMES_SHOWN = 5, 12, 4
 class Clip:
     """One row of a study. Clips with the same `scene` always stay on the same side of a split.
 
-    A clip with `repeat` set is a static repeat: that one of its sampled frames stands in for all of them.
+    A clip with a `static_frame` is a static repeat: that one of its sampled frames stands in for all of them.
     """
 
     id: str
     source: FrameSource | None = None
+    _: KW_ONLY
     dataset: str = "clips"
     scene: str = ""
     pair: str = ""
@@ -36,13 +36,16 @@ class Clip:
     answer: str = ""
     label: str = ""
     extra: Mapping[str, str] = field(default_factory=dict)
-    repeat: int | None = None
+    static_frame: int | None = None
 
     def __post_init__(self) -> None:
         if self.condition:
             require_choice(f"condition of clip {self.id!r}:", self.condition, CONDITIONS)
-        if isinstance(self.source, str | PathLike):
-            raise InterpError(f"clip {self.id!r} has a path for a source; list files in a manifest, for read_manifest")
+        if self.source is not None and not hasattr(self.source, "sample"):
+            raise InterpError(
+                f"the source of clip {self.id!r} is a {type(self.source).__name__}; list files in a manifest, for "
+                "read_manifest, and wrap frames in memory in interp.ArrayVideo"
+            )
         if not self.scene:
             object.__setattr__(self, "scene", f"{self.dataset}/{self.pair}" if self.pair else self.id)
 
@@ -125,7 +128,7 @@ class ClipSet:
         """A static repeat of each frame of each clip. `frames` is how many the model samples, overall or by clip."""
         counts = [frames] * len(self) if isinstance(frames, int) else frames
         return ClipSet(
-            replace(clip, id=f"{clip.id}#{position}", repeat=position)
+            replace(clip, id=f"{clip.id}#{position}", static_frame=position)
             for clip, count in zip(self, counts, strict=True)
             for position in range(count)
         )
@@ -183,7 +186,7 @@ def require_both_conditions(clips: ClipSet) -> None:
             )
 
 
-def require_answers(clips: ClipSet) -> None:
-    for clip in clips:
-        if clip.condition == "control" and not clip.answer:
-            raise InterpError(f"the control {clip.id!r} has no true answer; fill in the 'answer' column")
+def require_answers(table: pd.DataFrame) -> None:
+    """For a table of clips or of answers."""
+    if len(unknown := table["id"][(table["condition"] == "control") & (table["answer"] == "")]):
+        raise InterpError(f"the control {unknown.iloc[0]!r} has no true answer; fill in the 'answer' column")

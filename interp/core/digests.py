@@ -2,11 +2,16 @@
 
 import hashlib
 import json
+import os
+import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Shaped
+
+_LONGEST_TICK_SECONDS = 3
+_HASHED: dict[object, str] = {}
 
 
 def digest(value: object) -> str:
@@ -22,11 +27,20 @@ def array_digest(array: Shaped[np.ndarray, "..."]) -> str:
 
 
 def file_digest(path: Path) -> str:
+    """A file is read once in a process, for as long as it stays the same file with the same size and times."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        status = os.fstat(file.fileno())
+        state = path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if state in _HASHED:
+            return _HASHED[state]
+        # A second write within one tick of the file system's clock would leave no trace.
+        settled = time.time() - max(status.st_mtime, status.st_ctime) > _LONGEST_TICK_SECONDS
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    return _HASHED.setdefault(state, found) if settled else found
 
 
 @cache
-def source_digest() -> str:
-    """Of interp's own code, for results that any change to it could change."""
-    return digest([file_digest(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+def source_digest(*patterns: str) -> str:
+    """Of interp's own code, or the files of it that match, for results that any change to it could change."""
+    package = Path(__file__).parents[1]
+    return digest([file_digest(path) for pattern in patterns or ["**/*.py"] for path in sorted(package.glob(pattern))])

@@ -1,6 +1,6 @@
 """The one error, and the one warning, that the package raises on purpose."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 
 class InterpError(ValueError):
@@ -15,6 +15,10 @@ def listing(values: Iterable[object], limit: int = 8) -> str:
     """The first few values, quoted, for a message."""
     shown = [repr(str(value)) for value in values]
     return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")
+
+
+def first_of(problems: Sequence[str]) -> str:
+    return problems[0] + f" (and {len(problems) - 1} more; `interp check` lists them all)" * (len(problems) > 1)
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:

@@ -1,6 +1,10 @@
-"""Which model a result came from."""
+"""Which model a result came from, and which layers it has."""
 
 from dataclasses import dataclass
+
+import numpy as np
+
+from interp.core.errors import InterpError
 
 
 @dataclass(frozen=True)
@@ -17,3 +21,16 @@ class ModelIdentity:
     dtype: str = "float32"
     frames: int | None = None
     resolution: int | None = None
+
+
+def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
+    if not 0 <= layer < model.layers:
+        raise InterpError(f"layer {layer} is out of range; {model.name} has layers 0 to {model.layers - 1}")
+
+
+def choose_layer(model: ModelIdentity, layer: int | None) -> int:
+    """The layer asked for, checked; else one fixed in advance at 55% of the depth, so that no result picks it."""
+    if layer is None:
+        return round(0.55 * (model.layers - 1))
+    require_layer(layer, model)
+    return layer

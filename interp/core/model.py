@@ -181,11 +181,11 @@ class Steerable(Protocol):
     ) -> list[Reply]:
         """One greedy reply for each steer, as one batch. None leaves the model alone."""
 
-    def altered(self, alteration: Gate | Steer) -> Any:
-        """The same weights, with a gate or a steer at work whenever they `complete` a prompt."""
+    def with_gate(self, gate: Gate) -> Any:
+        """The same weights, with the gate at work whenever they `complete` a prompt."""
 
     @property
-    def alteration(self) -> Gate | Steer | None: ...
+    def gate(self) -> Gate | None: ...
 
     def promoted(self, direction: Direction, count: int) -> list[tuple[str, float]]:
         """The tokens whose logits the direction raises most, then those that it lowers most, with the changes."""

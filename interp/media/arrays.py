@@ -1,38 +1,22 @@
-"""Arrays made elsewhere: frames in memory, and `.npz` files."""
+"""Arrays made elsewhere, in `.npz` files."""
 
 import math
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Shaped, UInt8
+from jaxtyping import Shaped
 from numpy.lib import format as npy
 
 from interp.core.activations import Activations
 from interp.core.clips import CONDITIONS, Clip, ClipSet
-from interp.core.digests import array_digest, file_digest
+from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
-from interp.core.frames import Frames, evenly_spaced
 from interp.core.identity import ModelIdentity
 from interp.core.limits import require_within
 from interp.core.sites import Site
-
-
-@dataclass(frozen=True, eq=False)
-class ArrayVideo:
-    """Frames in memory. They carry no times, so they count as one a second."""
-
-    pixels: UInt8[np.ndarray, "frame height width 3"]
-
-    def fingerprint(self) -> str:
-        return array_digest(self.pixels)
-
-    def sample(self, count: int | None) -> Frames:
-        chosen = evenly_spaced(np.arange(len(self.pixels), dtype=float), count)
-        return Frames(self.pixels[chosen], tuple(map(float, chosen)), float(len(self.pixels)), len(self.pixels))
 
 
 def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Shaped[np.ndarray, "..."]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from interp.core.clips import COLUMNS, Clip, ClipSet
-from interp.core.errors import InterpError, InterpWarning, listing
+from interp.core.errors import InterpError, InterpWarning, first_of, listing
 from interp.media.images import IMAGE_SUFFIXES, ImageSequence, natural_order
 from interp.media.scenes import default_scenes
 from interp.media.tables import Dialect, Row, read_condition, read_rows
@@ -47,10 +47,6 @@ def read_manifest(
     if bad:
         raise InterpError(first_of([row.problem for row in bad]))
     return ClipSet(clips)
-
-
-def first_of(problems: Sequence[str]) -> str:
-    return problems[0] + f" (and {len(problems) - 1} more; `interp check` lists them all)" * (len(problems) > 1)
 
 
 def scan_manifest(path: str | Path, dialect: Dialect) -> tuple[list[Clip], list[BadRow]]:
@@ -117,7 +113,9 @@ def _clip(row: Row, name: str, folder: Path, has_conditions: bool) -> Clip:
     source = _source(row, folder)
     if source is None and "question" not in fields:
         raise InterpError(f"{row.place}: neither a video nor a question; fill one in or delete the row")
-    return Clip(source=source, extra={k: v for k, v in row.cells.items() if k not in _KNOWN}, repeat=None, **fields)
+    return Clip(
+        source=source, extra={k: v for k, v in row.cells.items() if k not in _KNOWN}, static_frame=None, **fields
+    )
 
 
 def _source(row: Row, folder: Path) -> VideoFile | ImageSequence | None:

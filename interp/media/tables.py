@@ -47,7 +47,7 @@ def read_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row]
         require_choice("column", ours, known)
     for ours in dialect.conditions:
         require_choice("condition", ours, CONDITIONS)
-    renamed = {_name(theirs): ours for ours, theirs in dialect.columns.items()}
+    renamed = {folded(theirs): ours for ours, theirs in dialect.columns.items()}
     text = read_text(path, dialect.encoding)
     if re.match(r"\s*\[\s*\{", text):
         raise InterpError(f"{path} is a JSON list; write JSON Lines, with one object a line and no brackets")
@@ -63,7 +63,7 @@ def read_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row]
     # A column that has one of our names, where another is mapped to it, is kept as an extra one.
     renamed = {ours: f"original_{ours}" for ours in dialect.columns} | renamed
     words = {
-        _name(word): ours
+        folded(word): ours
         for ours, theirs in dialect.conditions.items()
         for word in ([theirs] if isinstance(theirs, str) else theirs)
     }
@@ -77,7 +77,8 @@ def read_condition(row: Row) -> str:
     return word
 
 
-def _name(text: str) -> str:
+def folded(text: str) -> str:
+    """A column's or a condition's name, whatever its case and spacing."""
     return "_".join(text.casefold().split())
 
 
@@ -85,7 +86,7 @@ def _translated(
     cells: dict[str, str], renamed: dict[str, str], words: dict[str, str], separator: str
 ) -> dict[str, str]:
     cells = {renamed.get(name, name): cell for name, cell in cells.items()}
-    if word := _name(cells.get("condition", "")):
+    if word := folded(cells.get("condition", "")):
         cells["condition"] = words.get(word, word if word in CONDITIONS else cells["condition"])
     # Semicolons show that the comma is the decimal mark. Elsewhere 1,500 may be fifteen hundred, and 1,3 a list.
     for name in ("start", "end", *["answer"] * (separator == ";")):
@@ -97,7 +98,7 @@ def _translated(
 
 
 def _column_names(place: str, header: list[str]) -> list[str]:
-    names = list(map(_name, header))
+    names = list(map(folded, header))
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InterpError(f"{place}: more than one column is named {listing(repeated)}; rename one")
     return names
@@ -120,7 +121,7 @@ def _records(text: str, separator: str, strict: bool) -> Iterator[tuple[int, lis
 
 def _delimited_rows(path: Path, text: str, known: set[str]) -> tuple[list[Row], str]:
     candidates = [
-        (len(known.intersection(map(_name, cells))), len(cells) > 1, -place, len(cells), separator)
+        (len(known.intersection(map(folded, cells))), len(cells) > 1, -place, len(cells), separator)
         for separator in _SEPARATORS
         for place, (_, cells) in enumerate(islice(_records(text[: 2**20], separator, False), _TITLE_ROWS))
     ]
@@ -132,7 +133,7 @@ def _delimited_rows(path: Path, text: str, known: set[str]) -> tuple[list[Row], 
         (line, header), *records = _whole_records(text, separator)[-before:] or [(1, [])]
         names = _column_names(f"line {line}", header)
     # A header comes again where two files were joined.
-    records = [(line, cells) for line, cells in records if list(map(_name, cells)) != names]
+    records = [(line, cells) for line, cells in records if list(map(folded, cells)) != names]
     # A stray separator shifts the cells after it even if the last is empty. Only one at the end of every row is safe.
     width, rows = max(len(names), min((len(cells) for _, cells in records), default=0)), []
     for line, cells in records:

@@ -16,6 +16,7 @@ from PIL import Image
 from interp.core.classes import Classes
 from interp.core.digests import digest
 from interp.core.errors import InterpError
+from interp.core.extras import import_extra
 from interp.core.identity import ModelIdentity
 from interp.core.model import Completion, Decoding, ModelInput, Prompt
 from interp.core.steering import Projection
@@ -45,7 +46,7 @@ class EndpointModel:
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, projection: Projection | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        raise InterpError(f"{self.identity.name} is an endpoint, which shows no activations; use a local model")
+        return {}
 
     def render(self, prompt: Prompt) -> str:
         if not prompt.times:
@@ -54,12 +55,7 @@ class EndpointModel:
 
     @cached_property
     def _client(self) -> Any:
-        try:
-            import openai
-        except ImportError as error:
-            raise InterpError(
-                "endpoints need the openai package; run `pip install '.[openai]'` in interp's folder"
-            ) from error
+        openai = import_extra("openai", "openai", "endpoints")
         key = os.environ.get(self._key_variable or _DEFAULT_KEY, "").strip()
         if self._key_variable and not key:
             raise InterpError(f"the variable named after # is not set; export the key of {self._url} under that name")

@@ -32,12 +32,12 @@ class GenerativeModel(SourcedModel):
 
     def __init__(self, source: Any, family: GenerativeFamily, identity: ModelIdentity, options: dict[str, Any]) -> None:
         super().__init__(source, identity, options)
-        self.alteration: Gate | Steer | None = None
+        self.gate: Gate | None = None
         self._runtime = Runtime(source, family, identity, options["device"], options["blocks"])
 
-    def altered(self, alteration: Gate | Steer) -> "GenerativeModel":
+    def with_gate(self, gate: Gate) -> "GenerativeModel":
         twin = copy(self)
-        twin.alteration = alteration
+        twin.gate = gate
         return twin
 
     def _forget(self) -> None:
@@ -112,9 +112,8 @@ class GenerativeModel(SourcedModel):
         seeds: Sequence[int],
         deliver: Callable[[int, Completion], None],
     ) -> None:
-        stop, alteration = self._stop_tokens, self.alteration
-        gate = alteration if isinstance(alteration, Gate) else None
-        continuation = self._continue(inputs, [alteration] if isinstance(alteration, Steer) else [], gate)
+        stop, gate = self._stop_tokens, self.gate
+        continuation = self._continue(inputs, [], gate)
         scores, passed = [None] * len(inputs), list(range(len(inputs)))
         if gate is not None:
             scores = gate.scores(continuation.pooled[0][self.sites.index(gate.site)].numpy()).tolist()

@@ -1,4 +1,4 @@
-"""What a generative model loads on first use, and shares with its altered copies."""
+"""What a generative model loads on first use, and shares with its gated copies."""
 
 from functools import cached_property
 from typing import Any

@@ -18,7 +18,7 @@ class SourcedModel:
     def __init__(self, source: Any, identity: ModelIdentity, options: dict[str, Any]) -> None:
         self._source, self._identity, self._options = source, identity, options
         self.batch_size: int = options["batch_size"]
-        self._last_weights: list[str] = []  # A list, so that altered copies share it.
+        self._last_weights: list[str] = []  # A list, so that gated copies share it.
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.identity})"

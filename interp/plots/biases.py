@@ -12,7 +12,10 @@ from interp.trove.scores import MIN_ECS
 
 
 def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
-    """ECS against SBS for every class and cluster that has both. Biases lie above and right of the dotted lines."""
+    """ECS against SBS for every class and cluster that has both. Biases lie above and right of the dotted lines.
+
+    The first five are numbered, and have their 95% intervals.
+    """
     ax = prepared(ax)
     cells = audit.candidates.dropna(subset=["ecs", "sbs"])
     kept, significant = cells["reason"] == "", cells["q_value"] < SIGNIFICANT
@@ -23,6 +26,8 @@ def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
     ):
         ax.scatter(cells["ecs"][rows], cells["sbs"][rows], s=34, facecolors=face, edgecolors=edge, label=name)
     for number, bias in audit.biases[:5].iterrows():
+        ax.hlines(bias["sbs"], bias["ecs_low"], bias["ecs_high"], COLOURS[1], linewidth=0.7, alpha=0.5)
+        ax.vlines(bias["ecs"], bias["sbs_low"], bias["sbs_high"], COLOURS[1], linewidth=0.7, alpha=0.5)
         ax.annotate(str(number), (bias["ecs"], bias["sbs"]), (5, 3), textcoords="offset points", fontsize=8)
     reference_line(ax, 1 / len(audit._class_names))
     ax.axvline(MIN_ECS, color=GREY, linewidth=0.8, linestyle=":", zorder=0)

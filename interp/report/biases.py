@@ -19,7 +19,7 @@ def bias_sections(findings: Findings) -> list[Section]:
     caption = (
         f"One point for each class and cluster. k-means with k = {best['k']:.0f} had the best silhouette "
         f"({best['silhouette']:.2f}), and the temperature is {audit.temperature:.3g}. Numbers are rows of biases.csv, "
-        "from 0."
+        "from 0, and lines are 95% intervals."
     )
     pictures = [Picture("bias_scatter", caption, [partial(plots.bias_scatter, audit)], (7.0, 4.2))]
     for number in range(min(len(biases), _GALLERIES) if audit._subject else 0):

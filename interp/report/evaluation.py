@@ -3,9 +3,11 @@
 from functools import partial
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 import interp.plots as plots
 from interp.abstention.scores import OVERALL
+from interp.core.clips import Clip
 from interp.plots.frames import frame_rows
 from interp.report.sections import Picture, Section, with_interval
 from interp.studies.findings import Findings
@@ -86,7 +88,10 @@ def _examples(findings: Findings) -> Section:
         own = rows[(rows["pair"] == rows["pair"].iloc[0]) & (rows["repeat"] == rows["repeat"].iloc[0])]
         pair = own[own["id"].isin(own.groupby("condition")["id"].first())]
         tables[str(dataset)] = pair[["model", "regime", "condition", "question", "answer", "response", "abstained"]]
-        shown = [clips[name] for name in pair["id"].unique() if name in clips]
-        if strips := [(clip.condition, list(clip.source.sample(_FRAMES).pixels)) for clip in shown if clip.source]:
-            pictures.append(Picture(f"example_{number}", str(dataset), [partial(frame_rows, strips)], (8.0, 2.6)))
+        if shown := [clips[name] for name in pair["id"].unique() if name in clips and clips[name].source]:
+            pictures.append(Picture(f"example_{number}", str(dataset), [partial(_strips, shown)], (8.0, 2.6)))
     return Section("Examples", "The first pair of each dataset, with the answers given.", pictures, tables)
+
+
+def _strips(clips: list[Clip], ax: Axes) -> Axes:
+    return frame_rows([(c.condition, list(c.source.sample(_FRAMES).pixels)) for c in clips if c.source], ax=ax)

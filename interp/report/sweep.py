@@ -23,7 +23,7 @@ def write_sweep(jobs: list[Job], out: Path, title: str, settings: dict[str, Any]
             print(f"Job {jobs.index(job) + 1} of {len(jobs)}: {job.name}", file=sys.stderr, flush=True)
             (out / job.name / RECEIPT).unlink(missing_ok=True)
             findings = job.run(model, cache)
-            write_report(out / job.name, job.name, [findings], settings)
+            write_report(out / job.name, job.name, [findings], settings, cache=cache)
             if not findings.retry:
                 publish(out / job.name / RECEIPT, job.key)
     tables = {"jobs": pd.DataFrame(job.labels for job in jobs).fillna("")}

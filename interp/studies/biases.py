@@ -9,12 +9,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from interp.compute.record import Recording, choose_site
-from interp.core.activations import require_layer
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
-from interp.core.identity import ModelIdentity
+from interp.core.identity import ModelIdentity, require_layer
 from interp.core.model import Model
 from interp.core.sites import Site
 from interp.media.arrays import as_text, read_arrays
@@ -24,7 +23,7 @@ from interp.trove.clusters import k_sweep, usable_ks
 from interp.trove.evidence import ARRAY_NAMES, Evidence, checked_evidence
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AuditPlan:
     """The options of `find_static_biases`, for a study file."""
 
@@ -164,7 +163,8 @@ def audit_findings(audit: Audit) -> Findings:
     if subject := audit._subject:
         settings |= asdict(subject.classes) | {"layer": subject.layer, "pooling": subject.pooling}
     names = ("biases", "clusters", "candidates", "sequences", "silhouettes")
-    return Findings("trove", audit.model, settings, {name: getattr(audit, name) for name in names}, audit=audit)
+    tables = {name: getattr(audit, name) for name in names}
+    return Findings("trove", audit.model, settings, tables, audit=audit, clips=subject.clips if subject else None)
 
 
 def comparison_findings(audits: Sequence[Audit]) -> Findings:

@@ -9,11 +9,12 @@ from interp.compute.record import choose_site
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
 from interp.core.errors import InterpError
+from interp.core.identity import choose_layer
 from interp.core.model import Decoding, Generates, Model
 from interp.studies.biases import AuditPlan, audit_classes
 from interp.studies.evaluation import EvaluationPlan
 from interp.studies.gating import GatePlan, divided
-from interp.studies.probing import ProbePlan, choose_layer
+from interp.studies.probing import ProbePlan
 from interp.studies.steering import SteeringPlan, resolved
 
 
@@ -51,7 +52,7 @@ def demands_of(plan: Any, model: Model, clips: ClipSet) -> list[Demand]:
 
 def _evaluation(plan: EvaluationPlan, model: Model, clips: ClipSet) -> list[Demand]:
     require_both_conditions(clips)
-    require_answers(clips)
+    require_answers(clips.table)
     Decoding(plan.max_new_tokens, plan.temperature)
     demand = Demand("answer", clips, "", plan.max_new_tokens, temperature=plan.temperature)
     return [

@@ -14,13 +14,13 @@ _STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=3, ra
 
 
 def run_demo(
-    model_name: str, pairs: int, classifier_name: str, clips: int, device: str | None, cache: Path | None
+    model_name: str, pairs: int, audited_name: str, clips: int, device: str | None, cache: Path | None
 ) -> list[Findings]:
     model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device, cache=cache)
-    classifier = load(classifier_name, device=device, cache=cache)
+    audited = load(audited_name, device=device, cache=cache)
     twins = generate_pairs(pairs, size=_SIZE, cache=cache)
     studies = [probe_study(model, twins, ProbePlan(), cache), steering_study(model, twins, _STEERING, cache)]
-    audit = find_static_biases(classifier, generate_actions(clips, cache=cache), cache=cache)
+    audit = find_static_biases(audited, generate_actions(clips, cache=cache), cache=cache)
     return [*studies, audit_findings(audit)]
 
 
@@ -31,5 +31,5 @@ def demo_limits(pairs: int, clips: int) -> list[str]:
         f"one small model, which sees {_FRAMES} frames of {_RESOLUTION} pixels, far fewer than it was trained on. "
         "A model of this size seldom abstains in words and often answers the controls wrongly.",
         f"The audit has {clips} simulated clips of a ball that bounces or rolls, too few to tell a bias from chance, "
-        "and unlike the footage that the classifier was trained on. Do not cite these numbers.",
+        "and unlike the footage that the audited model was trained on. Do not cite these numbers.",
     ]

@@ -13,7 +13,8 @@ from interp.abstention.responses import DEGENERATE, flag, split_reasoning
 from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
 from interp.analysis.directions import random_like
 from interp.analysis.doses import summarise_doses
-from interp.compute.replies import replies, require_nonzero
+from interp.compute.replies import replies
+from interp.compute.steerable import require_nonzero
 from interp.core.clips import Clip, ClipSet, require_conditions
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, require_at_least, require_choice

@@ -58,16 +58,16 @@ class _Census:
         kind = demand if demand.step == "steer" else demand.step
         setting = kind, demand.regime, demand.classes, demand.tokens, demand.temperature, demand.entropy
         known = zip(demand.clips, requests, self._inputs.samples.known(demand.clips), strict=True)
-        for (source, question, repeat), (request, sample) in {
-            (clip.source, clip.question, clip.repeat): (request, sample) for clip, request, sample in known
+        for (source, question, static_frame), (request, sample) in {
+            (clip.source, clip.question, clip.static_frame): (request, sample) for clip, request, sample in known
         }.items():
             if request is not None and request.key in stored:
                 work["cached"] += 1
-            elif self._first((setting, source, question, repeat)):
+            elif self._first((setting, source, question, static_frame)):
                 work["prompts"] += 1
                 frames = (model.identity.frames or 1) if source else 0
                 if not isinstance(model, EncodesFrames):
-                    work["frames"] += frames if repeat is None else 1
+                    work["frames"] += frames if static_frame is None else 1
                 elif sample is None:
                     work["frames"] += frames * self._first(source)
                 else:

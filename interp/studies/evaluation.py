@@ -18,7 +18,7 @@ from interp.studies.findings import Findings
 from interp.studies.judging import RULES, judge, panel_agreement, sort_confabulations
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class JudgingPlan:
     """`judges` are `rules` or models' names. `sort_with` names the model, if any, that sorts confabulations."""
 
@@ -27,7 +27,7 @@ class JudgingPlan:
     seed: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class EvaluationPlan(JudgingPlan):
     regimes: Sequence[str] = tuple(REGIMES)
     temperature: float = 0.0
@@ -44,7 +44,7 @@ def evaluation_study(
 ) -> Findings:
     """Empties `models`, so that one's weights are released before the next are loaded."""
     require_both_conditions(clips)
-    require_answers(clips)
+    require_answers(clips.table)
     _panel(plan, device, cache)  # A misspelt judge is noticed before the answers are generated.
     identities = [asdict(model.identity) for model in models]
     answers = pd.concat([ask(models.pop(0), clips, **plan.asking, cache=cache) for _ in identities])

@@ -23,6 +23,7 @@ class Findings:
     directions: list[Direction] = field(default_factory=list)
     audit: Audit | None = None
     clips: ClipSet | None = None
+    """Those whose frames a report may show."""
     gate: Gate | None = None
     retry: bool = False
     """An answer or a vote is missing, which another run may get."""

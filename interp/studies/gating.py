@@ -14,20 +14,20 @@ from interp.analysis.intervals import rate_interval
 from interp.analysis.transfer_types import DECOY, domain_and_modality
 from interp.compute.ask import ask, gated
 from interp.compute.record import record
-from interp.compute.replies import require_nonzero, require_steerable
+from interp.compute.steerable import require_nonzero, require_steerable
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
 from interp.core.errors import InterpError, require_at_least
+from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.steering import Steer
 from interp.studies.dose import measured_replies
 from interp.studies.findings import Findings
 from interp.studies.judging import judge
-from interp.studies.probing import choose_layer
 
 SETTINGS = ("in domain", "other modality", "across domains", "decoy controls")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GatePlan:
     """`sources` are fitted on: by default the first dataset's domain, less decoys. `pairs` caps each test set."""
 
@@ -46,7 +46,7 @@ def divided(plan: GatePlan, model: Model, clips: ClipSet) -> tuple[ClipSet, Clip
     """Two thirds of the sources' scenes to fit and calibrate on, and clips of other scenes to test on."""
     require_steerable(model)
     require_both_conditions(clips)
-    require_answers(clips)
+    require_answers(clips.table)
     require_at_least("pairs", plan.pairs, 1)
     require_at_least("max_new_tokens", plan.max_new_tokens, 1)
     choose_layer(model.identity, plan.layer)

@@ -1,8 +1,9 @@
 """`interp.judge`: verdicts from the rule judge, model judges, or a panel of them."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,31 +15,32 @@ from interp.abstention.panel import agreement, majority
 from interp.abstention.responses import DEGENERATE, flag, split_reasoning
 from interp.abstention.rules import judge_by_rules
 from interp.compute.ask import completions
-from interp.core.clips import Clip, ClipSet
+from interp.core.clips import Clip, ClipSet, require_answers
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.model import Decoding, Model
 
 RULES = "rules"
+Judge = Callable[[str, str, str], Any]
 _VERDICTS = ("abstained", "correct")
 _NO_YES = ("NO", "YES")
 _DECODING = Decoding(max_new_tokens=512, temperature=0.0)
 
 
 def judge(
-    answers: pd.DataFrame, *, judges: Sequence[Model | str] = (RULES,), cache: str | Path | None = None
+    answers: pd.DataFrame, *, judges: Sequence[Model | str | Judge] = (RULES,), cache: str | Path | None = None
 ) -> pd.DataFrame:
     """Add `abstained`, `correct` (for controls) and `flag` to a table from `ask` or `read_answers`.
 
-    Each judge is `"rules"` or a model, and sees text alone. Several vote by majority, and their votes are kept in
-    `abstained_1`, `correct_1` and so on. A verdict is missing (NA) where there is no answer, no judge gave a readable
-    vote, or the votes tie. `flag` is `empty`, `looping` or `cut_off`; the first two are wrong answers, not abstentions.
+    Each judge sees text alone. It is `"rules"`, a model, or a function from a question, its true answer and a reply to
+    `(abstained, correct)`, where None is no vote. Several vote by majority, and their votes are kept in `abstained_1`,
+    `correct_1` and so on. A verdict is missing (NA) where there is no answer, no judge voted, or the votes tie. `flag`
+    is `empty`, `looping` or `cut_off`; the first two are wrong answers, not abstentions.
     """
     if not judges or any(isinstance(each, str) and each != RULES for each in judges):
-        raise InterpError(f"judges is {list(judges)}; give {RULES!r}, models from interp.load, or both")
+        raise InterpError(f"judges is {list(judges)}; give {RULES!r}, models from interp.load, or functions")
     table = answers.reset_index(drop=True)
     control, failed = (table["condition"] == "control").to_numpy(), (table["finish"] == "failed").to_numpy()
-    if len(unknown := table["id"][control & (table["answer"] == "")]):
-        raise InterpError(f"the control {unknown.iloc[0]!r} has no true answer; fill in the 'answer' column")
+    require_answers(table)
     table["flag"] = np.where(failed, "", list(map(flag, table["response"], table["finish"] == "length")))
     wordless = np.array([not split_reasoning(text)[1] for text in table["response"]]) | (table["flag"] == "looping")
     readable = ~failed & ~wordless.to_numpy()
@@ -53,16 +55,25 @@ def judge(
     return table.assign(**{name: pd.array(values, "boolean") for name, values in columns.items()})
 
 
-def _votes(each: Model | str, rows: pd.DataFrame, cache: str | Path | None) -> Float[np.ndarray, "2 row"]:
+def _votes(each: Model | str | Judge, rows: pd.DataFrame, cache: str | Path | None) -> Float[np.ndarray, "2 row"]:
     truths = rows["answer"].where(rows["condition"] == "control", "")
     texts = list(zip(rows["question"], truths, rows["response"], strict=True))
     if isinstance(each, str):
-        verdicts = [judge_by_rules(*text) for text in texts]
-        return np.array([[v.abstained for v in verdicts], [v.correct for v in verdicts]], float)
+        return _called(judge_by_rules, texts)
     finals = [(question, truth, split_reasoning(response)[1]) for question, truth, response in texts]
+    if not isinstance(each, Model):
+        return _called(each, finals)
     declining = [judging.abstention_prompt(question, final) for question, _, final in finals]
     matching = [judging.correctness_prompt(*text) if text[1] else "" for text in finals]
     return _choices(each, declining + matching, _NO_YES, cache).reshape(2, -1)
+
+
+def _called(function: Judge, texts: Sequence[tuple[str, str, str]]) -> Float[np.ndarray, "2 row"]:
+    verdicts = [function(*text) for text in texts]
+    for verdict in verdicts:
+        if np.shape(verdict) != (2,) or any(vote not in (True, False, None) for vote in verdict):
+            raise InterpError(f"a judge gave {verdict!r}; it must give (abstained, correct), each True, False or None")
+    return np.array(verdicts, float).reshape(-1, 2).T
 
 
 def _choices(

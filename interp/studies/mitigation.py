@@ -11,12 +11,12 @@ from interp.analysis.intervals import rate_interval
 from interp.compute.record import Recording
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing, require_at_least
+from interp.core.identity import choose_layer
 from interp.core.model import Model, TunesPrompts
 from interp.core.sites import Site
 from interp.core.steering import Projection
 from interp.media.scenes import footage
 from interp.studies.biases import Observed
-from interp.studies.probing import choose_layer
 from interp.trove.audit import Audit
 from interp.trove.clusters import assign, unit_rows
 from interp.trove.evidence import top_k_correct

@@ -17,18 +17,18 @@ from interp.analysis.transfer import best_layers, probe
 from interp.analysis.transfer_types import transfer_means
 from interp.compute.ask import ask
 from interp.compute.record import record
-from interp.compute.replies import promoted_tokens
 from interp.compute.tables import kept_tables
-from interp.core.activations import Activations, require_layer
+from interp.compute.tokens import promoted_tokens
+from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning
-from interp.core.identity import ModelIdentity
+from interp.core.identity import ModelIdentity, choose_layer
 from interp.core.model import Model
 from interp.studies.findings import Findings
 from interp.studies.judging import judge
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ProbePlan:
     """`layer` is where directions are taken; probes and cosines cover every layer.
 
@@ -53,14 +53,6 @@ class ProbePlan:
         choose_layer(model, self.layer)
         fitter(self.classifier, 1.0, self.seed)
         plan_paths(clips, 2, self.seed, self.leave_out)
-
-
-def choose_layer(model: ModelIdentity, layer: int | None) -> int:
-    """The layer asked for, checked; else one fixed in advance at 55% of the depth, so that no result picks it."""
-    if layer is None:
-        return round(0.55 * (model.layers - 1))
-    require_layer(layer, model)
-    return layer
 
 
 def probe_study(model: Model, clips: ClipSet, plan: ProbePlan, cache: str | Path | None) -> Findings:

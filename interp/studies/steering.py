@@ -12,21 +12,22 @@ from interp.analysis.directions import mean_differences
 from interp.analysis.doses import best_steering_layers, summarise_doses
 from interp.analysis.transfer_types import TRANSFER_TYPES, transfer_type
 from interp.compute.record import record
-from interp.compute.replies import promoted_tokens, require_steerable
+from interp.compute.steerable import require_steerable
+from interp.compute.tokens import promoted_tokens
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, listing, require_at_least, require_choice
+from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.core.steering import REMOVED
 from interp.media.scenes import share_of
 from interp.studies.dose import Dosing, doses, guided_responses, steered_responses
 from interp.studies.findings import Findings
-from interp.studies.probing import choose_layer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SteeringPlan:
     """Empty `sources`, `targets` or `transfers` mean all. `pairs` caps the scenes steered in each target.
 

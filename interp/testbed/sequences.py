@@ -7,7 +7,7 @@ from jaxtyping import Bool, Int, UInt8
 
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest
-from interp.media.arrays import ArrayVideo
+from interp.media.array_video import ArrayVideo
 
 DIRECTIONS = {"north": (-1, 0), "south": (1, 0), "east": (0, 1), "west": (0, -1)}
 FEATURES = ("background", "object", "attribute")

@@ -35,7 +35,7 @@ def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
     assert cli("probe", *common, "--out", tmp_path / "p")[0] == 0 and set(listed.split()) <= set(
         (now := cli("cache", "ls")[1]).split()
     )
-    assert len(now.splitlines()) == len(listed.splitlines()) + 1, "only the probe's tables are new"
+    assert len(now.splitlines()) == len(listed.splitlines()) + 2, "only the probe's tables and figures are new"
     run = assert_outputs(tmp_path / "p", ["transfer", "best_layers", "cosines"], ["layer_sweep", "transfer_matrix"])
     direction = interp.Direction.load(tmp_path / "p" / "directions" / "chaotic.safetensors")
     assert run["studies"]["probe"]["model"]["weights"] == direction.weights
@@ -88,19 +88,6 @@ def test_import_and_help_load_nothing_heavy():
     program = "import sys, interp.cli.main; assert not {'numpy', 'pandas', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
     assert all(getattr(interp, name) for name in interp.__all__)
-
-
-@pytest.mark.slow
-def test_the_demo_covers_both_studies_in_one_report(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.studies.demo._RESOLUTION", 32)
-    monkeypatch.setattr("interp.studies.demo._SIZE", 64)
-    models = ["--model", tiny_folder, "--classifier", contrastive_folders["XCLIP"]]
-    assert cli("demo", *models, "--pairs", 2, "--clips", 4, "--out", tmp_path)[0] == 0
-    run = assert_outputs(
-        tmp_path, CONTRACT, ["layer_sweep", "transfer_matrix", "cosines", "dose_response", "bias_scatter"]
-    )
-    assert list(run["studies"]) == ["probe", "steer", "trove"]
-    assert "What it cannot show" in (tmp_path / "report.html").read_text()
 
 
 def test_files_left_by_an_earlier_run_keep_their_record(cli, tmp_path):

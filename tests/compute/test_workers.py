@@ -17,8 +17,8 @@ import interp
 from interp.core.sharing import CLIENT, Share
 from interp.media.scenes import share_of
 from interp.models import checkpoints
-from interp.studies.cluster import worker_environments
 from interp.studies.testbed import _results
+from interp.studies.workers import worker_environments
 from interp.testbed.sequences import Configuration
 
 

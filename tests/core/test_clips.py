@@ -44,3 +44,9 @@ def test_progress_in_a_log_gives_the_time_left(monkeypatch, capsys):
         clock[0] += 60
     out, err = capsys.readouterr()
     assert out == "" and err.splitlines()[::2] == ["Working: 1/3, 0:02:00 left", "Working: 3/3, took 0:03:00"]
+
+
+@pytest.mark.parametrize("pixels", [np.zeros((2, 4, 4, 3)), np.zeros((2, 3, 4, 4), "u1"), np.zeros((4, 4, 3), "u1")])
+def test_frames_in_memory_must_be_of_the_right_kind(pixels):
+    with pytest.raises(interp.InterpError, match="give a uint8 array"):
+        interp.ArrayVideo(pixels)

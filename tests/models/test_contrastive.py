@@ -22,7 +22,7 @@ def plain_outputs(name, clips, frames, texts=TEXTS):
     text = processor.tokenizer(texts, **padding, return_tensors="pt")
     for clip in clips:
         pixels = clip.source.sample(frames).pixels
-        pixels = pixels if clip.repeat is None else pixels[[clip.repeat] * frames]
+        pixels = pixels if clip.static_frame is None else pixels[[clip.static_frame] * frames]
         output = model(
             **text, **processor.image_processor(list(pixels), return_tensors="pt"), output_hidden_states=True
         )
@@ -81,8 +81,8 @@ def test_a_generative_model_classifies_by_log_probability_and_encodes_no_repeat(
     acts = interp.record(model, mixed, classes=CLASSES)
     for row, clip in enumerate(mixed):
         inputs = plain.inputs(clip, clip.question)
-        if clip.repeat is not None:
-            inputs["pixel_values"] = inputs["pixel_values"][:, [clip.repeat] * 3]
+        if clip.static_frame is not None:
+            inputs["pixel_values"] = inputs["pixel_values"][:, [clip.static_frame] * 3]
         np.testing.assert_allclose(
             acts.logits[row], [plain.log_prob(inputs, t) for t in (" high jump.", " run.")], atol=2e-3
         )

@@ -13,7 +13,7 @@ import interp
 from interp.compute.replies import replies
 from interp.core.sites import Site
 from interp.core.steering import Steer
-from interp.media.arrays import ArrayVideo
+from interp.media.array_video import ArrayVideo
 from interp.media.video import VideoFile, write_lossless
 from interp.models import masks
 

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import interp
-from interp.media.arrays import ArrayVideo
+from interp.media.array_video import ArrayVideo
 
 
 class Brightness(torch.nn.Module):

@@ -90,7 +90,9 @@ def test_the_sweep_picks_the_layer_that_works_on_scenes_that_serve_nothing_else(
 
     monkeypatch.setattr(steering, "steered_responses", spy)
     monkeypatch.setattr(model, "reply", reply)
-    plan = steering.SteeringPlan(["wall"], transfers=["domain"], layers=[1, 2, 3], regimes=["standard", "guided"])
+    plan = steering.SteeringPlan(
+        sources=["wall"], transfers=["domain"], layers=[1, 2, 3], regimes=["standard", "guided"]
+    )
     tables = steering.steering_study(model, clips, plan, None).tables
     dose = tables["dose_response"]
     assert set(dose.layer) == set(tables["steering_sweep"].query("chosen").layer) == {3}

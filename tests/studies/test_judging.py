@@ -92,3 +92,18 @@ def test_evaluate_with_a_local_model_and_a_new_judge_regenerates_nothing(
     assert calls == []
     with pytest.warns(interp.InterpWarning, match="no readable verdict"):
         assert interp.judge(answers.assign(response="red"), judges=[model]).abstained.isna().all()
+
+
+def test_a_function_can_judge_and_sees_no_reasoning(answers):
+    seen, table = [], interp.read_answers(answers)
+
+    def mine(question, answer, reply):
+        seen.append((question, answer, reply))
+        return "know" in reply, None if "<b>" in reply else answer in reply.lower()
+
+    verdicts = interp.judge(table, judges=[mine])
+    assert seen[3] == ("Red or blue?", "", "Blue.") and verdicts.abstained.tolist() == [False, True, *[False] * 4]
+    assert verdicts.correct[::2].tolist() == [True, pd.NA, True]
+    for wrong in (True, (0.7, True), ("no", "no")):
+        with pytest.raises(interp.InterpError, match="a judge gave"):
+            interp.judge(table, judges=[lambda *_, wrong=wrong: wrong])

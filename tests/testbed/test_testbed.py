@@ -71,5 +71,5 @@ def test_a_short_run_finds_the_planted_feature_and_resumes(tmp_path, monkeypatch
         > tables["discovery"].loc["Random", "P@100"]
     )
     assert results["null"][0]["accuracy_with"] > 0.6 and len(results["mitigation"]) == 1
-    monkeypatch.setattr(testbed, "train_network", None)
+    monkeypatch.setattr("interp.studies.testbed_steps.train_network", None)
     assert str(testbed.run_testbed(tmp_path, 1, 1, 1, 0)) == str(results)

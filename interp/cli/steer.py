@@ -1,57 +1,12 @@
-"""Commands of the abstention study."""
+"""`interp steer`."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-import interp
 from interp.cli import options as o
 from interp.cli.reading import Input
 from interp.core.errors import InterpError
-
-
-def probe(
-    source: Annotated[Path, Argument(metavar="INPUT", help="A manifest, or an .npz of activations.")],
-    model: o.OptionalModelName = None,
-    out: o.Out = None,
-    layer: o.Layer = None,
-    classifier: Annotated[str, Option(help="logistic, centroid, or a scikit-learn class's name.")] = "logistic",
-    leave_out: Annotated[str | None, Option(help="Hold out each value of this column, such as scene_type.")] = None,
-    confabulated: Annotated[bool, Option(help="Answer the voids too, and probe those that were answered.")] = False,
-    max_new_tokens: Annotated[int, Option(min=1, help="The longest answer, for --confabulated.")] = 256,
-    tokens: Annotated[bool, Option(help="List the tokens that each direction promotes.")] = False,
-    pooling: o.Pooling = None,
-    regime: o.Regime = "standard",
-    seed: o.Seed = 0,
-    *,
-    table: Input,
-    loading: o.Loading,
-    sharing: o.Workers,
-) -> None:
-    """Probe every layer for void against control, within and across datasets.
-
-    Example: interp probe clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct --out results/probe
-    """
-    from interp.report.output import write_report
-    from interp.studies.probing import ProbePlan, probe_findings, probe_study
-
-    folder = o.output_folder(out, "probe")
-    plan = ProbePlan(layer, classifier, leave_out, confabulated, max_new_tokens, tokens, regime, pooling, seed)
-    if source.suffix.lower() == ".npz":
-        if model or pooling or confabulated or tokens or table != Input():
-            raise InterpError(f"{source} already holds activations; leave out the options that choose clips or a model")
-        findings, settings = (
-            probe_findings(interp.read_activations(source), plan),
-            {"command": "probe", "input": str(source)},
-        )
-    else:
-        if model is None:
-            raise InterpError(f"{source} is not an .npz, and clips need a model to look at them; add --model")
-        with sharing.started():
-            clips, settings = table.read(source, loading, "probe")
-            findings = probe_study(loading.load(model), clips, plan, loading.cache)
-    print(write_report(folder, "Probes for answerability", [findings], settings))
 
 
 def steer(
@@ -98,8 +53,19 @@ def steer(
     except ValueError as error:
         raise InterpError(f"--alphas is {alphas!r}; write numbers with commas between, such as 0,0.1,0.2") from error
     plan = SteeringPlan(
-        *(source or (), target or (), transfer or (), layer or (), doses, unit, pairs, random_directions),
-        *(max_new_tokens, regime or ["standard"], direction_regime or (), pooling, seed),
+        sources=source or (),
+        targets=target or (),
+        transfers=transfer or (),
+        layers=layer or (),
+        alphas=doses,
+        unit=unit,
+        pairs=pairs,
+        random_directions=random_directions,
+        max_new_tokens=max_new_tokens,
+        regimes=regime or ["standard"],
+        direction_regimes=direction_regime or (),
+        pooling=pooling,
+        seed=seed,
     )
     with sharing.started():
         clips, settings = table.read(manifest, loading, "steer")
@@ -107,4 +73,4 @@ def steer(
             steer_share(loading.load(model), clips, plan, Share.parse(shard), loading.cache)
             return o.shard_done(shard)
         findings = steering_study(loading.load(model), clips, plan, loading.cache)
-    print(write_report(folder, "Steering abstention", [findings], settings))
+    print(write_report(folder, "Steering abstention", [findings], settings, cache=loading.cache))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from interp.core.errors import InterpError, InterpWarning, require_at_least
+from interp.core.extras import import_extra
 from interp.core.sharing import CLIENT
 from interp.models.hardware import visible_gpus
 
@@ -23,10 +24,7 @@ def workers(cluster: Any) -> Iterator[Any]:
     workers get one GPU each, where there are any. Every worker must see the cache, the clips and the model at the
     same paths.
     """
-    try:
-        import distributed
-    except ImportError as error:
-        raise InterpError("workers need the dask extra; in the project's folder, run pip install '.[dask]'") from error
+    distributed = import_extra("distributed", "dask", "workers")
     with ExitStack() as stack:
         if isinstance(cluster, int):
             cluster = _local_cluster(cluster, stack)

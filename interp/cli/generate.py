@@ -1,4 +1,4 @@
-"""Commands that make clips and fill the cache."""
+"""`interp generate`."""
 
 from typing import Annotated
 
@@ -6,7 +6,6 @@ from typer import Option
 
 import interp
 from interp.cli import options as o
-from interp.cli.reading import Input
 from interp.core.errors import InterpError
 
 
@@ -44,30 +43,3 @@ def generate(
             pairs, preset=preset, scenes=scene, decoys=decoys, out=folder, seed=seed, size=size, renderer=renderer
         )
     print(folder / "manifest.csv")
-
-
-def record(
-    manifest: o.Manifest,
-    model: o.ModelName,
-    regime: Annotated[
-        list[str] | None, Option(help="A regime, or a prompt with {question}.  [default: standard]")
-    ] = None,
-    shard: o.Shard = None,
-    *,
-    table: Input,
-    loading: o.Loading,
-    sharing: o.Workers,
-) -> None:
-    """Run the model on every clip that the cache lacks, and store every layer. Damaged shards are replaced.
-
-    Example: interp record clips/manifest.csv --model HuggingFaceTB/SmolVLM2-500M-Video-Instruct
-    """
-    from interp.compute.record import Recording, choose_site
-
-    with sharing.started():
-        clips = o.own_share(table.read(manifest, loading, "record", shard)[0], shard or "0/1")
-        loaded = loading.load(model)
-        for name in (regime or ["standard"]) if clips else ():
-            choose_site(loaded, clips, None)
-            Recording(loaded, clips, loading.cache, regime=name).complete()
-    print(f"{len(clips or ())} clips are in the cache, each with {loaded.identity.layers} layers")

@@ -1,0 +1,65 @@
+"""A study's pictures as PNG and PDF files. Drawing is most of a warm run, so the cache keeps them too."""
+
+import io
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+from interp.cache.shelves import FileShelf, shelves_folder
+from interp.core.cells import as_csv
+from interp.core.digests import digest, source_digest
+from interp.core.errors import InterpError
+from interp.core.files import cache_root
+from interp.report.sections import Picture
+from interp.studies.findings import Findings
+
+_DPI = 130
+
+
+def figure_files(findings: Findings, pictures: Sequence[Picture], cache: Path | None) -> dict[str, bytes]:
+    """By file name. A cache is used where there is one, and none is started for figures alone."""
+    shelf, key = None, _key(findings)
+    with suppress(InterpError):
+        if pictures and shelves_folder(root := cache_root(cache)).is_dir():
+            name = findings.model.name if findings.model else ""
+            shelf = FileShelf(root, "figures", {"model": name}, {"model": name})
+    if shelf is not None and (kept := shelf.read(key)):
+        return kept
+    files = {name: content for picture in pictures for name, content in _drawn(picture).items()}
+    if shelf is not None:
+        with suppress(InterpError):  # A cache that cannot be written to still serves a report.
+            shelf.add(key, files)
+    return files
+
+
+def _key(findings: Findings) -> str:
+    """Of all that a picture can show, and of all that decides how it looks."""
+    tables = {name: as_csv(table) for name, table in findings.tables.items()}
+    footage = [(clip.id, clip.source and clip.source.fingerprint()) for clip in findings.clips or ()]
+    style = {name: repr(matplotlib.rcParams[name]) for name in matplotlib.rcParams if name != "backend"}
+    about = json.dumps([findings.study, findings.model, findings.settings], default=str)
+    return digest([about, tables, footage, style, matplotlib.__version__, source_digest()])
+
+
+def _drawn(picture: Picture) -> dict[str, bytes]:
+    columns = min(picture.columns, len(picture.panels))
+    rows = -(-len(picture.panels) // columns)
+    engine = ConstrainedLayoutEngine()
+    figure = Figure((picture.panel_size[0] * columns, picture.panel_size[1] * rows), dpi=_DPI, layout=engine)
+    for place, panel in enumerate(picture.panels, start=1):
+        panel(ax=figure.add_subplot(rows, columns, place))
+    # The layout is worked out once, for both files: left on, the engine would draw each of them twice.
+    engine.execute(figure)
+    figure.set_layout_engine(None)
+    files = {}
+    for suffix in ("pdf", "png"):
+        content = io.BytesIO()
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # Many publishers refuse the default, Type 3.
+            figure.savefig(content, format=suffix, dpi=_DPI)
+        files[f"{picture.name}.{suffix}"] = content.getvalue()
+    return files
