@@ -1,0 +1,133 @@
+"""The manual's commands and code work, and its reference pages match the product."""
+
+import ast
+import inspect
+import re
+import shlex
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import interp
+from interp.cli.main import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "notebooks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = PAGES[0].read_text()
+_TOP = get_command(app).commands
+COMMANDS = {name: each for name, each in _TOP.items() if name != "cache"}
+COMMANDS |= {f"cache {name}": each for name, each in _TOP["cache"].commands.items()}
+
+
+def shell_lines(text):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    return [shlex.split(line, comments=True) for line in blocks.splitlines()]
+
+
+def parse(words):
+    """Raises on an unknown or missing flag, and runs nothing."""
+    name = " ".join(words[: 1 + (words[0] == "cache")])
+    return COMMANDS[name].make_context(name, words[len(name.split()) :])
+
+
+def signature(function):
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
+    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_run(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
+    """The demo runs here at a tiny size, and the other command is the one that runs this test."""
+    demo, tests = shell_lines(README)
+    assert shlex.join(tests) in (ROOT / ".ci/run").read_text().splitlines() and demo[:3] == ["uv", "run", "interp"]
+    monkeypatch.setattr("interp.studies.demo._RESOLUTION", 32)
+    monkeypatch.setattr("interp.studies.demo._SIZE", 64)
+    monkeypatch.chdir(tmp_path)
+    tiny = ["--model", tiny_folder, "--audited", contrastive_folders["XCLIP"], "--pairs", 2, "--clips", 4]
+    code, out, _ = cli(*demo[3:], *tiny)
+    page = Path(out.strip())
+    assert code == 0 and "What it cannot show" in page.read_text()
+    made = {path.name for path in page.parent.iterdir()}
+    assert {"transfer.csv", "dose_response.csv", "biases.csv", "layer_sweep.pdf", "bias_scatter.png"} <= made
+
+
+@pytest.mark.slow
+def test_the_readmes_code_runs_at_a_tiny_size(tiny_folder, contrastive_folders, class_folders, monkeypatch):
+    code = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
+    for old, new in {
+        "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": tiny_folder,
+        "microsoft/xclip-base-patch32": contrastive_folders["XCLIP"],
+        "pairs=50": "pairs=2, size=64",
+        "layer=18": "layer=2",
+    }.items():
+        assert old in code
+        code = code.replace(old, str(new))
+    monkeypatch.chdir(class_folders.parent)
+    names = {}
+    exec(code, names)
+    assert (len(names["scores"]), len(names["transfer"]), len(names["dose"])) == (5, 4 * 4 * 5, 2 * 2 * 4)
+    assert len(names["audit"].sequences) == 12
+
+
+def test_every_command_in_the_manual_parses():
+    lines = [words for page in PAGES for words in shell_lines(page.read_text()) if "interp" in words[:3]]
+    assert len([parse(words[words.index("interp") + 1 :]) for words in lines]) > 15
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_on_one_line_that_parses(cli, name):
+    code, out, _ = cli(*name.split(), "--help")
+    example = re.search(r"Example: interp (.*)\n\n", out)[1]
+    assert code == 0 and example.startswith(name) and parse(shlex.split(example))
+
+
+def test_the_command_reference_lists_every_flag():
+    lines = (ROOT / "docs/commands.md").read_text().splitlines()
+    rows = {cells[1].strip(" `"): cells[2:] for cells in (line.split("|") for line in lines if line.startswith("|"))}
+    for name, command in COMMANDS.items():
+        (row,) = (cells for key, cells in rows.items() if re.fullmatch(rf"{name}( [A-Z].*)?", key))
+        listed = row[1] + "".join(rows[group][0] for group in re.findall(r"\w+", row[2]))
+        flags = {each.opts[0] for each in command.params if each.opts[0].startswith("--")}
+        assert set(re.findall(r"--[\w-]+", listed)) == flags
+
+
+def test_the_python_reference_has_every_public_name_with_its_signature():
+    """A signature that has to change here may break users' programs."""
+    page = (ROOT / "docs/api.md").read_text()
+    for owner in (interp, interp.plots):
+        for name in set(owner.__all__) - {"plots"}:
+            called = inspect.isfunction(each := getattr(owner, name)) or f"`{name}(" in page
+            assert f"`{name}{signature(each) if called else ''}`" in page
+    for name, members in re.findall(r"^\| `(\w+)` \| (.*)", page, re.MULTILINE):
+        kind = getattr(interp, name)
+        for member, arguments in re.findall(r"`(\w+)(\(.*?\))?`", members):
+            assert member in (*dir(kind), *getattr(kind, "__dataclass_fields__", ()))
+            assert not arguments or arguments == signature(getattr(kind, member))
+
+
+def test_links_in_the_manual_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], link
+    assert {page.name for page in ROOT.glob("docs/*.md")} <= set(re.findall(r"\(docs/([\w.-]+)\)", README))
+
+
+def test_every_import_is_a_declared_dependency_with_both_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    required = [*project["dependencies"], *(each for own in project["optional-dependencies"].values() for each in own)]
+    declared = {re.fullmatch(r"([\w-]+)>=[\d.]+,<[\d.]+", each)[1] for each in required}
+    nodes = [node for path in ROOT.glob("interp/**/*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
+    providers = packages_distributions()
+    for name in {name.split(".")[0] for name in names} - {"interp", *sys.stdlib_module_names}:
+        assert {each.lower().replace("_", "-") for each in providers[name]} & declared, name
