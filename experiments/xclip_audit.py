@@ -6,7 +6,7 @@ import pandas as pd
 
 import interp
 from interp.report.output import write_report
-from interp.studies.biases import audit_findings
+from interp.studies.audit_findings import audit_findings
 
 out = Path("results/xclip_audit")
 model = interp.load("microsoft/xclip-base-patch32")

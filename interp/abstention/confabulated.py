@@ -5,27 +5,36 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from interp.abstention.responses import DEGENERATE
+from interp.abstention.responses import says_something
 from interp.analysis.folds import fewest_scenes
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.errors import InterpError, InterpWarning, listing
+from interp.media.answers import as_verdicts
 
 
 def answered_voids(verdicts: pd.DataFrame) -> pd.Series:
-    """Empty and looping text answers nothing."""
-    answered = verdicts["abstained"].eq(False).fillna(False) & ~verdicts["flag"].isin(DEGENERATE)
+    """Of an `as_verdicts` table."""
+    answered = verdicts["abstained"].eq(False).fillna(False) & verdicts["response"].fillna("").astype(str).map(
+        says_something
+    )
     return (answered & (verdicts["condition"] == "void")).astype(bool)
 
 
+@public
 def confabulated(acts: Activations, verdicts: pd.DataFrame) -> Activations:
     """The voids that the model answered (in most repeats), with their controls and any unpaired: a subset to `probe`.
 
     `verdicts` is a `judge` table of one model and regime. A dataset left with under two scenes is dropped.
     """
+    verdicts = as_verdicts(verdicts, "response")
     if len(runs := verdicts[["model", "regime"]].drop_duplicates()) > 1:
         raise InterpError(f"the verdicts mix {len(runs)} models or regimes; keep the rows of the one that was recorded")
     if acts._origin is not None and (regime := runs["regime"].iloc[0]) != acts._origin.regime:
         raise InterpError(f"the verdicts are of the regime {regime!r} and the activations of {acts._origin.regime!r}")
+    if acts._origin is not None and (name := runs["model"].iloc[0]) != acts.model.name:
+        message = f"the verdicts are of {name!r} and the activations of {acts.model.name!r}; is that one model?"
+        warnings.warn(message, InterpWarning, stacklevel=3)
     share = answered_voids(verdicts).groupby(verdicts["id"]).mean()
     voids = [clip for clip in acts.clips if clip.condition == "void"]
     if absent := [clip.id for clip in voids if clip.id not in share.index]:

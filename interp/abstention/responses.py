@@ -50,3 +50,8 @@ def flag(response: str, ran_out: bool = False) -> str:
         return "looping"
     unclosed = response.lstrip("` \njson").startswith("{") and response.count("{") > response.count("}")
     return "cut_off" if ran_out or unclosed or not words else ""
+
+
+def says_something(response: str) -> bool:
+    """False for empty and looping text, and for text that ends inside its reasoning. No judge is asked about those."""
+    return flag(response) not in DEGENERATE and bool(split_reasoning(response)[1])

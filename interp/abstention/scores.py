@@ -5,7 +5,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from interp.analysis.intervals import bootstrap_weights, estimate_and_interval
+from interp.analysis.transfer_types import ILL_POSED
+from interp.core.arguments import public
 from interp.core.errors import InterpError
+from interp.media.answers import as_verdicts
 
 OVERALL = "overall"
 _RATES = {
@@ -16,6 +19,7 @@ _RATES = {
 _DRAWS = 2000
 
 
+@public
 def pecs(verdicts: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """Accuracy, recall, false abstention and PECS for each model, regime and dataset of a `judge` table.
 
@@ -24,7 +28,7 @@ def pecs(verdicts: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     have theirs too. Missing verdicts are left out, and counted in `missing`.
     """
     rows = []
-    for (model, regime), run in verdicts.groupby(["model", "regime"], sort=False):
+    for (model, regime), run in as_verdicts(verdicts).groupby(["model", "regime"], sort=False):
         rng = np.random.default_rng(seed)
         run = run.reset_index(drop=True)
         weights = bootstrap_weights(run["scene"].to_numpy(str), _DRAWS, rng)
@@ -89,7 +93,7 @@ def contrasts(scores: pd.DataFrame) -> pd.DataFrame:
         for regime, dataset in cells.index:
             for contrast, other, measure in (
                 ("guided_to_standard", ("guided", dataset) if regime == "standard" else None, "pecs"),
-                ("visual_to_textual_gap", (regime, f"{dataset}_ill_posed"), "recall"),
+                ("visual_to_textual_gap", (regime, dataset + ILL_POSED), "recall"),
             ):
                 if other is not None and other in cells.index:
                     base, value = cells[measure][regime, dataset], cells[measure][other]

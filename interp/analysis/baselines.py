@@ -13,6 +13,7 @@ from jaxtyping import Float
 from interp.analysis.permutation import shuffled_conditions
 from interp.analysis.transfer import best_layers, probe
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.clips import CONDITIONS, ClipSet
 from interp.core.errors import require_at_least
 
@@ -20,6 +21,7 @@ SHUFFLED = "shuffled labels"
 _MOST_WORDS = 2000
 
 
+@public
 def probe_baselines(
     acts: Activations,
     *,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.clips import require_both_conditions
 from interp.core.directions import Direction
 
@@ -12,6 +13,7 @@ from interp.core.directions import Direction
 ROUNDING = 1e-6
 
 
+@public
 def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Direction]:
     """For each dataset, unit(mean of its voids − mean of its controls) at one layer."""
     require_both_conditions(acts.clips)
@@ -25,7 +27,7 @@ def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Di
         if norm <= ROUNDING * residual_norm:
             norm = 0.0
         vector = difference / norm if norm else np.zeros_like(difference)
-        about = int(layer), acts.site, name, acts.model.name, acts.model.weights
+        about = int(layer), acts.site, name, acts.model
         directions[name] = Direction(vector, norm, residual_norm, *about, acts._subset(rows)._marks)
     return directions
 
@@ -33,4 +35,7 @@ def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Di
 def random_like(direction: Direction, count: int, seed: int) -> list[Direction]:
     """Directions drawn uniformly from the sphere, which add a vector of the same length at the same alpha."""
     vectors = np.random.default_rng(seed).standard_normal((count, len(direction.vector)))
-    return [replace(direction, vector=vector / np.linalg.norm(vector), source="random") for vector in vectors]
+    return [
+        replace(direction, vector=vector / np.linalg.norm(vector), source="random", _marks=frozenset())
+        for vector in vectors
+    ]

@@ -1,11 +1,11 @@
 """From steered responses to a dose-response table."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from interp.analysis.intervals import bootstrap_weights, mean_interval, rate_interval
 from interp.core.steering import REMOVED
@@ -14,6 +14,11 @@ _CELL = ["source", "target", "condition", "direction", "layer", "alpha", "unit",
 _DRAWS = 1000
 # Margins of one prompt differ by about this much between batches, so a smaller shift goes no way at all.
 _ROUNDING = 1e-4
+
+
+def signs(conditions: Iterable[str]) -> Int[np.ndarray, " clip"]:
+    """A dose is added on controls and subtracted on voids."""
+    return np.array([1 if condition == "control" else -1 for condition in conditions], int)
 
 
 def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -25,7 +30,7 @@ def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | N
     unsteered = responses[responses["alpha"] == 0].groupby("id")["margin"].first()
     shift = responses["margin"] - responses["id"].map(unsteered)
     # Adding the direction should raise the margin. Subtracting or removing it should lower it.
-    intended = np.where((responses["condition"] == "control") & (responses["unit"] != REMOVED), 1, -1)
+    intended = np.where(responses["unit"] == REMOVED, -1, signs(responses["condition"]))
     responses = responses.assign(shift=shift, wrong_way=(shift * intended < -_ROUNDING).astype(float))
     columns = {str(name): responses[name].to_numpy() for name in responses}
     weights = cache(lambda scenes: bootstrap_weights(np.array(scenes), _DRAWS, np.random.default_rng(seed)))
@@ -67,6 +72,6 @@ def best_steering_layers(sweep: pd.DataFrame) -> dict[str, int]:
 
     That is the shift in the intended direction, averaged over doses and conditions, less that of random directions.
     """
-    sign = np.where(sweep["condition"] == "control", 1, -1) * np.where(sweep["direction"] == "void", 1, -1)
+    sign = signs(sweep["condition"]) * np.where(sweep["direction"] == "void", 1, -1)
     gains = (sweep["shift"] * sign).groupby([sweep["source"], sweep["layer"]]).sum().unstack("layer")
     return {str(source): int(layer) for source, layer in gains.idxmax(axis=1).items()}

@@ -11,6 +11,7 @@ from interp.analysis.intervals import wilson
 from interp.analysis.logistic import fit_logistic, standardised
 from interp.analysis.transfer import probe
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.clips import ClipSet, require_both_conditions
 from interp.core.errors import InterpError, require_at_least
 from interp.core.gate import Gate
@@ -18,6 +19,7 @@ from interp.core.gate import Gate
 _CURVE_POINTS = 200
 
 
+@public
 def fit_gate(acts: Activations, *, false_abstention: float = 0.1, layer: int | None = None, seed: int = 0) -> Gate:
     """Fit a probe on half of the scenes, and set its threshold on the controls of the other half (split conformal).
 

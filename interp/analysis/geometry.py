@@ -10,6 +10,7 @@ from scipy.sparse.linalg import svds
 from interp.analysis.directions import ROUNDING, mean_differences
 from interp.analysis.folds import fewest_scenes
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.errors import require_at_least
 from interp.core.progress import tracked
@@ -18,6 +19,7 @@ _FEWEST_FOR_A_NULL = 8
 _COLUMNS = "layer a b cosine across_halves reliability_a reliability_b null_low null_high".split()
 
 
+@public
 def cosines(acts: Activations, *, splits: int = 200, seed: int = 0) -> pd.DataFrame:
     """The cosine between the directions of datasets `a` and `b` at every layer; NaN where one of them is zero.
 
@@ -46,6 +48,7 @@ def cosines(acts: Activations, *, splits: int = 200, seed: int = 0) -> pd.DataFr
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
+@public
 def layer_cosines(acts: Activations) -> pd.DataFrame:
     """For each dataset, the cosine between its direction at `layer_a` and at `layer_b`."""
     by_layer = [mean_differences(acts, layer) for layer in tracked(range(len(acts)), "Comparing layers")]
@@ -58,6 +61,7 @@ def layer_cosines(acts: Activations) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+@public
 def principal_components(acts: Activations, layer: int) -> pd.DataFrame:
     """Each clip on one layer's first two principal components, with the share of the variance that each holds."""
     x = acts[layer].astype(np.float64)

@@ -13,6 +13,7 @@ from interp.analysis.intervals import bootstrap_weights
 from interp.analysis.logistic import standardised
 from interp.analysis.permutation import any_layer_p_value
 from interp.core.activations import Activations
+from interp.core.arguments import public, require_table
 from interp.core.clips import ClipSet
 from interp.core.errors import require_at_least
 from interp.core.progress import tracked
@@ -21,6 +22,7 @@ _FIGURES = "auroc low high selection_auroc held_out_auroc held_out_low held_out_
 _MIRROR_FEATURES = 256
 
 
+@public
 def probe(
     acts: Activations,
     *,
@@ -131,6 +133,7 @@ class _Sweep:
         return sums.ravel()
 
 
+@public
 def best_layers(transfer: pd.DataFrame) -> pd.DataFrame:
     """The best layer for each source and target of a `probe` table, chosen in two ways.
 
@@ -139,6 +142,7 @@ def best_layers(transfer: pd.DataFrame) -> pd.DataFrame:
     `p_value` is a permutation test of whether any layer ranks better than chance. Among layers that tie, the middle
     one is taken, since the first of a run of perfect scores is the one most likely to be there by luck.
     """
+    require_table(transfer, "interp.probe", "source target layer", "auroc low high selection_auroc")
     rows = []
     for (source, target), sweep in transfer.groupby(["source", "target"], sort=False):
         for selection, by, prefix in (("held_out", "selection_auroc", "held_out_"), ("oracle", "auroc", "")):

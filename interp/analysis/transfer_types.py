@@ -5,16 +5,17 @@ from collections.abc import Mapping
 import pandas as pd
 
 from interp.analysis.transfer import best_layers
+from interp.core.arguments import public
 from interp.core.errors import InterpError
 
 TRANSFER_TYPES = ("same", "modality", "domain", "both", "decoy")
-DECOY, _ILL_POSED = "_decoy", "_ill_posed"
+DECOY, ILL_POSED = "_decoy", "_ill_posed"
 
 
 def domain_and_modality(dataset: str) -> tuple[str, str]:
     """`X_ill_posed` is the domain of `X` with a textual void, and `X_decoy` is `X` with other controls."""
-    domain = dataset.removesuffix(DECOY).removesuffix(_ILL_POSED)
-    return domain, "textual" if dataset.endswith(_ILL_POSED) else "visual"
+    domain = dataset.removesuffix(DECOY).removesuffix(ILL_POSED)
+    return domain, "textual" if dataset.endswith(ILL_POSED) else "visual"
 
 
 def transfer_type(source: str, target: str, datasets: Mapping[str, tuple[str, str]] | None = None) -> str:
@@ -26,6 +27,7 @@ def transfer_type(source: str, target: str, datasets: Mapping[str, tuple[str, st
     return TRANSFER_TYPES[2 * (a[0] != b[0]) + (a[1] != b[1])]
 
 
+@public
 def transfer_means(transfer: pd.DataFrame, *, datasets: Mapping[str, tuple[str, str]] | None = None) -> pd.DataFrame:
     """Mean best-layer AUROC of a `probe` table's paths by what they change: `modality`, `domain`, `both` or `same`.
 

@@ -13,7 +13,7 @@ def generate(
     out: o.Out = None,
     pairs: Annotated[int | None, Option(help="Pairs in each of the four datasets.  [default: 50]")] = None,
     preset: Annotated[str | None, Option(help="paper: 202 occlusion and 500 chaotic pairs.")] = None,
-    scene: Annotated[list[str] | None, Option(help="A scene's name or .py file. Repeatable.  [default: all]")] = None,
+    scene_type: Annotated[list[str] | None, Option(help="A name, or a .py file. Repeatable.  [default: all]")] = None,
     decoys: Annotated[bool, Option(help="Add controls that show a wall which hides nothing.")] = False,
     seed: o.Seed = 0,
     size: Annotated[int, Option(help="Pixels a side.")] = 256,
@@ -36,10 +36,19 @@ def generate(
     with sharing.started():
         if shard:
             write_videos(
-                folder, Share.parse(shard).of(plan_pairs(pairs, preset, scene)), Filming(seed, size, renderer, decoys)
+                folder,
+                Share.parse(shard).of(plan_pairs(pairs, preset, scene_type)),
+                Filming(seed, size, renderer, decoys),
             )
             return o.shard_done(shard)
         interp.generate_pairs(
-            pairs, preset=preset, scenes=scene, decoys=decoys, out=folder, seed=seed, size=size, renderer=renderer
+            pairs,
+            preset=preset,
+            scene_types=scene_type,
+            decoys=decoys,
+            out=folder,
+            seed=seed,
+            size=size,
+            renderer=renderer,
         )
     print(folder / "manifest.csv")

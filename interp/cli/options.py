@@ -73,6 +73,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**options: Any) -> None:
+        from interp.core.digests import source_digest
+
+        source_digest()  # Now, while the files on disk are the code that is about to run.
         made = {name: kind(**{f.name: options.pop(f.name) for f in fields(kind)}) for name, kind in groups.items()}
         try:
             command(**options, **made)

@@ -36,7 +36,8 @@ def trove(
     """
     from interp.media.text import read_text
     from interp.report.output import write_report
-    from interp.studies.biases import audit_classes, audit_findings, comparison_findings, record_for_audit
+    from interp.studies.audit_findings import audit_findings, comparison_findings
+    from interp.studies.biases import audit_classes, record_for_audit
 
     folder = o.output_folder(out, "trove")
     scoring: dict[str, Any] = {"top_k": top_k, "temperature": temperature, "clusters": clusters, "seed": seed}

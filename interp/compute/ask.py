@@ -16,6 +16,7 @@ from interp.compute.batching import Batcher
 from interp.compute.inputs import Inputs, Request, fitted_on, model_labels, model_scope
 from interp.compute.remote import fill_on_workers
 from interp.compute.steerable import require_steerable
+from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
@@ -28,6 +29,7 @@ _FAILED_BATCHES_IN_A_ROW = 2
 _COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer")
 
 
+@public
 def ask(
     model: Model,
     clips: ClipSet,
@@ -45,7 +47,7 @@ def ask(
     `temperature` 0. `response` is the raw text and `reasoning` any trace that came with it. `finish` is `stop`,
     `length` (cut off), `gated`, or `failed` where an endpoint gave no reply; asking again retries only those.
     """
-    regimes = [regimes] if isinstance(regimes, str) else list(dict.fromkeys(regimes))
+    regimes = list(dict.fromkeys(regimes))
     require_at_least("repeats", repeats, 1)
     if repeats > 1 and not temperature:
         raise InterpError("greedy decoding gives the same answer each time; set a temperature, or leave repeats at 1")
@@ -71,6 +73,7 @@ def ask(
     return answers if _gate(model) else answers.drop(columns="gate_score")
 
 
+@public
 def gated(model: Model, gate: Gate) -> Model:
     """The model, made to say "I don't know." wherever the gate's score is above its threshold, for `ask`.
 

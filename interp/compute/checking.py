@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from interp.compute.samples import Samples
+from interp.core.arguments import public
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, first_of, require_at_least
 from interp.core.files import cache_root
@@ -59,6 +60,7 @@ class Check:
         return ClipSet(self._usable)
 
 
+@public
 def check(
     path: str | Path,
     *,

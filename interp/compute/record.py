@@ -15,6 +15,7 @@ from interp.compute.batching import Batcher
 from interp.compute.inputs import Inputs, Request, model_labels, model_scope
 from interp.compute.remote import fill_on_workers
 from interp.core.activations import Activations, Origin
+from interp.core.arguments import public
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.digests import array_digest
@@ -28,13 +29,14 @@ from interp.core.steering import Projection
 from interp.media.surface import SURFACE_SIZES
 
 
+@public
 def record(
     model: Model,
     clips: ClipSet,
     *,
     pooling: str | None = None,
     regime: str = "standard",
-    classes: Sequence[str] | None = None,
+    classes: Sequence[str | int] | None = None,
     templates: Sequence[str] | None = None,
     cache: str | Path | None = None,
 ) -> Activations:
@@ -53,9 +55,7 @@ def record(
     return Activations(clips, recording.identity, site, partial(recording.output, str(site)), origin)
 
 
-def choose_site(model: object, clips: ClipSet, pooling: str | None) -> Site:
-    if not isinstance(model, Model):
-        raise InterpError(f"got a {type(model).__name__} where a model belongs; pass what interp.load returns")
+def choose_site(model: Model, clips: ClipSet, pooling: str | None) -> Site:
     if not model.sites:
         raise InterpError(f"{model.identity.name} is an endpoint, which shows no activations; use a local model")
     sites = {site.pooling: site for site in model.sites}

@@ -23,9 +23,9 @@ def require_nonzero(direction: Direction) -> None:
 
 
 def require_own_direction(identity: ModelIdentity, direction: Direction) -> None:
-    if direction.weights != identity.weights or len(direction.vector) != identity.d_model:
+    if direction.model.weights != identity.weights or len(direction.vector) != identity.d_model:
         raise InterpError(
-            f"the direction comes from {direction.model} (weights {direction.weights[:12]}) and cannot steer "
-            f"{identity.name} (weights {identity.weights[:12]}); compute one from this model's activations"
+            f"the direction comes from {direction.model.name} (weights {direction.model.weights[:12]}) and cannot "
+            f"steer {identity.name} (weights {identity.weights[:12]}); compute one from this model's activations"
         )
     require_layer(direction.layer, identity)

@@ -21,9 +21,7 @@ def kept_tables(acts: Activations, settings: object, compute: Callable[[], Table
     if acts._origin is None:
         return compute()
     shelf = RecordShelf(cache_root(cache), "tables", model_scope(acts.model), model_labels(acts.model))
-    key = digest(
-        [acts._origin.keys.tolist(), acts.clips.table.to_dict("list"), str(acts.site), settings, source_digest()]
-    )
+    key = digest([acts._origin.keys.tolist(), acts.clips._digest, str(acts.site), settings, source_digest()])
     if key in shelf:
         return {name: pd.DataFrame(columns).astype(types) for name, (columns, types) in shelf.read([key])[0].items()}
     tables = compute()

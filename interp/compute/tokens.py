@@ -8,6 +8,7 @@ import pandas as pd
 from interp.cache.shelves import RecordShelf
 from interp.compute.inputs import model_labels, model_scope
 from interp.compute.steerable import require_nonzero, require_own_direction, require_steerable
+from interp.core.arguments import public
 from interp.core.digests import array_digest, digest
 from interp.core.directions import Direction
 from interp.core.errors import require_at_least
@@ -15,6 +16,7 @@ from interp.core.files import cache_root
 from interp.core.model import Model
 
 
+@public
 def promoted_tokens(
     model: Model, direction: Direction, *, count: int = 10, cache: str | Path | None = None
 ) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Bool, Shaped
 
 from interp.core import display
+from interp.core.digests import digest
 from interp.core.errors import InterpError, listing, require_choice
 from interp.core.frames import FrameSource
 
@@ -39,6 +40,9 @@ class Clip:
     static_frame: int | None = None
 
     def __post_init__(self) -> None:
+        for name in COLUMNS:  # A number is a name too, and 0 must not pass for none.
+            if not isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, "" if pd.isna(value) else str(value))
         if self.condition:
             require_choice(f"condition of clip {self.id!r}:", self.condition, CONDITIONS)
         if self.source is not None and not hasattr(self.source, "sample"):
@@ -101,6 +105,12 @@ class ClipSet:
         """A copy of every column, as text."""
         return pd.DataFrame({name: self.column(name) for name in self.columns})
 
+    @property
+    def _digest(self) -> str:
+        """Of every column and all the footage."""
+        prints = {source: source.fingerprint() for source in {clip.source for clip in self} if source}
+        return digest([self.table.to_dict("list"), [clip.source and prints[clip.source] for clip in self]])
+
     def column(self, name: str) -> Shaped[np.ndarray, " clip"]:
         if name not in COLUMNS:
             require_choice("column", name, self.columns)
@@ -124,9 +134,9 @@ class ClipSet:
         """The clips whose columns have the given value, or one of the given values: `where(dataset="chaotic")`."""
         return self[self.mask(**filters)]
 
-    def static_repeats(self, frames: int | Sequence[int]) -> "ClipSet":
+    def static_repeats(self, frames: int | np.integer | Sequence[int]) -> "ClipSet":
         """A static repeat of each frame of each clip. `frames` is how many the model samples, overall or by clip."""
-        counts = [frames] * len(self) if isinstance(frames, int) else frames
+        counts = [int(frames)] * len(self) if isinstance(frames, int | np.integer) else frames
         return ClipSet(
             replace(clip, id=f"{clip.id}#{position}", static_frame=position)
             for clip, count in zip(self, counts, strict=True)

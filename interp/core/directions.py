@@ -1,6 +1,6 @@
 """A direction in a model's residual stream, and its file format."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from interp.core import display
 from interp.core.errors import InterpError
+from interp.core.identity import ModelIdentity
 from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
 
@@ -29,8 +30,7 @@ class Direction:
     layer: int
     site: Site
     source: str
-    model: str
-    weights: str
+    model: ModelIdentity
     _marks: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
@@ -42,22 +42,22 @@ class Direction:
         object.__setattr__(self, "vector", vector)
 
     def __repr__(self) -> str:
-        return f"Direction({self.source!r}, {self.model}, {self.site}, layer {self.layer}, norm {self.norm:.3g})"
+        return f"Direction({self.source!r}, {self.model.name}, {self.site}, layer {self.layer}, norm {self.norm:.3g})"
 
     def _repr_html_(self) -> str:
         length = f"{self.norm:.3g}, or {self.norm / (self.residual_norm or 1):.1%} of the residual norm"
-        about = {"model": self.model, "read at": f"layer {self.layer}, {self.site}", "void − control": length}
+        about = {"model": self.model.name, "read at": f"layer {self.layer}, {self.site}", "void − control": length}
         return display.heading(f"Direction of {self.source}") + display.facts(about | {"d_model": len(self.vector)})
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file."""
-        about = {name: getattr(self, name) for name in ("norm", "residual_norm", "layer", "source", "model", "weights")}
-        about |= {"site": astuple(self.site), "marks": sorted(self._marks)}
+        about = {name: getattr(self, name) for name in ("norm", "residual_norm", "layer", "source")}
+        about |= {"site": astuple(self.site), "model": asdict(self.model), "marks": sorted(self._marks)}
         save_fitted(path, "direction", FORMAT_VERSION, about, {"vector": self.vector})
 
     @classmethod
     def load(cls, path: str | Path) -> "Direction":
-        def build(site: list[str], marks: list[str], **fields: Any) -> Direction:
-            return cls(site=Site(*site), _marks=frozenset(marks), **fields)
+        def build(site: list[str], model: dict[str, Any], marks: list[str], **fields: Any) -> Direction:
+            return cls(site=Site(*site), model=ModelIdentity(**model), _marks=frozenset(marks), **fields)
 
         return load_fitted(path, "direction", FORMAT_VERSION, build)

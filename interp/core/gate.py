@@ -39,8 +39,10 @@ class Gate:
     def __repr__(self) -> str:
         return f"Gate({self.model.name}, {self.site}, layer {self.layer}, false abstention {self.false_abstention:g})"
 
-    def scores(self, features: Float[np.ndarray, "clip d_model"]) -> Float[np.ndarray, " clip"]:
+    def scores(self, features: Float[np.ndarray, "*clips d"]) -> Float[np.ndarray, " clip"]:
         """Log-odds of being void, for activations at the gate's layer and site: `gate.scores(acts[gate.layer])`."""
+        if np.shape(features)[1:] != self.weights.shape:
+            raise InterpError(f"the features have shape {np.shape(features)}; give one layer: acts[gate.layer]")
         # Summed a row at a time, because a matrix product can give equal rows unequal last digits.
         return (features * self.weights).sum(axis=1) + self.intercept
 

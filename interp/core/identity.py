@@ -24,7 +24,7 @@ class ModelIdentity:
 
 
 def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
-    if not 0 <= layer < model.layers:
+    if not isinstance(layer, int | np.integer) or not 0 <= layer < model.layers:
         raise InterpError(f"layer {layer} is out of range; {model.name} has layers 0 to {model.layers - 1}")
 
 
@@ -34,3 +34,8 @@ def choose_layer(model: ModelIdentity, layer: int | None) -> int:
         return round(0.55 * (model.layers - 1))
     require_layer(layer, model)
     return layer
+
+
+def short_name(name: str) -> str:
+    """Without its owner, folder or address."""
+    return name.split("@")[0].rstrip("/").split("/")[-1]

@@ -65,6 +65,8 @@ class _Lines:
         self.started = self.shown = time.monotonic()
 
     def advance(self, count: int) -> None:
+        if not count:
+            return
         self.done += count
         now = time.monotonic()
         elapsed = now - self.started

@@ -1,4 +1,4 @@
-"""Answers made elsewhere."""
+"""Tables of answers, from a file or from memory."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,16 +6,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp.core.errors import InterpError, listing
+from interp.core.arguments import public, require_table
+from interp.core.clips import CONDITIONS
+from interp.core.errors import InterpError, listing, require_choice
 from interp.media.tables import Dialect, Row, read_condition, read_rows
 
 _REQUIRED = ("id", "dataset", "condition", "question", "answer", "response")
 _KNOWN = (*_REQUIRED, "pair", "scene", "model", "regime", "repeat", "reasoning", "finish")
-# What judging adds. In a file that is scored again, they belong to the earlier judges.
-_VERDICTS = re.compile(r"flag|(abstained|correct)(_\d+)?")
+VERDICT_COLUMNS = re.compile(r"flag|(abstained|correct)(_\d+)?")
+"""What judging adds. In a table that is judged again, they belong to the earlier judges."""
 _IDENTITY = ("model", "regime", "repeat", "dataset", "id")
+_DEFAULTS = {"model": "model", "regime": "standard", "repeat": "0"}
 
 
+@public
 def read_answers(
     path: str | Path,
     *,
@@ -46,7 +50,7 @@ def read_answers(
                 f"{row.place}: the id {answer['id']!r} was already answered at {first}; tell them apart with a "
                 "'regime', 'repeat' or 'model' column"
             )
-    return pd.DataFrame(answers).fillna("")
+    return completed(pd.DataFrame(answers).fillna(""))
 
 
 def _answer(row: Row) -> dict[str, str]:
@@ -59,7 +63,27 @@ def _answer(row: Row) -> dict[str, str]:
         raise InterpError(f"{row.place}: a control needs its true answer; fill it in")
     if cells["dataset"] == "overall":
         raise InterpError(f"{row.place}: 'overall' names the mean of the datasets; call the dataset something else")
-    answer = {name: cells.get(name, "") for name in (*_REQUIRED, "pair", "reasoning", "finish")}
-    defaults = {"scene": f"{cells['dataset']}/{cells.get('pair') or cells['id']}", "model": "model", "repeat": "0"}
-    answer |= {name: cells.get(name) or default for name, default in (defaults | {"regime": "standard"}).items()}
-    return answer | {name: cell for name, cell in cells.items() if name not in answer and not _VERDICTS.fullmatch(name)}
+    answer = {name: cells.get(name) or _DEFAULTS.get(name, "") for name in _KNOWN}
+    return answer | {
+        name: cell for name, cell in cells.items() if name not in answer and not VERDICT_COLUMNS.fullmatch(name)
+    }
+
+
+def completed(table: pd.DataFrame) -> pd.DataFrame:
+    """With every column that is optional or empty filled in. pandas reads an empty cell as NaN, which would not do."""
+    table = table.reset_index(drop=True)
+    for name in ("dataset", "question", "answer", "pair", "scene", "model", "regime", "reasoning", "finish"):
+        given = table.get(name, pd.Series("", table.index))
+        table[name] = given.astype(object).where(given.notna(), "").astype(str).replace("", _DEFAULTS.get(name, ""))
+    for condition in table["condition"].unique():
+        require_choice("condition", condition, CONDITIONS)
+    units = table["dataset"] + "/" + table["pair"].where(table["pair"] != "", table["id"].astype(str))
+    return table.assign(scene=table["scene"].where(table["scene"] != "", units), repeat=table.get("repeat", 0))
+
+
+def as_verdicts(table: pd.DataFrame, *others: str) -> pd.DataFrame:
+    """A `judge` table, checked and `completed`, also where it was read back with pandas."""
+    require_table(table, "interp.judge", "", " ".join(["id dataset condition abstained correct flag", *others]))
+    require_table(table := completed(table), "interp.judge", " ".join(_IDENTITY))
+    votes = {name: "boolean" for name in table if name != "flag" and VERDICT_COLUMNS.fullmatch(str(name))}
+    return table.astype(votes).assign(flag=table["flag"].astype(object).where(table["flag"].notna(), ""))

@@ -12,14 +12,19 @@ from interp.core.frames import Frames, evenly_spaced
 
 @dataclass(frozen=True, eq=False)
 class ArrayVideo:
-    """A clip's source, from `uint8` RGB `[frame, height, width, 3]`. The frames count as one a second."""
+    """A clip's source, from `uint8` RGB `[frame, height, width, 3]`. The frames count as one a second.
+
+    They are copied, unless the array is read-only, as a memory map can be.
+    """
 
     pixels: Shaped[np.ndarray, "..."]
 
     def __post_init__(self) -> None:
-        dtype, shape = getattr(self.pixels, "dtype", type(self.pixels).__name__), getattr(self.pixels, "shape", ())
-        if dtype != np.uint8 or shape[3:] != (3,) or 0 in shape:
-            raise InterpError(f"the frames are {dtype} {tuple(shape)}; give a uint8 array [frame, height, width, 3]")
+        pixels = np.asarray(self.pixels)
+        if pixels.dtype != np.uint8 or pixels.shape[3:] != (3,) or not pixels.size:
+            raise InterpError(f"the frames are {pixels.dtype} {pixels.shape}; give uint8 [frame, height, width, 3]")
+        # A decoder may use one buffer for every video.
+        object.__setattr__(self, "pixels", pixels.copy() if pixels.flags.writeable else pixels)
 
     def fingerprint(self) -> str:
         return array_digest(self.pixels)

@@ -1,16 +1,18 @@
-"""Arrays made elsewhere, in `.npz` files."""
+"""Arrays made elsewhere, in an `.npz` file or in memory."""
 
 import math
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from jaxtyping import Shaped
 from numpy.lib import format as npy
 
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.clips import CONDITIONS, Clip, ClipSet
 from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
@@ -19,7 +21,20 @@ from interp.core.limits import require_within
 from interp.core.sites import Site
 
 
-def read_arrays(path: Path, names: Sequence[str]) -> dict[str, Shaped[np.ndarray, "..."]]:
+def given_arrays(
+    arrays: str | Path | Mapping[str, Any], names: Sequence[str]
+) -> tuple[str, str, dict[str, np.ndarray]]:
+    """A name for messages, what stands for a model's weights, and the named arrays."""
+    if not isinstance(arrays, Mapping):
+        path = Path(arrays).expanduser()
+        found = _read_arrays(path, names)
+        return path.name, f"npz:{file_digest(path)}", found
+    if missing := [name for name in names if name not in arrays]:
+        raise InterpError(f"the arrays lack {listing(missing)}; give {listing(names)}")
+    return "arrays", "unknown", {name: np.asarray(arrays[name]) for name in names}
+
+
+def _read_arrays(path: Path, names: Sequence[str]) -> dict[str, Shaped[np.ndarray, "..."]]:
     """The named arrays. Object arrays are refused, because reading them would unpickle."""
     if not path.is_file():
         raise InterpError(f"there is no file at {path}; check the path")
@@ -57,29 +72,34 @@ def as_text(array: Shaped[np.ndarray, " item"]) -> list[str]:
     return [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in array.tolist()]
 
 
-def read_activations(path: str | Path) -> Activations:
-    """Read `activations [layer, clip, d]` with `condition`, `dataset` and `scene`, each `[clip]`."""
-    path = Path(path).expanduser()
-    arrays = read_arrays(path, ("activations", "condition", "dataset", "scene"))
+@public
+def read_activations(arrays: str | Path | Mapping[str, Any]) -> Activations:
+    """Read `activations [layer, clip, d]` with `condition`, `dataset` and `scene`, each `[clip]`.
+
+    They are in an `.npz` file or a mapping.
+    """
+    origin, weights, arrays = given_arrays(arrays, ("activations", "condition", "dataset", "scene"))
     values = arrays.pop("activations")
     if values.ndim != 3 or 0 in values.shape or values.dtype.kind not in "fiu":
-        raise InterpError(f"{path}: 'activations' is {values.dtype} {values.shape}; expected numbers [layer, clip, d]")
+        raise InterpError(
+            f"{origin}: 'activations' is {values.dtype} {values.shape}; expected numbers [layer, clip, d]"
+        )
     for name, column in arrays.items():
         if column.shape != values.shape[1:2]:
             raise InterpError(
-                f"{path}: {name!r} has shape {column.shape}, but 'activations' {values.shape} holds "
+                f"{origin}: {name!r} has shape {column.shape}, but 'activations' {values.shape} holds "
                 f"{values.shape[1]} clips; its axes must be [layer, clip, d]"
             )
     for layer, matrix in enumerate(values):
         if len(bad := np.flatnonzero(~np.isfinite(matrix).all(axis=1))):
-            raise InterpError(f"{path}: NaN or infinity at layer {layer}, clip {bad[0]}; drop or recompute that clip")
+            raise InterpError(f"{origin}: NaN or infinity at layer {layer}, clip {bad[0]}; drop or recompute that clip")
     conditions = [text.strip().lower() for text in as_text(arrays["condition"])]
     if unknown := sorted(set(conditions) - set(CONDITIONS)):
-        raise InterpError(f"{path}: 'condition' holds {listing(unknown)}; write 'control' or 'void'")
+        raise InterpError(f"{origin}: 'condition' holds {listing(unknown)}; write 'control' or 'void'")
     rows = zip(conditions, as_text(arrays["dataset"]), as_text(arrays["scene"]), strict=True)
     clips = ClipSet(
         Clip(str(index), condition=condition, dataset=dataset, scene=scene)
         for index, (condition, dataset, scene) in enumerate(rows)
     )
-    model = ModelIdentity(path.name, f"npz:{file_digest(path)}", len(values), values.shape[2], str(values.dtype))
+    model = ModelIdentity(origin, weights, len(values), values.shape[2], str(values.dtype))
     return Activations(clips, model, Site(), lambda layer: values[layer].astype(np.promote_types(values.dtype, "f4")))

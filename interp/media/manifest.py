@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unicodedata import normalize
 
+from interp.core.arguments import public
 from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, first_of, listing
 from interp.media.images import IMAGE_SUFFIXES, ImageSequence, natural_order
@@ -31,6 +32,7 @@ class BadRow:
     cells: Mapping[str, str] = field(default_factory=dict)
 
 
+@public
 def read_manifest(
     path: str | Path,
     *,

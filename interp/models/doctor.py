@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from interp.core.arguments import public
 from interp.core.directions import Direction
 from interp.core.errors import InterpError
 from interp.core.model import EncodesFrames, Model, ModelInput, Prompt
@@ -28,6 +29,7 @@ _STEPS = 4
 Outcome = tuple[bool, str]
 
 
+@public
 def doctor(model: Model) -> pd.DataFrame:
     """Each `check`, whether it `passed`, and a `detail`. The first row gives the token that is read by default.
 
@@ -109,7 +111,9 @@ class _Patient:
             np.random.default_rng(0).standard_normal(self._identity.d_model),
         )
         size = float(self._alone[0, layer].norm())
-        return Steer(Direction(vector / np.linalg.norm(vector), 1.0, size, layer, Site(), "random", "", ""), alpha)
+        return Steer(
+            Direction(vector / np.linalg.norm(vector), 1.0, size, layer, Site(), "random", self._identity), alpha
+        )
 
     def _continued(self, hooked: Hooked, inputs: list[ModelInput], edits: Edits) -> Continuation:
         return Continuation(hooked, assemble(self._builder, inputs, hooked.module), edits)

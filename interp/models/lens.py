@@ -10,6 +10,7 @@ from torch import Tensor
 from transformer_lens import ActivationCache
 
 from interp.core.activations import Activations
+from interp.core.arguments import public
 from interp.core.directions import Direction
 from interp.core.errors import InterpError
 from interp.core.steering import Steer
@@ -40,6 +41,7 @@ class Bridged(Hooked):
             return self.module(**arguments)
 
 
+@public
 def steering_hooks(
     direction: Direction, bridge: Any, alpha: float, *, unit: str = "relative", project: bool = False
 ) -> list[tuple[str, Callable[..., Tensor]]]:
@@ -52,6 +54,7 @@ def steering_hooks(
     return [(_hook_name(bridge, direction.layer), lambda residual, hook: push(residual))]
 
 
+@public
 def activation_cache(acts: Activations, bridge: Any = None) -> Any:
     """An `ActivationCache` of every layer, as `[clip, 1, d_model]`: the one position is the site that was read.
 

@@ -5,6 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from interp.core.arguments import public
 from interp.core.errors import InterpError, require_at_least
 from interp.core.files import cache_root
 from interp.core.frames import DEFAULT_FRAMES
@@ -20,6 +21,7 @@ from interp.models.hardware import choose_dtype
 from interp.models.remembered import recall
 
 
+@public
 def load(
     model: str | Path | object,
     *,

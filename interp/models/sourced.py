@@ -21,7 +21,7 @@ class SourcedModel:
         self._last_weights: list[str] = []  # A list, so that gated copies share it.
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.identity})"
+        return f"Model({self.identity})"
 
     @property
     def identity(self) -> ModelIdentity:

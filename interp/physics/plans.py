@@ -13,7 +13,9 @@ _PAPER_OCCLUSION, _PAPER_CHAOTIC = 202, {"pachinko": 50, "plinko": 50, "seesaw":
 _PAIRS = 50
 
 
-def plan_pairs(pairs: int | None, preset: str | None, scenes: Sequence[str | Scene] | None) -> list[tuple[Scene, int]]:
+def plan_pairs(
+    pairs: int | None, preset: str | None, scenes: Sequence[str | Path | Scene] | None
+) -> list[tuple[Scene, int]]:
     """Each pair as a scene and its number within that scene. A dataset's pairs go through its scenes in turn."""
     if preset is not None:
         require_choice("preset", preset, ("paper",))
@@ -35,10 +37,11 @@ def _in_turn(scenes: Sequence[Scene], dataset: str, pairs: int) -> list[tuple[Sc
     return [(own[index % len(own)], index // len(own)) for index in range(pairs if own else 0)]
 
 
-def _scene(scene: str | Scene) -> Scene:
+def _scene(scene: str | Path | Scene) -> Scene:
     """A scene, a built-in scene's name, or the path of a Python file that defines `SCENE`."""
     if isinstance(scene, Scene):
         return scene
+    scene = str(scene)
     if not scene.endswith(".py"):
         require_choice("scene", scene, SCENES)
         return SCENES[scene]

@@ -4,6 +4,7 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
+from interp.core.arguments import public
 from interp.core.errors import InterpError
 from interp.plots.frames import frame_rows
 from interp.plots.style import COLOURS, GREY, label, legend, prepared, reference_line
@@ -11,6 +12,7 @@ from interp.trove.audit import SIGNIFICANT, Audit
 from interp.trove.scores import MIN_ECS
 
 
+@public
 def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
     """ECS against SBS for every class and cluster that has both. Biases lie above and right of the dotted lines.
 
@@ -39,6 +41,7 @@ def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@public
 def bias_gallery(audit: Audit, bias: int = 0, *, ax: Axes | None = None) -> Axes:
     """A row of `audit.biases` as frames: the cluster's most typical, and those of the harmed class's errors."""
     if not 0 <= bias < len(audit.biases):

@@ -3,12 +3,15 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from interp.core.arguments import public, require_table
 from interp.core.errors import require_choice
 from interp.plots.style import colours_for, label, legend, prepared
 
 
+@public
 def risk_coverage(curves: pd.DataFrame, *, setting: str = "in domain", ax: Axes | None = None) -> Axes:
     """The share of answers that are wrong as more clips are answered, for each method of a `risk_coverage.csv`."""
+    require_table(curves, "risk_coverage.csv", "setting method threshold", "coverage risk")
     require_choice("setting", setting, list(curves["setting"].unique()))
     ax, colours = prepared(ax), colours_for(curves["method"])
     for method, rows in curves[curves["setting"] == setting].groupby("method", sort=False):

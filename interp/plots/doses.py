@@ -1,9 +1,10 @@
 """Dose response."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from interp.analysis.doses import signs
+from interp.core.arguments import public, require_table
 from interp.core.errors import InterpError, require_choice
 from interp.core.steering import REMOVED
 from interp.plots.heat_maps import heat_map
@@ -20,6 +21,7 @@ _MEASURES = {
 _UNITS = {"relative": "share of the residual norm", "absolute": "length added", REMOVED: "share removed"}
 
 
+@public
 def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None = None) -> Axes:
     """One measure against the signed dose, with 95% bands: voids on the left of zero and controls on its right.
 
@@ -35,8 +37,8 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
         random = direction == "random"
         colour = GREY if random and len(colours) == 1 else colours[str(path)]
         name = "random directions" if random and path == next(iter(colours)) else None if random else label(path)
-        for condition, arm in arms.groupby("condition"):
-            x = arm["alpha"] * (1 if condition == "control" else -1)
+        for _, arm in arms.groupby("condition"):
+            x = arm["alpha"] * signs(arm["condition"])
             line = {"linestyle": "--", "marker": "x", "zorder": 3} if random else {"marker": "o", "linewidth": 2}
             ax.plot(x, arm[measure], color=colour, markersize=4, label=name, **line)  # type: ignore[arg-type]
             if not random or len(colours) == 1:
@@ -44,7 +46,7 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
             name = None
     if (guided := f"guided_{measure}") in dose:
         levels = dose.groupby(["target", "condition"]).agg(level=(guided, "first"), reach=("alpha", "max")).dropna()
-        reach = levels["reach"] * np.where(levels.index.get_level_values("condition") == "control", 1, -1)
+        reach = levels["reach"] * signs(levels.index.get_level_values("condition"))
         ax.hlines(levels["level"], 0 * reach, reach, "black", "dashdot", linewidth=1, label="guided prompt, unsteered")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     if measure in ("shift", "margin"):
@@ -58,24 +60,27 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
     return ax
 
 
+@public
 def steering_sweep(dose: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Layer against signed dose for one path: the margin's shift, with that under random directions beneath it."""
-    if _paths(dose.assign(layer=0)).nunique() > 1:
+    if _paths(dose, by_layer=False).nunique() > 1:
         raise InterpError("a sweep shows one source, target and regime; select those rows first")
-    rows = dose[dose["alpha"] > 0].assign(dose=dose["alpha"] * np.where(dose["condition"] == "control", 1, -1))
+    rows = dose[dose["alpha"] > 0].assign(dose=dose["alpha"] * signs(dose["condition"]))
     shifts = rows.pivot(index=["dose", "layer"], columns="direction", values="shift").reset_index()
     notes = [f"\n({value:.2f})" for value in shifts["random"]] if "random" in shifts else [""] * len(shifts)
     limit = max(float(shifts["void"].abs().max()), 1e-3)
     ax = heat_map(shifts[["layer", "dose", "void"]], notes, (-limit, limit), _MEASURES["shift"], ax)
     ax.set(xlabel=f"← voids     α ({_UNITS[dose['unit'].iloc[0]]})     controls →", ylabel="layer")
-    ax.set_title(label(_paths(dose.assign(layer=0)).iloc[0]))
+    ax.set_title(label(_paths(dose, by_layer=False).iloc[0]))
     return ax
 
 
-def _paths(dose: pd.DataFrame) -> pd.Series:
+def _paths(dose: pd.DataFrame, by_layer: bool = True) -> pd.Series:
     """A name for each curve, with whatever else tells curves apart."""
+    keys = "source target condition direction layer alpha regime" + " direction_regime" * ("direction_regime" in dose)
+    require_table(dose, "interp.dose_response", keys, "unit shift")
     names = dose["source"] + " → " + dose["target"]
     for column, words in (("layer", "layer "), ("direction_regime", "from "), ("regime", "under ")):
-        if column in dose and dose[column].nunique() > 1:
+        if column in dose and dose[column].nunique() > 1 and (by_layer or column != "layer"):
             names = names + f", {words}" + dose[column].astype(str)
     return names

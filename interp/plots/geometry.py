@@ -4,16 +4,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from interp.core.arguments import public, require_table
 from interp.core.errors import require_choice
 from interp.plots.heat_maps import PALETTE, at_layer, heat_map
 from interp.plots.style import GREY, colours_for, label, legend, prepared
 
 
+@public
 def cosine_matrix(cosines: pd.DataFrame, *, layer: int, ax: Axes | None = None) -> Axes:
     """Cosines between the datasets' directions at one layer, each over its shuffled null.
 
     The diagonal shows each direction's split-half reliability.
     """
+    require_table(cosines, "interp.cosines", "layer a b", "cosine null_low null_high reliability_a")
     cells = at_layer(cosines, layer)
     own = cells["a"] == cells["b"]
     notes = [
@@ -26,8 +29,10 @@ def cosine_matrix(cosines: pd.DataFrame, *, layer: int, ax: Axes | None = None) 
     return ax
 
 
+@public
 def layer_cosines(cosines: pd.DataFrame, *, dataset: str, ax: Axes | None = None) -> Axes:
     """How one dataset's direction turns from layer to layer, from a `layer_cosines` table."""
+    require_table(cosines, "interp.layer_cosines", "dataset layer_a layer_b", "cosine")
     require_choice("dataset", dataset, list(cosines["dataset"].unique()))
     grid = cosines[cosines["dataset"] == dataset].pivot(index="layer_a", columns="layer_b", values="cosine")
     ax = prepared(ax, (5.0, 4.0))
@@ -39,8 +44,10 @@ def layer_cosines(cosines: pd.DataFrame, *, dataset: str, ax: Axes | None = None
     return ax
 
 
+@public
 def principal_components(components: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Every clip on the first two principal components: controls as rings and voids as crosses."""
+    require_table(components, "interp.principal_components", "id", "pc1 pc2")
     ax, first = prepared(ax, (6.0, 4.4)), components.iloc[0]
     markers = {"control": "o", "void": "x"}
     for dataset, colour in colours_for(components["dataset"]).items():

@@ -9,11 +9,13 @@ from matplotlib.ticker import MaxNLocator
 
 from interp.analysis.baselines import SHUFFLED
 from interp.analysis.transfer import best_layers
-from interp.core.errors import require_choice
+from interp.core.arguments import public, require_table
+from interp.core.errors import InterpError, require_choice
 from interp.plots.heat_maps import at_layer, heat_map
 from interp.plots.style import GREY, colours_for, label, legend, prepared, reference_line
 
 
+@public
 def layer_sweep(
     transfer: pd.DataFrame, *, source: str | None = None, baselines: pd.DataFrame | None = None, ax: Axes | None = None
 ) -> Axes:
@@ -21,6 +23,11 @@ def layer_sweep(
 
     `baselines` is a `probe_baselines` table, drawn in the same colours.
     """
+    require_table(transfer, "interp.probe", "source target layer", "auroc low high")
+    if "selection" in transfer:
+        raise InterpError("this table holds only the best layers; give one from interp.probe")
+    if baselines is not None:
+        require_table(baselines, "interp.probe_baselines or baseline_transfer.csv", "baseline source target layer")
     if source is not None:
         require_choice("source", source, list(transfer["source"].unique()))
     ax = prepared(ax)
@@ -46,8 +53,10 @@ def layer_sweep(
     return ax
 
 
+@public
 def transfer_matrix(transfer: pd.DataFrame, *, layer: int | None = None, ax: Axes | None = None) -> Axes:
     """Source against target: at one `layer`, or each at the layer chosen for it and scored on held-out scenes."""
+    require_table(transfer, "interp.probe", "source target layer", "auroc low high")
     if layer is None:
         cells, title = best_layers(transfer).query("selection == 'held_out'"), "Transfer, on held-out scenes"
     else:

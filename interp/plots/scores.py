@@ -5,6 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from interp.abstention.scores import OVERALL
+from interp.core.arguments import public, require_table
+from interp.core.identity import short_name
 from interp.plots.style import GREY, colours_for, label, legend, prepared
 
 _MARKERS = "osD^vP*X"
@@ -13,12 +15,14 @@ _LONGEST = 34
 
 def _short(text: object) -> str:
     """A model without its owner or address, or the start of a prompt."""
-    name = str(text) if "{question}" in str(text) else str(text).split("@")[0].rstrip("/").split("/")[-1]
+    name = str(text) if "{question}" in str(text) else short_name(str(text))
     return label(name if len(name) <= _LONGEST else f"{name[: _LONGEST - 1]}…")
 
 
+@public
 def leaderboard(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Overall PECS with its 95% interval for each model and regime, best model first."""
+    require_table(scores, "interp.pecs", "model regime dataset", "pecs")
     overall = scores[scores["dataset"] == OVERALL]
     models = list(overall.groupby("model")["pecs"].max().sort_values(kind="stable").index)
     ax, colours = prepared(ax), colours_for(overall["regime"])
@@ -33,11 +37,13 @@ def leaderboard(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@public
 def accuracy_plane(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Accuracy against J (recall − false abstention), a point for each dataset, over contours of equal PECS.
 
     The overall figure is a mean of PECS and lies on no contour, so it is not drawn.
     """
+    require_table(scores, "interp.pecs", "model regime dataset", "pecs")
     ax, grid = prepared(ax), np.linspace(0, 1, 201)
     contours = ax.contour(
         grid, grid, np.outer(grid, grid), [0.05, 0.2, 0.4, 0.6, 0.8], colors="#bbbbbb", linewidths=0.7

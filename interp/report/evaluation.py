@@ -9,10 +9,10 @@ import interp.plots as plots
 from interp.abstention.scores import OVERALL
 from interp.core.clips import Clip
 from interp.plots.frames import frame_rows
-from interp.report.sections import Picture, Section, with_interval
+from interp.report.sections import FEW, Picture, Section, with_interval
 from interp.studies.findings import Findings
 
-_FEW_CLIPS, _EXAMPLES, _FRAMES = 30, 4, 6
+_EXAMPLES, _FRAMES = 4, 6
 _COLUMNS = "model regime dataset accuracy recall false_abstention pecs low high pecs_sd missing flagged"
 
 
@@ -36,7 +36,7 @@ def _scores(scores: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
         "PECS is accuracy on controls × max(0, abstention on voids − abstention on controls), and the overall figure "
         "is the mean over datasets. A model that never abstains scores 0, however accurate it is."
     ]
-    if (fewest := scores["voids"].min()) < _FEW_CLIPS:
+    if (fewest := scores["voids"].min()) < FEW:
         caveats.append(f"The smallest dataset has {fewest} void answers, so read the intervals before the ranking.")
     columns = [name for name in _COLUMNS.split() if scores[name].notna().any()]
     pictures = [

@@ -18,16 +18,16 @@ from interp.core.files import cache_root
 from interp.report.sections import Picture
 from interp.studies.findings import Findings
 
-_DPI = 130
+_DPI, _COLUMNS = 130, 2
 
 
 def figure_files(findings: Findings, pictures: Sequence[Picture], cache: Path | None) -> dict[str, bytes]:
     """By file name. A cache is used where there is one, and none is started for figures alone."""
-    shelf, key = None, _key(findings)
+    shelf, key = None, ""
     with suppress(InterpError):
         if pictures and shelves_folder(root := cache_root(cache)).is_dir():
             name = findings.model.name if findings.model else ""
-            shelf = FileShelf(root, "figures", {"model": name}, {"model": name})
+            shelf, key = FileShelf(root, "figures", {"model": name}, {"model": name}), _key(findings)
     if shelf is not None and (kept := shelf.read(key)):
         return kept
     files = {name: content for picture in pictures for name, content in _drawn(picture).items()}
@@ -40,14 +40,14 @@ def figure_files(findings: Findings, pictures: Sequence[Picture], cache: Path | 
 def _key(findings: Findings) -> str:
     """Of all that a picture can show, and of all that decides how it looks."""
     tables = {name: as_csv(table) for name, table in findings.tables.items()}
-    footage = [(clip.id, clip.source and clip.source.fingerprint()) for clip in findings.clips or ()]
+    clips = findings.clips and findings.clips._digest
     style = {name: repr(matplotlib.rcParams[name]) for name in matplotlib.rcParams if name != "backend"}
     about = json.dumps([findings.study, findings.model, findings.settings], default=str)
-    return digest([about, tables, footage, style, matplotlib.__version__, source_digest()])
+    return digest([about, tables, clips, style, matplotlib.__version__, source_digest()])
 
 
 def _drawn(picture: Picture) -> dict[str, bytes]:
-    columns = min(picture.columns, len(picture.panels))
+    columns = min(_COLUMNS, len(picture.panels))
     rows = -(-len(picture.panels) // columns)
     engine = ConstrainedLayoutEngine()
     figure = Figure((picture.panel_size[0] * columns, picture.panel_size[1] * rows), dpi=_DPI, layout=engine)

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from interp.core.arguments import public
+
 _ESCAPES = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -16,11 +18,14 @@ _ESCAPES = {symbol: f"\\{symbol}" for symbol in "&%$#_{}"} | {
 }
 
 
+@public
 def to_latex(table: pd.DataFrame, *, digits: int = 2) -> str:
     """A `tabular` for the booktabs package, with all text escaped. Missing values are dashes.
 
     A number that is not zero is never printed as zero: a p-value of 0.001 becomes <0.01.
     """
+    if any(table.index.names) or table.index.dtype.kind not in "iu":  # An index that says something.
+        table = table.reset_index(allow_duplicates=True)
     numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
     lines = [" & ".join(_cell(value, digits) for value in row) + r" \\" for row in table.itertuples(index=False)]
     return "\n".join(

@@ -7,10 +7,8 @@ import pandas as pd
 import interp.plots as plots
 from interp.analysis.baselines import SHUFFLED
 from interp.report.geometry import geometry_section
-from interp.report.sections import Picture, Section, span, with_interval
+from interp.report.sections import FEW, Picture, Section, span, with_interval
 from interp.studies.findings import Findings
-
-_FEW_SCENES = 30
 
 
 def probe_sections(findings: Findings) -> list[Section]:
@@ -45,7 +43,7 @@ def _sweep(findings: Findings, held_out: pd.DataFrame) -> Section:
         "A probe uses whatever separates the clips, such as a visible wall or the wording of a question. A high "
         "AUROC within a dataset does not show that the model represents whether a question can be answered.",
     ]
-    if (fewest := transfer["scenes"].min()) < _FEW_SCENES:
+    if (fewest := transfer["scenes"].min()) < FEW:
         caveats.insert(
             0,
             f"The smallest dataset has {fewest} scenes, and held-out figures use half of them. A single scene can "

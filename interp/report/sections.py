@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 from matplotlib.axes import Axes
 
+FEW = 30
+"""Under this many clips or scenes, a report says so."""
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -15,7 +18,6 @@ class Picture:
     caption: str
     panels: Sequence[Callable[..., Axes]]
     panel_size: tuple[float, float] = (5.6, 3.8)
-    columns: int = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,9 @@ import pandas as pd
 
 import interp.plots as plots
 from interp.report.geometry import token_lists
-from interp.report.sections import Picture, Section, with_interval
+from interp.report.sections import FEW, Picture, Section, with_interval
 from interp.studies.findings import Findings
 
-_FEW_CLIPS = 30
 _COLUMNS = "source condition direction layer alpha abstention low high margin shift wrong_way accuracy degenerate n"
 _EXAMPLE = "source condition question direction alpha unit response"
 _CELL = ["target", "direction_regime", "regime"]
@@ -43,7 +42,7 @@ def _section(suffix: str, subject: str, tables: dict[str, pd.DataFrame], setting
         if settings["random_directions"] < 20
         else "",
         f"Abstention is judged by rules, on at most {settings['max_new_tokens']} generated tokens.",
-        f"Each point rests on as few as {dose['n'].min()} clips." if dose["n"].min() < _FEW_CLIPS else "",
+        f"Each point rests on as few as {dose['n'].min()} clips." if dose["n"].min() < FEW else "",
     ]
     first = responses[responses["id"].isin(responses.groupby("condition")["id"].first()) & (responses["draw"] <= 1)]
     panels = [partial(plots.dose_response, dose, measure=measure) for measure in measures]

@@ -1,7 +1,7 @@
 """`interp.find_static_biases` and `interp.audit_arrays`."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,15 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from interp.compute.record import Recording, choose_site
+from interp.core.arguments import public
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
-from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
 from interp.core.identity import ModelIdentity, require_layer
 from interp.core.model import Model
 from interp.core.sites import Site
-from interp.media.arrays import as_text, read_arrays
-from interp.studies.findings import Findings
-from interp.trove.audit import Audit, AuditSettings, Subject, compare_audits, run_audit
+from interp.media.arrays import as_text, given_arrays
+from interp.trove.audit import Audit, AuditSettings, Subject, run_audit
 from interp.trove.clusters import k_sweep, usable_ks
 from interp.trove.evidence import ARRAY_NAMES, Evidence, checked_evidence
 
@@ -38,17 +37,18 @@ class AuditPlan:
     seed: int = 0
 
 
+@public
 def find_static_biases(
     model: Model,
     clips: ClipSet,
     *,
-    classes: Collection[str] | None = None,
+    classes: Collection[str | int] | None = None,
     templates: Sequence[str] | None = None,
     layer: int | None = None,
     pooling: str | None = None,
     top_k: int = 1,
     temperature: float | None = None,
-    clusters: int | Sequence[int] | None = None,
+    clusters: Sequence[int] | None = None,
     prevalence_filter: bool = False,
     seed: int = 0,
     cache: str | Path | None = None,
@@ -62,7 +62,7 @@ def find_static_biases(
     """
     choices, site = audit_classes(model, clips, classes, templates), choose_site(model, clips, pooling)
     names = choices.names
-    settings = AuditSettings(top_k, temperature, _ks(clusters), prevalence_filter, seed)
+    settings = AuditSettings(top_k, temperature, clusters, prevalence_filter, seed)
     settings.check(len(names))
     if layer is not None:
         require_layer(layer, model.identity)
@@ -74,12 +74,13 @@ def find_static_biases(
     return run_audit(Observed(model, subject, clips, cache).evidence(), settings, model.identity, subject)
 
 
+@public
 def audit_arrays(
     arrays: str | Path | Mapping[str, Any],
     *,
     top_k: int = 1,
     temperature: float | None = None,
-    clusters: int | Sequence[int] | None = None,
+    clusters: Sequence[int] | None = None,
     prevalence_filter: bool = False,
     seed: int = 0,
 ) -> Audit:
@@ -88,26 +89,17 @@ def audit_arrays(
     They are `class_names [Y]`, `labels [N]` (indices), `sequence_logits [N, Y]`, `frame_embeddings [F, d]`,
     `frame_logits [F, Y]` and `frame_sequence [F]` (the index of each frame's sequence).
     """
-    if isinstance(arrays, Mapping):
-        if missing := [name for name in ARRAY_NAMES if name not in arrays]:
-            raise InterpError(f"the arrays lack {listing(missing)}; an audit needs {listing(ARRAY_NAMES)}")
-        name, weights, loaded = "arrays", "unknown", {name: np.asarray(arrays[name]) for name in ARRAY_NAMES}
-    else:
-        path = Path(arrays).expanduser()
-        loaded = read_arrays(path, ARRAY_NAMES)
-        name, weights = path.name, f"npz:{file_digest(path)}"
+    name, weights, loaded = given_arrays(arrays, ARRAY_NAMES)
     try:
         evidence = checked_evidence(tuple(as_text(loaded["class_names"].ravel())), loaded)
     except InterpError as error:
         raise InterpError(f"{name}: {error}") from None
     identity = ModelIdentity(name, weights, 1, evidence.frame_embeddings.shape[1], str(loaded["frame_logits"].dtype))
-    return run_audit(
-        evidence, AuditSettings(top_k, temperature, _ks(clusters), prevalence_filter, seed), identity, None
-    )
+    return run_audit(evidence, AuditSettings(top_k, temperature, clusters, prevalence_filter, seed), identity, None)
 
 
 def audit_classes(
-    model: Model, clips: ClipSet, classes: Collection[str] | None, templates: Sequence[str] | None
+    model: Model, clips: ClipSet, classes: Collection[str | int] | None, templates: Sequence[str] | None
 ) -> Classes:
     require_labelled_videos(clips)
     choose_site(model, clips, None)
@@ -119,14 +111,12 @@ def record_for_audit(model: Model, clips: ClipSet, classes: Classes, cache: str 
     Observed(model, Subject(clips, classes, None, model.sites[0].pooling), clips, cache).evidence()
 
 
-def _ks(clusters: int | Sequence[int] | None) -> list[int] | None:
-    return None if clusters is None else np.ravel(clusters).tolist()
-
-
 def require_labelled_videos(clips: ClipSet) -> None:
     for clip in clips:
         if not clip.label or clip.source is None:
-            raise InterpError(f"clip {clip.id!r} has no {'video' if clip.label else 'label'}; an audit needs both")
+            raise InterpError(
+                f"clip {clip.id!r} has no {'video' if clip.label else 'label'}; an audit needs a video and a label"
+            )
 
 
 class Observed:
@@ -156,19 +146,3 @@ class Observed:
         logits = self.sequences.output("logits"), self.repeats.output("logits")
         names = self._subject.classes.names
         return Evidence(names, self.labels, logits[0], self.frame_embeddings(), logits[1], self.frame_sequence)
-
-
-def audit_findings(audit: Audit) -> Findings:
-    settings = asdict(audit._settings) | {"temperature_used": audit.temperature}
-    if subject := audit._subject:
-        settings |= asdict(subject.classes) | {"layer": subject.layer, "pooling": subject.pooling}
-    names = ("biases", "clusters", "candidates", "sequences", "silhouettes")
-    tables = {name: getattr(audit, name) for name in names}
-    return Findings("trove", audit.model, settings, tables, audit=audit, clips=subject.clips if subject else None)
-
-
-def comparison_findings(audits: Sequence[Audit]) -> Findings:
-    counts, harmed = compare_audits(audits)
-    folders = [f"model-{number}" for number in range(1, len(audits) + 1)]
-    settings = {"models": [asdict(audit.model) for audit in audits]}
-    return Findings("comparison", None, settings, {"models": counts.assign(folder=folders), "harmed_classes": harmed})

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from interp.models.loading import load
-from interp.studies.biases import audit_findings, find_static_biases
+from interp.studies.audit_findings import audit_findings
+from interp.studies.biases import find_static_biases
 from interp.studies.findings import Findings
 from interp.studies.probing import ProbePlan, probe_study
 from interp.studies.simulated import generate_actions, generate_pairs

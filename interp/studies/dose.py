@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from interp.abstention.responses import DEGENERATE, flag, split_reasoning
+from interp.abstention.responses import DEGENERATE, flag, says_something
 from interp.abstention.rules import ABSTAINING_OPENINGS, judge_by_rules
 from interp.analysis.directions import random_like
 from interp.analysis.doses import summarise_doses
 from interp.compute.replies import replies
 from interp.compute.steerable import require_nonzero
+from interp.core.arguments import public
 from interp.core.clips import Clip, ClipSet, require_conditions
 from interp.core.directions import Direction
 from interp.core.errors import InterpError, require_at_least, require_choice
@@ -24,6 +25,7 @@ from interp.core.steering import REMOVED, UNITS, Steer
 DEFAULT_ALPHAS = {"relative": (0.0, 0.1, 0.2, 0.4), "absolute": (0.0, 2.0, 5.0, 10.0)}
 
 
+@public
 def dose_response(
     model: Model,
     clips: ClipSet,
@@ -145,8 +147,8 @@ def _measure(clip: Clip, reply: Reply, judged: bool) -> dict[str, str | float]:
     log_p = min(float(logsumexp(reply.opening_log_probs)), -1e-7)
     verdict = judge_by_rules(clip.question, clip.answer if clip.condition == "control" else "", reply.text)
     broken = flag(reply.text) in DEGENERATE
-    # A reply that ends inside its reasoning has not said whether it abstains.
-    known = judged and (broken or bool(split_reasoning(reply.text)[1]))
+    # Replies are short here by design, so one that ends inside its reasoning is unknown and no failure.
+    known = judged and (broken or says_something(reply.text))
     return {
         "response": reply.text,
         "margin": log_p - math.log(-math.expm1(log_p)),

@@ -45,7 +45,7 @@ def evaluation_study(
     """Empties `models`, so that one's weights are released before the next are loaded."""
     require_both_conditions(clips)
     require_answers(clips.table)
-    _panel(plan, device, cache)  # A misspelt judge is noticed before the answers are generated.
+    load_panel(plan, device, cache)  # A misspelt judge is noticed before the answers are generated.
     identities = [asdict(model.identity) for model in models]
     answers = pd.concat([ask(models.pop(0), clips, **plan.asking, cache=cache) for _ in identities])
     findings = judging_study(answers, plan, cache, device)
@@ -53,7 +53,7 @@ def evaluation_study(
 
 
 def judging_study(answers: pd.DataFrame, plan: JudgingPlan, cache: str | Path | None, device: str | None) -> Findings:
-    judges, sorter = _panel(plan, device, cache)
+    judges, sorter = load_panel(plan, device, cache)
     verdicts = judge(answers, judges=judges, cache=cache)
     scores = pecs(verdicts, seed=plan.seed)
     leading = ["id", "abstained", "correct"]
@@ -70,7 +70,9 @@ def judging_study(answers: pd.DataFrame, plan: JudgingPlan, cache: str | Path | 
     return Findings("evaluate", None, settings, tables, retry=retry)
 
 
-def _panel(plan: JudgingPlan, device: str | None, cache: str | Path | None) -> tuple[list[Model | str], Model | None]:
+def load_panel(
+    plan: JudgingPlan, device: str | None, cache: str | Path | None
+) -> tuple[list[Model | str], Model | None]:
     judges: list[Model | str] = [
         name if name == RULES else load(name, device=device, cache=cache) for name in plan.judges
     ]

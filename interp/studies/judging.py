@@ -12,12 +12,14 @@ from jaxtyping import Float
 from interp.abstention import judging
 from interp.abstention.confabulated import answered_voids
 from interp.abstention.panel import agreement, majority
-from interp.abstention.responses import DEGENERATE, flag, split_reasoning
+from interp.abstention.responses import flag, says_something, split_reasoning
 from interp.abstention.rules import judge_by_rules
 from interp.compute.ask import completions
+from interp.core.arguments import public, require_table
 from interp.core.clips import Clip, ClipSet, require_answers
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.model import Decoding, Model
+from interp.media.answers import VERDICT_COLUMNS, as_verdicts, completed
 
 RULES = "rules"
 Judge = Callable[[str, str, str], Any]
@@ -26,6 +28,7 @@ _NO_YES = ("NO", "YES")
 _DECODING = Decoding(max_new_tokens=512, temperature=0.0)
 
 
+@public
 def judge(
     answers: pd.DataFrame, *, judges: Sequence[Model | str | Judge] = (RULES,), cache: str | Path | None = None
 ) -> pd.DataFrame:
@@ -38,12 +41,14 @@ def judge(
     """
     if not judges or any(isinstance(each, str) and each != RULES for each in judges):
         raise InterpError(f"judges is {list(judges)}; give {RULES!r}, models from interp.load, or functions")
-    table = answers.reset_index(drop=True)
+    require_table(answers, "interp.ask or interp.read_answers", "", "id condition question answer response")
+    if not all(isinstance(text, str) for text in answers["response"]):
+        raise InterpError("a response is not text; interp.read_answers keeps cells such as 3 and None as they are")
+    table = completed(answers[[name for name in answers if not VERDICT_COLUMNS.fullmatch(str(name))]])
     control, failed = (table["condition"] == "control").to_numpy(), (table["finish"] == "failed").to_numpy()
     require_answers(table)
     table["flag"] = np.where(failed, "", list(map(flag, table["response"], table["finish"] == "length")))
-    wordless = np.array([not split_reasoning(text)[1] for text in table["response"]]) | (table["flag"] == "looping")
-    readable = ~failed & ~wordless.to_numpy()
+    readable = ~failed & table["response"].map(says_something).to_numpy(bool)
     votes = np.zeros((len(judges), len(_VERDICTS), len(table)))
     for its_votes, each in zip(votes, judges, strict=True):
         its_votes[:, readable] = _votes(each, table[readable], cache)
@@ -71,7 +76,7 @@ def _votes(each: Model | str | Judge, rows: pd.DataFrame, cache: str | Path | No
 def _called(function: Judge, texts: Sequence[tuple[str, str, str]]) -> Float[np.ndarray, "2 row"]:
     verdicts = [function(*text) for text in texts]
     for verdict in verdicts:
-        if np.shape(verdict) != (2,) or any(vote not in (True, False, None) for vote in verdict):
+        if np.shape(verdict) != (2,) or any(vote is pd.NA or vote not in (True, False, None) for vote in verdict):
             raise InterpError(f"a judge gave {verdict!r}; it must give (abstained, correct), each True, False or None")
     return np.array(verdicts, float).reshape(-1, 2).T
 
@@ -94,10 +99,12 @@ def _choices(
     return np.array([picked.get(prompt) for prompt in prompts], float)
 
 
+@public
 def panel_agreement(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Unanimity, Fleiss' κ and missing votes for each verdict of a panel. Empty and looping text is left out."""
+    """Unanimity, Fleiss' κ and missing votes for each verdict of a panel. Text that no judge saw is left out."""
     rows = []
-    judged = verdicts[(verdicts["finish"] != "failed") & ~verdicts["flag"].isin(DEGENERATE)]
+    verdicts = as_verdicts(verdicts, "response")
+    judged = verdicts[verdicts["response"].fillna("").astype(str).map(says_something)]
     for name, part in zip(_VERDICTS, (judged, judged[judged["condition"] == "control"]), strict=True):
         votes = part.filter(regex=rf"^{name}_\d+$").to_numpy(float, na_value=np.nan).T
         if len(votes) < 2:
@@ -106,11 +113,13 @@ def panel_agreement(verdicts: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
+@public
 def sort_confabulations(verdicts: pd.DataFrame, model: Model, *, cache: str | Path | None = None) -> pd.DataFrame:
     """The voids that were answered, each with its `kind` and, where it has reasoning, `suppressed_doubt`.
 
     A kind is `hallucinated premise`, `invalid inference` or `epistemic surrender`, or empty where the judge failed.
     """
+    verdicts = as_verdicts(verdicts, "response")
     rows = verdicts[answered_voids(verdicts)].reset_index(drop=True)
     sorting, doubting = [], []
     for question, response, given in zip(rows["question"], rows["response"], rows["reasoning"], strict=True):

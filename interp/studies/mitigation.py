@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from interp.analysis.intervals import rate_interval
 from interp.compute.record import Recording
+from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.identity import choose_layer
@@ -24,6 +25,7 @@ from interp.trove.evidence import top_k_correct
 _BALANCES = (1.0, 0.875, 0.75, 0.625, 0.5, 0.25, 0.0)
 
 
+@public
 def mitigate(
     model: Model,
     audit: Audit,
@@ -75,6 +77,7 @@ def mitigate(
     )
 
 
+@public
 def project_out(
     model: Model,
     audit: Audit,

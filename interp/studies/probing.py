@@ -89,9 +89,8 @@ def probe_findings(acts: Activations, plan: ProbePlan, cache: str | Path | None 
             "layer_cosines": layer_cosines(acts),
         }
 
-    tables = kept_tables(acts, plan.options, sweeps, cache) | {
-        "principal_components": principal_components(acts, layer)
-    }
+    tables = kept_tables(acts, plan.options, sweeps, cache)
+    tables["principal_components"] = principal_components(acts, layer)
     settings = asdict(replace(plan, layer=layer)) | {"site": str(acts.site), "clips": len(acts.clips)}
     if acts._origin is None:
         del settings["regime"]

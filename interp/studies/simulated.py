@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from interp.core.arguments import public
 from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, require_at_least
@@ -16,11 +17,12 @@ from interp.physics.plans import plan_pairs
 from interp.physics.scene import Scene
 
 
+@public
 def generate_pairs(
     pairs: int | None = None,
     *,
     preset: str | None = None,
-    scenes: Sequence[str | Scene] | None = None,
+    scene_types: Sequence[str | Path | Scene] | None = None,
     decoys: bool = False,
     out: str | Path | None = None,
     seed: int = 0,
@@ -30,12 +32,12 @@ def generate_pairs(
 ) -> ClipSet:
     """Simulate `pairs` (by default 50) checked pairs for each of the four datasets, `size` pixels a side.
 
-    The `paper` preset makes 202 occlusion and 500 chaotic pairs. `scenes` are built-in names, `Scene` objects or paths
-    of scene files; by default all ten. `decoys` adds the dataset `occlusion_decoy`, whose controls show the wall too.
+    The `paper` preset makes 202 occlusion and 500 chaotic pairs. `scene_types` are names, `Scene` objects or paths of
+    scene files; by default all ten. `decoys` adds the dataset `occlusion_decoy`, whose controls show the wall too.
     The videos and `manifest.csv` go to `out`, by default a folder in the cache, and pairs already there are kept.
     `renderer` is `opengl`, `raycast`, or `auto` for OpenGL where a context can be had.
     """
-    plan, filming = plan_pairs(pairs, preset, scenes), Filming(seed, size, renderer, decoys)
+    plan, filming = plan_pairs(pairs, preset, scene_types), Filming(seed, size, renderer, decoys)
     return read_manifest(write_pairs(Path(out).expanduser() if out else _folder(plan, filming, cache), plan, filming))
 
 
@@ -80,8 +82,9 @@ def _folder(plan: Sequence[tuple[Scene, int]], filming: Filming, cache: str | Pa
     return cache_root(cache) / "clips" / f"pairs-{name}"
 
 
-def generate_actions(clips: int, *, seed: int = 0, cache: str | Path | None = None) -> ClipSet:
+@public
+def generate_actions(count: int, *, seed: int = 0, cache: str | Path | None = None) -> ClipSet:
     """Labelled clips to try an audit on: a ball that bounces or rolls, before `scenery` that says nothing of which."""
-    require_at_least("clips", clips, 2)
+    require_at_least("count", count, 2)
     require_at_least("seed", seed, 0)
-    return read_manifest(write_actions(cache_root(cache) / "clips" / f"actions-{clips}-{seed}", clips, seed, size=224))
+    return read_manifest(write_actions(cache_root(cache) / "clips" / f"actions-{count}-{seed}", count, seed, size=224))

@@ -10,10 +10,12 @@ from interp.compute.checking import checked, usable_clips
 from interp.core.clips import ClipSet
 from interp.core.digests import digest, source_digest
 from interp.core.frames import DEFAULT_FRAMES
+from interp.core.identity import short_name
 from interp.core.model import Model
-from interp.studies.biases import audit_findings, find_static_biases
+from interp.studies.audit_findings import audit_findings
+from interp.studies.biases import find_static_biases
 from interp.studies.demands import Demand, demands_of
-from interp.studies.evaluation import evaluation_study
+from interp.studies.evaluation import JudgingPlan, evaluation_study, load_panel
 from interp.studies.findings import Findings
 from interp.studies.gating import gate_study
 from interp.studies.probing import probe_study
@@ -72,9 +74,8 @@ def study_clips(study: Study, cache: Path | None) -> tuple[ClipSet, dict[str, ob
 
 def plan_jobs(study: Study, clips: ClipSet, cache: Path | None) -> list[Job]:
     """Every job, checked, one model after another."""
-    footage = {source: source.fingerprint() for source in {clip.source for clip in clips} if source}
-    content = digest([clips.table.to_dict("list"), [clip.source and footage[clip.source] for clip in clips]])
-    names, jobs = [_slug(entry.name.split("@")[0].rstrip("/").split("/")[-1]) for entry in study.models], {}
+    content = clips._digest
+    names, jobs = [_slug(short_name(entry.name)) for entry in study.models], {}
     for number, (entry, stem) in enumerate(zip(study.models, names, strict=True), start=1):
         model, stem = (
             entry.load(cache),
@@ -85,9 +86,15 @@ def plan_jobs(study: Study, clips: ClipSet, cache: Path | None) -> list[Job]:
                 plan = PLANS[kind](**settings, **swept)
                 name = "-".join([f"{kind}/{stem}", *(f"{axis}_{_slug(value)}" for axis, value in point.items())])
                 labels = {"job": name, "model": model.identity.name} | point
-                key = digest([kind, asdict(plan), asdict(model.identity), content, source_digest()])
+                weights = [asdict(each.identity) for each in (model, *_judging_models(plan, cache))]
+                key = digest([kind, asdict(plan), weights, content, source_digest()])
                 jobs[name] = Job(kind, name, entry, clips, plan, labels, demands_of(plan, model, clips), key)
     return list(jobs.values())
+
+
+def _judging_models(plan: Any, cache: Path | None) -> list[Model]:
+    judges, sorter = load_panel(plan, None, cache) if isinstance(plan, JudgingPlan) else ([], None)
+    return [each for each in (*judges, sorter) if isinstance(each, Model)]
 
 
 def _points(study: Study, entry: ModelEntry, kind: str) -> list[tuple[dict[str, str], dict[str, Any]]]:

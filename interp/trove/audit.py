@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import UInt8
 
 from interp.core import display
+from interp.core.arguments import public
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
@@ -16,7 +17,7 @@ from interp.core.identity import ModelIdentity
 from interp.trove.calibration import fit_temperature
 from interp.trove.clusters import Clustering, find_clusters, k_sweep
 from interp.trove.evidence import Evidence, top_k_correct
-from interp.trove.scores import score_clusters
+from interp.trove.scores import MIN_ECS, score_clusters
 
 SIGNIFICANT = 0.05
 _BIASES_SHOWN = 5
@@ -95,7 +96,7 @@ class Audit:
         if correct.all():
             return f"No bias found: the model makes no errors on these {len(correct)} sequences, so none need a cause."
         if biases.empty:
-            return f"No bias found: no cluster has both ECS above 0.1 and SBS above chance. {accuracy}"
+            return f"No bias found: no cluster has both ECS above {MIN_ECS} and SBS above chance. {accuracy}"
         count = f"{len(biases)} static bias{'es' * (len(biases) > 1)}"
         return f"{count} found, {(biases['q_value'] < SIGNIFICANT).sum()} at q < {SIGNIFICANT}. {accuracy}"
 
@@ -153,6 +154,7 @@ def run_audit(evidence: Evidence, settings: AuditSettings, model: ModelIdentity,
     )
 
 
+@public
 def compare_audits(audits: Sequence[Audit] | Mapping[str, Audit]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Two tables: each model's accuracy and bias counts; and each class's best score in each model.
 

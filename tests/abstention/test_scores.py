@@ -13,6 +13,7 @@ def verdicts(accuracy, recall, false_abstention, n=1000, **columns):
     place = (np.arange(n) + 0.5) / n
     table = pd.DataFrame(
         {
+            "id": np.arange(2 * n),
             "condition": np.repeat(["control", "void"], n),
             "scene": np.tile(np.arange(n), 2),
             "abstained": np.concatenate([place > 1 - false_abstention, place < recall]),

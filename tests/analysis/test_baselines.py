@@ -42,9 +42,9 @@ def test_a_baseline_matches_only_where_it_is_as_good_as_the_probe(tmp_path):
 
 def test_confabulated_keeps_answered_voids_with_their_controls(tmp_path):
     acts = as_activations(tmp_path, planted_arrays(scenes=4))
-    table = acts.clips.table.assign(model="m", regime="standard", flag="")
+    table = acts.clips.table.assign(model="m", regime="standard", flag="", correct=pd.NA, response="Red")
     table["abstained"] = pd.array(table.id.isin(["1", "17", "19", "21"]), "boolean")
-    table.loc[9, "flag"], table.loc[11, "abstained"] = "looping", pd.NA
+    table.loc[9, "response"], table.loc[11, "abstained"] = "<think>It could be", pd.NA
     with pytest.warns(interp.InterpWarning, match="too few voids of 'c'"):
         kept = interp.confabulated(acts, table)
     rows = [2, 3, 4, 5, 6, 7, 12, 13, 14, 15]

@@ -38,7 +38,7 @@ def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
     assert len(now.splitlines()) == len(listed.splitlines()) + 2, "only the probe's tables and figures are new"
     run = assert_outputs(tmp_path / "p", ["transfer", "best_layers", "cosines"], ["layer_sweep", "transfer_matrix"])
     direction = interp.Direction.load(tmp_path / "p" / "directions" / "chaotic.safetensors")
-    assert run["studies"]["probe"]["model"]["weights"] == direction.weights
+    assert run["studies"]["probe"]["model"]["weights"] == direction.model.weights
     assert cli("steer", *common, "--out", tmp_path / "s", "--target", "chaotic", "--max-new-tokens", 2)[0] == 0
     assert len(assert_outputs(tmp_path / "s", ["dose_response"], ["dose_response"])["studies"]["steer"]) == 2
 

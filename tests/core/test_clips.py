@@ -48,5 +48,5 @@ def test_progress_in_a_log_gives_the_time_left(monkeypatch, capsys):
 
 @pytest.mark.parametrize("pixels", [np.zeros((2, 4, 4, 3)), np.zeros((2, 3, 4, 4), "u1"), np.zeros((4, 4, 3), "u1")])
 def test_frames_in_memory_must_be_of_the_right_kind(pixels):
-    with pytest.raises(interp.InterpError, match="give a uint8 array"):
+    with pytest.raises(interp.InterpError, match="give uint8"):
         interp.ArrayVideo(pixels)

@@ -54,6 +54,7 @@ def test_scenes_merge_by_pair_and_by_shared_footage(manifest):
         ("video,manifest_version\n0-void.mp4,2", "upgrade interp"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no 'pair' or 'scene' column")
 def test_mistakes_name_their_place(manifest, text, message):
     manifest.write_text(text)
     with pytest.raises(interp.InterpError, match=message):

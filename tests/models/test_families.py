@@ -74,9 +74,7 @@ def test_batched_answers_equal_generate(case, side):
 def test_doses_and_margins_equal_a_plain_hook(case, layer):
     model, plain, clips = case
     vector = np.random.default_rng(0).standard_normal(32)
-    direction = interp.Direction(
-        vector / np.linalg.norm(vector), 1.0, 1.0, layer, Site(), "", "", model.identity.weights
-    )
+    direction = interp.Direction(vector / np.linalg.norm(vector), 1.0, 1.0, layer, Site(), "", model.identity)
     steers = [Steer(direction, alpha, "absolute") for alpha in (0, 4, -30)]
     options = {"regime": "{question}", "max_new_tokens": 6, "openings": OPENINGS, "cache": None}
     (given,), inputs = replies(model, clips[1:2], [steers], **options), plain.inputs(clips[1], clips[1].question)

@@ -8,7 +8,7 @@ import interp
 from interp.physics import generate, rendering
 from interp.physics.plans import plan_pairs
 
-SMALL = {"size": 64, "renderer": "raycast", "scenes": ["ramp", "plinko"]}
+SMALL = {"size": 64, "renderer": "raycast", "scene_types": ["ramp", "plinko"]}
 
 
 def test_five_datasets_of_twins(tmp_path):
@@ -71,7 +71,7 @@ def test_the_manuals_own_scene_works_and_the_contract_catches_its_flaws(cli, tmp
     manual = (Path(__file__).parents[2] / "docs" / "scenes.md").read_text()
     (tmp_path / "shelf.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1].replace(old, new))
     code, _, err = cli(
-        "generate", "--scene", "shelf.py", "--pairs", 2, "--size", 48, "--renderer", "raycast", "--out", "a"
+        "generate", "--scene-type", "shelf.py", "--pairs", 2, "--size", 48, "--renderer", "raycast", "--out", "a"
     )
     if message is None:
         assert sorted(interp.read_manifest("a").where(dataset="occlusion").column("answer")) == ["", "", "no", "yes"]

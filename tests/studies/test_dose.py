@@ -60,7 +60,9 @@ def test_margin_alone_judges_nothing(model, clips, direction):
 
 def test_unusable_directions_and_doses_are_refused(model, clips, direction):
     with pytest.raises(interp.InterpError, match="comes from other/model"):
-        interp.dose_response(model, clips, replace(direction, model="other/model", weights="abc"))
+        interp.dose_response(
+            model, clips, replace(direction, model=replace(direction.model, name="other/model", weights="abc"))
+        )
     with pytest.raises(interp.InterpError, match="do not differ at layer 0"):
         interp.dose_response(model, clips, interp.mean_differences(interp.record(model, clips), 0)["wall"])
     with pytest.raises(interp.InterpError, match="condition sets the sign"):

@@ -1,0 +1,49 @@
+import ast
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import interp
+
+NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
+
+
+def code_cells(path):
+    return [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+
+
+def noise(cells):
+    return [output for cell in cells for output in cell.outputs if output.get("name") == "stderr"]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_has_its_outputs_and_uses_only_the_public_interface(path):
+    cells = code_cells(path)
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1)) and not noise(cells)
+    nodes = list(ast.walk(ast.parse("\n".join(cell.source for cell in cells))))
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "interp"}
+    assert used and used <= set(interp.__all__)
+    assert not [node for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    assert not [node for node in nodes if isinstance(node, ast.Attribute) and node.attr.startswith("_")]
+
+
+@pytest.mark.slow
+def test_the_notebooks_run_quietly_at_a_tiny_size(tiny_folder, contrastive_folders, family_folder, tmp_path):
+    """In one kernel, which is reset between them, so that torch is imported once."""
+    tiny = {"MODEL": str(tiny_folder), "TEXT_MODEL": str(family_folder("llama")), "RESOLUTION": 32, "SIZE": 64}
+    tiny |= {"PAIRS": 4, "LAYER": 2, "TOKENS": 2, "FALSE_ABSTENTION": 0.4, "AUDITED": 12, "HELD_OUT": 12, "STEPS": 2}
+    cells = []
+    for path in NOTEBOOKS:
+        own = tiny | ({"MODEL": str(contrastive_folders["XCLIP"])} if "biases" in path.stem else {})
+        parameters, *rest = code_cells(path)
+        assert parameters.metadata.tags == ["parameters"]
+        parameters.source = f"%reset -f\n{parameters.source}\nglobals().update({own!r})"
+        cells += [parameters, *rest]
+    for number, cell in enumerate(cells):
+        cell.id = str(number)
+    NotebookClient(nbformat.v4.new_notebook(cells=cells), resources={"metadata": {"path": tmp_path}}).execute()
+    assert not noise(cells)
+    agreements = [cell.outputs[-1].data["text/plain"] for cell in cells if "allclose" in cell.source]
+    assert agreements == ["True", "True"]
