@@ -3,6 +3,7 @@
 The names in `__all__` are the public interface. Each is imported on first use, so `import interp` is instant.
 """
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,9 @@ if TYPE_CHECKING:
     from interp.studies.simulated import generate_actions, generate_pairs
     from interp.studies.workers import workers
     from interp.trove.audit import Audit, compare_audits
+
+# The hub client's progress bars say this in any notebook that has no widgets. Ours need none.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 _HOMES = {
     "abstention.confabulated": ("confabulated",),

@@ -12,7 +12,7 @@ MARKUP = "<script>$x$</script>"
 def test_displays_show_frames_and_escape_text(clips, tmp_path):
     (clips[1].source.path).write_bytes(b"")
     page = interp.ClipSet([interp.Clip(MARKUP, dataset=MARKUP, question=MARKUP), *clips])._repr_html_()
-    assert page.count("<img") == 12 and "cannot be decoded" in page
+    assert page.count("<img") == 3 and "cannot be decoded" in page
     acts = as_activations(tmp_path, planted_arrays() | {"dataset": np.full(240, MARKUP)})
     for text in (page, acts._repr_html_(), interp.mean_differences(acts, 2)[MARKUP]._repr_html_()):
         assert "<script" not in text and "&lt;script" in text

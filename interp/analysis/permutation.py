@@ -1,8 +1,8 @@
 """Shuffling conditions in a way that respects scenes, and a test that allows for looking at every layer."""
 
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Shaped
-from scipy.stats import rankdata
 
 
 def shuffled_conditions(
@@ -36,5 +36,7 @@ def any_layer_p_value(
         return np.nan
     labels = np.vstack([void, shuffled_conditions(void, scenes, draws, rng)]).astype(float)
     ups = labels.sum(axis=1)
-    best = ((labels @ rankdata(scores, axis=1).T).max(axis=1) - ups * (ups + 1) / 2) / (ups * (len(void) - ups))
+    best = ((labels @ scipy.stats.rankdata(scores, axis=1).T).max(axis=1) - ups * (ups + 1) / 2) / (
+        ups * (len(void) - ups)
+    )
     return float((best >= best[0] - 1e-12).mean())

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 from jaxtyping import UInt8
-from PIL import Image
+from PIL import Image, ImageOps
 
 _SIDE = 96
 
@@ -27,7 +27,7 @@ def table(frame: pd.DataFrame) -> str:
 
 def strips(labelled: Iterable[tuple[str, Iterable[UInt8[np.ndarray, "_ _ 3"]]]]) -> str:
     """A row of small frames beside each text."""
-    return rows([("".join(map(_image, frames)), _text(text)) for text, frames in labelled])
+    return rows([(_strip(list(frames)), _text(text)) for text, frames in labelled])
 
 
 def rows(cells: Iterable[tuple[str, str]]) -> str:
@@ -43,9 +43,12 @@ def _text(value: object) -> str:
     return escape(str(value)).replace("\n", "<br>")
 
 
-def _image(frame: UInt8[np.ndarray, "height width 3"]) -> str:
-    image, content = Image.fromarray(frame), io.BytesIO()
-    image.thumbnail((_SIDE, _SIDE))
-    image.save(content, "JPEG", quality=85)
-    source = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
-    return f'<img src="{source}" alt="a frame" style="display: inline; margin: 1px">'
+def _strip(frames: list[UInt8[np.ndarray, "_ _ 3"]]) -> str:
+    """One picture, so that a narrow page cannot wrap it."""
+    if not frames:
+        return ""
+    tiles = [ImageOps.pad(Image.fromarray(frame), (_SIDE, _SIDE), color="white") for frame in frames]
+    content, gap = io.BytesIO(), ((0, 0), (0, 2), (0, 0))
+    strip = np.hstack([np.pad(np.asarray(tile), gap, constant_values=255) for tile in tiles])
+    Image.fromarray(strip).save(content, "JPEG", quality=85)
+    return f'<img src="data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}" alt="frames">'

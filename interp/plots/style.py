@@ -34,4 +34,5 @@ def reference_line(ax: Axes, y: float) -> None:
 
 
 def legend(ax: Axes, columns: int = 1) -> None:
-    ax.legend(frameon=False, fontsize=8, ncols=columns)
+    """In a frame, or a lone marker would pass for data."""
+    ax.legend(framealpha=0.9, edgecolor="#cccccc", fancybox=False, fontsize=8, ncols=columns)

@@ -1,8 +1,8 @@
 """Temperature scaling."""
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int
-from scipy.optimize import brentq
 from scipy.special import softmax
 
 _RANGE = 1e3
@@ -26,4 +26,4 @@ def fit_temperature(
     coldest, hottest = np.log(scale / _RANGE), np.log(scale * _RANGE)
     if not slope(coldest) > 0 > slope(hottest):
         return 1.0, False
-    return float(np.exp(brentq(slope, coldest, hottest, xtol=1e-7))), True
+    return float(np.exp(scipy.optimize.brentq(slope, coldest, hottest, xtol=1e-7))), True

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy import special, stats
 
 from interp.analysis.intervals import difference_interval
 from interp.trove.evidence import Evidence, top_k_correct
@@ -69,8 +69,8 @@ def _error_contribution(
     distinct, inverse = np.unique(counts, axis=1, return_inverse=True)
     p_value, q_value = np.full((2, len(n_with)), np.nan)
     if defined.any():
-        p_value[defined] = stats.hypergeom.cdf(*distinct).clip(0, 1)[inverse]
-        q_value[defined] = stats.false_discovery_control(p_value[defined])
+        p_value[defined] = scipy.stats.hypergeom.cdf(*distinct).clip(0, 1)[inverse]
+        q_value[defined] = scipy.stats.false_discovery_control(p_value[defined])
     return {
         "ecs": np.round(accuracy_without - accuracy_with, 12),  # So that 0.8 - 0.7 does not exceed 0.1.
         "ecs_low": low,
@@ -108,7 +108,7 @@ def _static_bias(
     freedom = np.where(sequences > 1, sequences - 1, np.nan)
     error = np.sqrt(np.bincount(cell_of, (sums - sbs[cell_of] * counts) ** 2) * sequences / freedom) / frames
     distinct, inverse = np.unique(freedom, return_inverse=True)
-    half = special.stdtrit(distinct, 0.975)[inverse] * error
+    half = scipy.special.stdtrit(distinct, 0.975)[inverse] * error
     return {"sbs": sbs, "sbs_low": np.clip(sbs - half, 0, 1), "sbs_high": np.clip(sbs + half, 0, 1)}
 
 
