@@ -48,6 +48,9 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
         levels = dose.groupby(["target", "condition"]).agg(level=(guided, "first"), reach=("alpha", "max")).dropna()
         reach = levels["reach"] * signs(levels.index.get_level_values("condition"))
         ax.hlines(levels["level"], 0 * reach, reach, "black", "dashdot", linewidth=1, label="guided prompt, unsteered")
+    # Both sides stay in view where a measure has only one, so that panels line up.
+    ax.update_datalim([(signed, 0) for signed in dose["alpha"] * signs(dose["condition"])], updatey=False)
+    ax.autoscale_view()
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     if measure in ("shift", "margin"):
         reference_line(ax, 0.0)
