@@ -1,5 +1,6 @@
 """Workloads with no model, on made-up arrays of the papers' sizes."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -167,6 +168,7 @@ def reading() -> Iterator[Workload]:
         recorded = interp.record(Noise(), paper_clips(), cache=folder)
         for layer, values in enumerate(recorded):
             np.save(Path(folder, f"{layer}.npy"), values)
+        os.sync()  # Or the system is still writing all that while the clock runs.
         acts, turns = interp.record(Noise(), paper_clips(), cache=folder), [iter(range(37)), iter(range(37))]
         yield Workload(
             "reading one cached layer",

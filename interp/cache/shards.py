@@ -4,14 +4,15 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Shaped
 from safetensors.numpy import save
-from zlib_ng import zlib_ng as zlib  # The same checksum as the standard library's, at ten times the speed.
+from xxhash import xxh3_64
 
 from interp.core.digests import digest
 from interp.core.errors import InterpError
@@ -20,6 +21,11 @@ from interp.core.files import publish_in_cache
 FORMAT_VERSION = 1
 SUFFIX, SET_ASIDE = ".safetensors", ".damaged"
 _DTYPES: dict[str, np.dtype] = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}
+# A shard names its checksum. XXH3 is the one that is written, because a CRC takes half as long as the read itself.
+_CHECKSUMS: dict[str, Callable[[memoryview], object]] = {
+    "xxh3": lambda content: xxh3_64(content).hexdigest(),
+    "crc32": zlib.crc32,
+}
 
 
 class DamagedShardError(InterpError):
@@ -53,7 +59,9 @@ def write_shard(
         "format": FORMAT_VERSION,
         "about": about,
         "keys": list(keys),
-        "arrays": {name: {"shape": array.shape, "crc32": zlib.crc32(array.data)} for name, array in arrays.items()},
+        "arrays": {
+            name: {"shape": array.shape, "xxh3": _CHECKSUMS["xxh3"](array.data)} for name, array in arrays.items()
+        },
     }
     path = folder / f"{digest(description)[:32]}{SUFFIX}"
     publish_in_cache(root, path, save(arrays, {"interp.shard": json.dumps(description)}))
@@ -93,7 +101,8 @@ class Shard:
             start, end = end, end + math.prod(expected["shape"]) * dtype.itemsize
             if entry["data_offsets"] != [start, end] or entry["shape"] != expected["shape"]:
                 raise ValueError(f"the header misplaces {name}")
-            self._arrays[name] = (dtype, 8 + length + start, tuple(expected["shape"]), expected["crc32"])
+            (kind,) = expected.keys() & _CHECKSUMS.keys()
+            self._arrays[name] = (dtype, 8 + length + start, tuple(expected["shape"]), kind, expected[kind])
         if 8 + length + end != self.size:
             raise ValueError(f"it has {self.size} bytes and should have {8 + length + end}")
 
@@ -105,25 +114,17 @@ class Shard:
         return self._arrays[name][2]
 
     def read(self, name: str) -> Shaped[np.ndarray, "..."]:
-        array = np.empty(self.shape(name), self._arrays[name][0])
-        self.read_into(name, [array.data.cast("B")])
-        return array
-
-    def read_into(self, name: str, parts: Sequence[memoryview]) -> None:
-        """Fill `parts`, which together are as long as the array, and check it. Nothing is copied on the way."""
-        _, offset, _, expected = self._arrays[name]
-        checksum = 0
+        dtype, offset, shape, kind, checksum = self._arrays[name]
+        array = np.empty(shape, dtype)
         with self.path.open("rb", buffering=0) as file:
             if hasattr(os, "posix_fadvise"):  # Or the system reads ahead, well into the next layer.
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-                os.posix_fadvise(file.fileno(), offset, sum(map(len, parts)), os.POSIX_FADV_WILLNEED)
             file.seek(offset)
-            for part in parts:
-                if file.readinto(part) != len(part):
-                    raise DamagedShardError(self.path, "it has shrunk")
-                checksum = zlib.crc32(part, checksum)
-        if checksum != expected:
+            if file.readinto(array.data) != array.nbytes:
+                raise DamagedShardError(self.path, "it has shrunk")
+        if _CHECKSUMS[kind](array.data) != checksum:
             raise DamagedShardError(self.path, f"{name} does not match its checksum")
+        return array
 
     def verify(self) -> None:
         for name in self.names:

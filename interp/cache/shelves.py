@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from interp.cache.plans import Plan
 from interp.cache.shards import (
     FORMAT_VERSION,
     SET_ASIDE,
@@ -28,7 +29,7 @@ from interp.cache.shards import (
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning
 
-SHARD_BYTES = 16 * 2**20
+SHARD_BYTES = 64 * 2**20
 SHARD_SECONDS = 20
 _ATTEMPTS = 3
 
@@ -90,6 +91,8 @@ class Shelf(Generic[T]):
             warnings.warn(f"the cache shard {path} may not be read, so it is passed over", InterpWarning, stacklevel=1)
         except FileNotFoundError:  # Pruned or set aside by another process.
             pass
+        if not path.exists():  # Whoever computes the same values again gives them the same name.
+            self._listed.discard(path)
         if any(shard.path == path for shard in self._shards):
             others, self._shards, self._places = [each for each in self._shards if each.path != path], [], {}
             for shard in others:
@@ -152,28 +155,10 @@ class Shelf(Generic[T]):
         raise NotImplementedError
 
 
-class _Plan:
-    """Where each row of each shard goes in a result. A sweep reads every layer by one plan."""
-
-    def __init__(self, keys: Sequence[str], groups: Iterable[tuple[Shard, tuple[list[int], list[int]]]]) -> None:
-        """`groups` count among the distinct `keys`."""
-        first: dict[str, int] = {}
-        firsts = np.array([first.setdefault(key, place) for place, key in enumerate(keys)])
-        self.keys, self.repeats = keys, np.flatnonzero(firsts != np.arange(len(keys)))
-        self.originals, distinct, found = firsts[self.repeats], list(first.values()), 0
-        self.places: dict[Shard, list[int]] = {}
-        for shard, (positions, rows) in groups:
-            own = self.places[shard] = [len(keys)] * len(shard.keys)
-            found += len(rows)
-            for position, row in zip(positions, rows, strict=True):
-                own[row] = distinct[position]
-        self.whole = found == len(distinct)
-
-
 class ArrayShelf(Shelf[Arrays]):
     """Each value is a set of named float32 arrays, with the same names and shapes for every key."""
 
-    _plan: _Plan | None = None
+    _plan: Plan | None = None
 
     def read(
         self, keys: Sequence[str], name: str, fill: Callable[[], object] = lambda: None
@@ -183,24 +168,23 @@ class ArrayShelf(Shelf[Arrays]):
             if self._plan is None or self._plan.keys is not keys or not isinstance(keys, tuple):
                 if not all(key in self for key in keys):
                     fill()
-                self._plan = _Plan(keys, self._by_shard(list(dict.fromkeys(keys))))
+                self._plan = Plan(keys, self._by_shard(list(dict.fromkeys(keys))))
             if (result := self._gather(self._plan, name)) is not None:
                 return result
             self._plan = None
         raise InterpError(f"what is written to {self._folder} does not come back whole; check the disk")
 
-    def _gather(self, plan: _Plan, name: str) -> Float[np.ndarray, "key ..."] | None:
+    def _gather(self, plan: Plan, name: str) -> Float[np.ndarray, "key ..."] | None:
         if not plan.whole:
             return None
         # One row more, for those of a shard's rows that are not wanted.
         result = np.empty((len(plan.keys) + 1, *next(iter(plan.places)).shape(name)[1:]), np.float32)
-        content, size, unread = result.data.cast("B"), result[0].nbytes, len(plan.places)
-        for shard, places in plan.places.items():
-            with self._guarding(shard.path):
-                shard.read_into(name, [content[size * place : size * (place + 1)] for place in places])
-                unread -= 1
+        failures = plan.read_into(name, result)
+        for path, error in failures.items():
+            with self._guarding(path):
+                raise error
         result[plan.repeats] = result[plan.originals]
-        return None if unread else result[:-1]
+        return None if failures else result[:-1]
 
     def _bytes(self, value: Arrays) -> int:
         return sum(array.nbytes for array in value.values())

@@ -20,6 +20,7 @@ from hypothesis.extra.numpy import arrays
 
 import interp
 from interp.cache import shards, upkeep
+from interp.cache.shards import DamagedShardError, Shard
 from interp.cache.shelves import ArrayShelf
 from interp.models import checkpoints
 
@@ -158,6 +159,17 @@ def test_any_values_come_back_bit_for_bit_however_they_were_split(tmp_path_facto
             for row in part:
                 shelf.add(str(row), {"x": values[row].T})
     assert ArrayShelf(root, "test", {}, {}).read(list("012345"), "x").tobytes() == values.swapaxes(1, 2).tobytes()
+
+
+@pytest.mark.parametrize("checksum", ["crc32", "xxh3"])
+def test_format_1_has_two_checksums_and_each_notices_damage(tmp_path, checksum):
+    kept = upkeep.shard_paths(Path(__file__).with_name("format_1") / "store")
+    path = Path(shutil.copy(next(each for each in kept if checksum.encode() in each.read_bytes()), tmp_path))
+    Shard(path).verify()
+    content = path.read_bytes()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    with pytest.raises(DamagedShardError, match="checksum"):
+        Shard(path).verify()
 
 
 def test_files_written_in_format_1_still_open(tmp_path, monkeypatch):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from interp.cache import shelves, upkeep
+from interp import InterpWarning
+from interp.cache import plans, shelves, upkeep
 from interp.cache.shards import DamagedShardError, Shard
 from interp.cache.shelves import ArrayShelf, RecordShelf
 
@@ -30,6 +31,23 @@ def test_values_come_back_in_any_order_from_many_shards_that_safetensors_can_rea
     assert len(paths) == 3
     assert load_file(paths[0])["y"][0].tolist() == [[0, 3], [1, 4], [2, 5]]
     assert "0" not in ArrayShelf(cache, "test", {"scope": 2}, {})
+
+
+@pytest.mark.parametrize("damaged", range(4))
+def test_a_read_on_two_threads_places_every_row_and_mends_a_shard_on_either(cache, monkeypatch, damaged):
+    monkeypatch.setattr(plans, "_TWO_THREADS_BYTES", 0)
+    for start in range(4):
+        fill(cache, range(start, 20, 4))
+    numbers = np.random.default_rng(damaged).permutation([*range(18), 3, 3]).tolist()
+    keys, expected = tuple(map(str, numbers)), np.repeat(numbers, 4).reshape(-1, 4)
+    shelf = shelf_at(cache)
+    np.testing.assert_array_equal(shelf.read(keys, "x"), expected)
+    path = upkeep.shard_paths(cache)[damaged]
+    stored = load_file(path)["x"]
+    path.write_bytes(path.read_bytes().replace(stored.tobytes(), (stored + 1).tobytes()))
+    with pytest.warns(InterpWarning, match=path.name):
+        mended = shelf.read(keys, "x", lambda: (fill(cache, range(18)), shelf.refresh()))
+    np.testing.assert_array_equal(mended, expected)
 
 
 def test_records_keep_any_text(cache):
