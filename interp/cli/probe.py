@@ -51,7 +51,7 @@ def probe(
     if source.suffix.lower() == ".npz":
         if model or pooling or confabulated or tokens or table != Input():
             raise InterpError(f"{source} already holds activations; leave out the options that choose clips or a model")
-        findings = probe_findings(interp.read_activations(source), plan)
+        findings = probe_findings(interp.read_activations(source), plan, loading.cache)
         settings = {"command": "probe", "input": str(source)}
     else:
         if model is None:

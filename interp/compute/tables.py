@@ -1,4 +1,4 @@
-"""Analyses of recorded activations, kept in the cache like everything else that is slow."""
+"""Analyses of activations, kept in the cache like everything else that is slow."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,16 +12,18 @@ from interp.core.activations import Activations
 from interp.core.digests import digest, source_digest
 from interp.core.errors import InterpError
 from interp.core.files import cache_root
+from interp.media.arrays import FILE_WEIGHTS
 
 Tables = dict[str, pd.DataFrame]
 
 
 def kept_tables(acts: Activations, settings: object, compute: Callable[[], Tables], cache: str | Path | None) -> Tables:
     """Computed again when the inputs, any column of the clips, the settings or interp's code change."""
-    if acts._origin is None:
+    if acts._origin is None and not acts.model.weights.startswith(FILE_WEIGHTS):  # Arrays in memory have no name.
         return compute()
+    inputs = acts._origin.keys.tolist() if acts._origin else None
     shelf = RecordShelf(cache_root(cache), "tables", model_scope(acts.model), model_labels(acts.model))
-    key = digest([acts._origin.keys.tolist(), acts.clips._digest, str(acts.site), settings, source_digest()])
+    key = digest([inputs, acts.clips._digest, str(acts.site), settings, source_digest()])
     if key in shelf:
         return {name: pd.DataFrame(columns).astype(types) for name, (columns, types) in shelf.read([key])[0].items()}
     tables = compute()

@@ -20,6 +20,8 @@ from interp.core.identity import ModelIdentity
 from interp.core.limits import require_within
 from interp.core.sites import Site
 
+FILE_WEIGHTS = "npz:"  # With the file's digest, this stands for the weights of whichever model wrote it.
+
 
 def given_arrays(
     arrays: str | Path | Mapping[str, Any], names: Sequence[str]
@@ -28,7 +30,7 @@ def given_arrays(
     if not isinstance(arrays, Mapping):
         path = Path(arrays).expanduser()
         found = _read_arrays(path, names)
-        return path.name, f"npz:{file_digest(path)}", found
+        return path.name, FILE_WEIGHTS + file_digest(path), found
     if missing := [name for name in names if name not in arrays]:
         raise InterpError(f"the arrays lack {listing(missing)}; give {listing(names)}")
     return "arrays", "unknown", {name: np.asarray(arrays[name]) for name in names}

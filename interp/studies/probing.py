@@ -74,7 +74,7 @@ def probe_study(model: Model, clips: ClipSet, plan: ProbePlan, cache: str | Path
     return findings
 
 
-def probe_findings(acts: Activations, plan: ProbePlan, cache: str | Path | None = None) -> Findings:
+def probe_findings(acts: Activations, plan: ProbePlan, cache: str | Path | None) -> Findings:
     layer = choose_layer(acts.model, plan.layer)
 
     def sweeps() -> dict[str, pd.DataFrame]:

@@ -9,6 +9,7 @@ import pytest
 from samples import biased_arrays, planted_arrays
 
 import interp
+from interp.studies import probing
 
 CONTRACT = {
     "transfer": "source target layer auroc low high",
@@ -41,6 +42,20 @@ def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
     assert run["studies"]["probe"]["model"]["weights"] == direction.model.weights
     assert cli("steer", *common, "--out", tmp_path / "s", "--target", "chaotic", "--max-new-tokens", 2)[0] == 0
     assert len(assert_outputs(tmp_path / "s", ["dose_response"], ["dose_response"])["studies"]["steer"]) == 2
+
+
+def test_probes_of_an_npz_are_kept_until_its_values_change(cli, tmp_path, monkeypatch):
+    arrays, fits, probe = planted_arrays(scenes=4), [], probing.probe
+    monkeypatch.setattr(probing, "probe", lambda *given, **options: fits.append(1) or probe(*given, **options))
+
+    def transfer(activations):
+        np.savez(tmp_path / "a.npz", **arrays | {"activations": activations})
+        assert cli("probe", tmp_path / "a.npz", "--out", tmp_path / "out")[0] == 0
+        return (tmp_path / "out" / "transfer.csv").read_text()
+
+    first = transfer(arrays["activations"])
+    assert transfer(arrays["activations"]) == first and len(fits) == 1
+    assert transfer(arrays["activations"][::-1]) != first and len(fits) == 2
 
 
 def test_users_text_stays_text(cli, tmp_path):
