@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 
 from interp.cache.shards import DamagedShardError, Shard
 
-_TWO_THREADS_BYTES = 4 * 2**20  # Below this, a second thread costs more than it saves.
+_TWO_THREADS_BYTES = 4 * 2**20  # A smaller read takes a millisecond or two as it is.
 
 
 class Plan:

@@ -21,7 +21,7 @@ from interp.core.files import publish_in_cache
 FORMAT_VERSION = 1
 SUFFIX, SET_ASIDE = ".safetensors", ".damaged"
 _DTYPES: dict[str, np.dtype] = {"F32": np.dtype("<f4"), "U8": np.dtype("u1")}
-# A shard names its checksum. XXH3 is the one that is written, because a CRC takes half as long as the read itself.
+# A shard names its checksum. XXH3 is the one that is written, because a CRC makes a read half as long again.
 _CHECKSUMS: dict[str, Callable[[memoryview], object]] = {
     "xxh3": lambda content: xxh3_64(content).hexdigest(),
     "crc32": zlib.crc32,

@@ -91,8 +91,9 @@ class Shelf(Generic[T]):
             warnings.warn(f"the cache shard {path} may not be read, so it is passed over", InterpWarning, stacklevel=1)
         except FileNotFoundError:  # Pruned or set aside by another process.
             pass
-        if not path.exists():  # Whoever computes the same values again gives them the same name.
-            self._listed.discard(path)
+        with suppress(OSError):
+            if not path.exists():  # Whoever computes the same values again gives them the same name.
+                self._listed.discard(path)
         if any(shard.path == path for shard in self._shards):
             others, self._shards, self._places = [each for each in self._shards if each.path != path], [], {}
             for shard in others:
