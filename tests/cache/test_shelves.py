@@ -1,8 +1,8 @@
 import os
-import tracemalloc
 
 import numpy as np
 import pytest
+from memory import peak_bytes
 from safetensors.numpy import load_file
 
 from interp import InterpWarning
@@ -70,10 +70,7 @@ def test_no_flipped_bit_or_truncation_goes_unnoticed(cache):
 
 def test_writing_holds_no_more_than_a_shard(cache, monkeypatch):
     monkeypatch.setattr(shelves, "SHARD_BYTES", 2**20)
-    tracemalloc.start()
-    fill(cache, range(400), width=10_000)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    peak = peak_bytes(lambda root: fill(root, range(400), width=10_000), cache / "a", cache / "b")
     assert peak < 400 * 10_000 * 8 / 5
 
 

@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 import zipfile
 from fractions import Fraction
 
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from memory import peak_bytes
 from PIL import Image
 from samples import noise_video
 
@@ -150,12 +150,10 @@ def test_colours_follow_the_files_own_matrix_and_hdr_is_flagged(tmp_path):
 
 
 def test_a_long_video_keeps_only_the_sampled_frames(tmp_path):
-    write_lossless(tmp_path / "a.mp4", np.zeros((1500, 96, 128, 3), np.uint8), 30)
-    tracemalloc.start()
-    VideoFile(tmp_path / "a.mp4").sample(4)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 40 * 96 * 128 * 3
+    paths = tmp_path / "a.mp4", tmp_path / "b.mp4"
+    for shade, path in enumerate(paths):
+        write_lossless(path, np.full((1500, 96, 128, 3), shade, np.uint8), 30)
+    assert peak_bytes(lambda path: VideoFile(path).sample(4), *paths) < 40 * 96 * 128 * 3
 
 
 @given(st.lists(st.integers(1, 900), min_size=1, max_size=40), st.integers(2, 50))
