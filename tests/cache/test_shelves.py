@@ -1,8 +1,8 @@
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
-from memory import peak_bytes
 from safetensors.numpy import load_file
 
 from interp import InterpWarning
@@ -70,8 +70,15 @@ def test_no_flipped_bit_or_truncation_goes_unnoticed(cache):
 
 def test_writing_holds_no_more_than_a_shard(cache, monkeypatch):
     monkeypatch.setattr(shelves, "SHARD_BYTES", 2**20)
-    peak = peak_bytes(lambda root: fill(root, range(400), width=10_000), cache / "a", cache / "b")
-    assert peak < 400 * 10_000 * 8 / 5
+    peaks = []
+    # Now and then a new path makes Python rebuild its table of interned strings, which is 15 MB once torch is
+    # imported. That cannot happen twice running, so the smaller of two peaks is the writer's own.
+    for root in (cache / "a", cache / "b"):
+        tracemalloc.start()
+        fill(root, range(400), width=10_000)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert min(peaks) < 400 * 10_000 * 8 / 5
 
 
 def test_cache_commands(cache, cli):

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from memory import peak_bytes
 from PIL import Image
 from samples import noise_video
 
@@ -149,11 +148,21 @@ def test_colours_follow_the_files_own_matrix_and_hdr_is_flagged(tmp_path):
         assert frames.hdr == (transfer == 16)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_long_video_keeps_only_the_sampled_frames(tmp_path):
-    paths = tmp_path / "a.mp4", tmp_path / "b.mp4"
-    for shade, path in enumerate(paths):
-        write_lossless(path, np.full((1500, 96, 128, 3), shade, np.uint8), 30)
-    assert peak_bytes(lambda path: VideoFile(path).sample(4), *paths) < 40 * 96 * 128 * 3
+    # Pixels lie in FFmpeg's buffers, which tracemalloc does not see, so this takes a fresh process's own peak.
+    program = """
+import pathlib, sys
+from interp.media.video import VideoFile
+for name in sys.argv[1:]:
+    VideoFile(pathlib.Path(name)).sample(4)
+    print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+    pixels, paths = np.zeros((1500, 192, 256, 3), np.uint8), [tmp_path / "short.mp4", tmp_path / "long.mp4"]
+    write_lossless(paths[0], pixels[:30], 30)
+    write_lossless(paths[1], pixels, 30)
+    short, long = map(int, subprocess.check_output([sys.executable, "-c", program, *paths]).split())
+    assert 1024 * (long - short) < pixels.nbytes / 5
 
 
 @given(st.lists(st.integers(1, 900), min_size=1, max_size=40), st.integers(2, 50))
