@@ -8,7 +8,7 @@ from interp.plots.frames import frame_rows
 clips, rows = interp.generate_pairs(6, decoys=True), []
 for name in dict.fromkeys(clips.column("scene_type")):
     own = clips.where(scene=clips.where(scene_type=name)[0].scene)
-    control, *others = (source.sample(None).pixels for source in dict.fromkeys(clip.source for clip in own))
+    control, *others = (video.sample(None).pixels for video in dict.fromkeys(clip.video for clip in own))
     rows.append((name, [*control[[0, 4, 9, -1]], *(video[-1] for video in others)]))
 figure = Figure((9, 13.2), layout="constrained")
 ax = frame_rows(rows, ax=figure.add_subplot())

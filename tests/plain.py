@@ -28,7 +28,7 @@ class Plain:
             return self.processor(text, return_tensors="pt")
         if self.processor is self.tokenizer:
             return self.processor.apply_chat_template([{"role": "user", "content": text}], **options)
-        frames, content = clip.source and clip.source.sample(self.frames), [{"type": "text", "text": text}]
+        frames, content = clip.video and clip.video.sample(self.frames), [{"type": "text", "text": text}]
         if frames is None or self.kind == "gemma3":
             images = [{"type": "image", "image": Image.fromarray(each)} for each in (frames.pixels if frames else ())]
             return self.processor.apply_chat_template([{"role": "user", "content": images + content}], **options)

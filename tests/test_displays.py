@@ -10,7 +10,7 @@ MARKUP = "<script>$x$</script>"
 
 
 def test_displays_show_frames_and_escape_text(clips, tmp_path):
-    (clips[1].source.path).write_bytes(b"")
+    (clips[1].video.path).write_bytes(b"")
     page = interp.ClipSet([interp.Clip(MARKUP, dataset=MARKUP, question=MARKUP), *clips])._repr_html_()
     assert page.count("<img") == 3 and "cannot be decoded" in page
     acts = as_activations(tmp_path, planted_arrays() | {"dataset": np.full(240, MARKUP)})

@@ -145,6 +145,6 @@ def static_repeats() -> Iterator[Workload]:
         "static repeats, X-CLIP, 8 frames",
         7,
         ours,
-        lambda: [repeated(frame) for clip in clips for frame in clip.source.sample(8).pixels],
+        lambda: [repeated(frame) for clip in clips for frame in clip.video.sample(8).pixels],
         close(1e-4),
     )

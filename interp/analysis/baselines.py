@@ -39,7 +39,7 @@ def probe_baselines(
     """
     require_at_least("seed", seed, 0)
     features = {}
-    if acts._origin is not None and any(clip.source for clip in acts.clips):
+    if acts._origin is not None and any(clip.video for clip in acts.clips):
         features = {"pixels": acts._named("pixels"), "clip metadata": acts._named("metadata")}
     if any(clip.question for clip in acts.clips):
         features["question words"] = _words(acts.clips)

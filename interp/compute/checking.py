@@ -33,7 +33,7 @@ class Reading(Dialect):
 class Check:
     """What a manifest holds, and what is wrong with it.
 
-    `table` has a row for each clip that can be read, with its source's `frames`, `width` and `height`. `errors` make a
+    `table` has a row for each clip that can be read, with its video's `frames`, `width` and `height`. `errors` make a
     clip unusable, and `warnings` do not. `skipped` has the unusable clips and their twins, each with a reason.
     """
 
@@ -95,13 +95,13 @@ def checked(
     samples = Samples(cache_root(cache), frames)
     unreadable = samples.decode(own)
     bad += [
-        BadRow(clip.id, clip.dataset, clip.pair, f"clip {clip.id!r}: {unreadable[clip.source]}")
+        BadRow(clip.id, clip.dataset, clip.pair, f"clip {clip.id!r}: {unreadable[clip.video]}")
         for clip in own
-        if clip.source in unreadable
+        if clip.video in unreadable
     ]
     seen = [(clip, sample) for clip, sample in zip(own, samples.known(own), strict=True) if sample is not None]
     broken = {(row.dataset, row.pair): row.id for row in bad if row.pair}
-    readable = [clip for clip in clips if clip.source not in unreadable]
+    readable = [clip for clip in clips if clip.video not in unreadable]
     twins = {clip.id: broken[clip.dataset, clip.pair] for clip in readable if (clip.dataset, clip.pair) in broken}
     skipped = [{"id": row.id, "reason": row.problem} for row in bad]
     skipped += [{"id": name, "reason": f"its twin {twin!r} is unusable"} for name, twin in twins.items()]

@@ -20,7 +20,7 @@ from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
-from interp.core.frames import FrameSource, Sample
+from interp.core.frames import Sample, Video
 from interp.core.identity import ModelIdentity
 from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt, Sourced
 from interp.core.progress import progress
@@ -64,7 +64,7 @@ class Inputs:
         self._model, self._root, self.identity = model, root, model.identity
         self.samples = Samples(root, self.identity.frames)
         self._encodes = isinstance(model, EncodesFrames)
-        self._decoded: tuple[FrameSource, np.ndarray, list[str]] | None = None
+        self._decoded: tuple[Video, np.ndarray, list[str]] | None = None
         self.encoded = ArrayShelf(root, "frames", model_scope(self.identity), model_labels(self.identity))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
@@ -78,7 +78,7 @@ class Inputs:
         return self._requests(clips, self._texts(clips, regime, classes), self.samples.known(clips), render=False)
 
     def _texts(self, clips: ClipSet, regime: str, classes: Classes | None) -> list[Prompt]:
-        if self.identity.frames == 0 and (filmed := next((clip for clip in clips if clip.source), None)):
+        if self.identity.frames == 0 and (filmed := next((clip for clip in clips if clip.video), None)):
             raise InterpError(f"{self.identity.name} reads text only, and clip {filmed.id!r} has a video; leave it out")
         prompted = isinstance(self._model, Generates)
         return [Prompt(*_text(clip, regime, classes)) if prompted else Prompt("", (0, 0)) for clip in clips]
@@ -108,7 +108,7 @@ class Inputs:
         Prompts of like length waste the least padding. Without stored frames, those of one video belong together.
         """
         places: dict[object, int] = {}
-        own = {r.key: 0 if self._encodes else places.setdefault(r.clip.source, len(places)) for r in requests}
+        own = {r.key: 0 if self._encodes else places.setdefault(r.clip.video, len(places)) for r in requests}
         ordered = sorted(requests, key=lambda r: (len(r.frame_digests), own[r.key], len(r.prompt.text)))
         if isinstance(self._model, EncodesFrames):
             missing = self.unencoded(name for request in ordered for name in request.frame_digests)
@@ -142,11 +142,11 @@ class Inputs:
         return ModelInput(request.prompt, frames, static=len(set(request.frame_digests)) == 1)
 
     def _pixels(self, request: Request) -> UInt8[np.ndarray, "frame height width 3"]:
-        source = request.clip.source
-        assert source is not None
-        if self._decoded is None or self._decoded[0] != source:  # A clip's static repeats come one after another.
-            pixels = source.sample(self.identity.frames).pixels
-            self._decoded = source, pixels, list(map(array_digest, pixels))
+        video = request.clip.video
+        assert video is not None
+        if self._decoded is None or self._decoded[0] != video:  # A clip's static repeats come one after another.
+            pixels = video.sample(self.identity.frames).pixels
+            self._decoded = video, pixels, list(map(array_digest, pixels))
         _, pixels, digests = self._decoded
         positions = _positions(request.clip, len(pixels))
         if tuple(digests[position] for position in positions) != request.frame_digests:
@@ -181,7 +181,7 @@ def _text(clip: Clip, regime: str, classes: Classes | None) -> tuple[str, tuple[
 
 
 def _positions(clip: Clip, count: int) -> list[int]:
-    """Which of a source's sampled frames a clip shows."""
+    """Which of a video's sampled frames a clip shows."""
     if clip.static_frame is None:
         return list(range(count))
     if clip.static_frame >= count:

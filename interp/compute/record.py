@@ -62,7 +62,7 @@ def choose_site(model: Model, clips: ClipSet, pooling: str | None) -> Site:
     pooling = pooling or model.sites[0].pooling
     require_choice("pooling", pooling, sites)
     for clip in clips:
-        if clip.source is None and (pooling == "visual_mean" or sites[pooling].tower == "vision"):
+        if clip.video is None and (pooling == "visual_mean" or sites[pooling].tower == "vision"):
             raise InterpError(f"clip {clip.id!r} has no video, so there is nothing to read at {sites[pooling]}")
     return sites[pooling]
 

@@ -13,7 +13,7 @@ from interp.cache.shelves import Arrays, ArrayShelf, RecordShelf
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError, first_of
-from interp.core.frames import FrameSource, Sample
+from interp.core.frames import Sample, Video
 from interp.core.progress import tracked
 from interp.core.sharing import CLIENT, in_tasks, on_workers
 from interp.media.surface import SURFACE_SIZES, surface_features
@@ -28,25 +28,25 @@ class Samples:
         self._root, self._frames = root, frames
         self._shelf = RecordShelf(root, "samples", {"sampling": SAMPLING_VERSION}, {})
         self.surfaces = ArrayShelf(root, "surfaces", {"sampling": SAMPLING_VERSION, "sizes": SURFACE_SIZES}, {})
-        self._keys: dict[FrameSource, str] = {}
+        self._keys: dict[Video, str] = {}
 
     def known(self, clips: ClipSet | list[Clip]) -> list[Sample | None]:
         """Each clip's sample, or None where its video has yet to be decoded."""
-        keys = [key for key in map(self._key, _sources(clips)) if key in self._shelf]
+        keys = [key for key in map(self._key, _videos(clips)) if key in self._shelf]
         found = {
             key: Sample(**record | {"digests": tuple(record["digests"]), "times": tuple(record["times"])})
             for key, record in zip(keys, self._shelf.read(keys), strict=True)
         }
-        return [Sample() if clip.source is None else found.get(self._key(clip.source)) for clip in clips]
+        return [Sample() if clip.video is None else found.get(self._key(clip.video)) for clip in clips]
 
     def of(self, clips: ClipSet) -> list[Sample]:
         if problems := self.decode(list(clips)):
             raise InterpError(first_of(list(problems.values())))
         return [sample for sample in self.known(clips) if sample is not None]
 
-    def decode(self, clips: list[Clip]) -> dict[FrameSource, str]:
+    def decode(self, clips: list[Clip]) -> dict[Video, str]:
         """Decode the videos that the cache lacks, and say what is wrong with those that cannot be."""
-        missing = [source for source in _sources(clips) if self._key(source) not in self._shelf]
+        missing = [video for video in _videos(clips) if self._key(video) not in self._shelf]
         # Only a study of conditions has surface baselines, and they cost nothing while the frames are at hand.
         surfaces = any(clip.condition for clip in clips)
         if CLIENT.get() is None or not missing:
@@ -54,24 +54,24 @@ class Samples:
         tasks = [(self._root, self._frames, part, surfaces) for part in in_tasks([[s] for s in missing], _CLIPS_A_TASK)]
         problems = on_workers("Reading clips", _decode_part, tasks)
         self._shelf.refresh()
-        return {source: text for part in problems for source, text in part.items()}
+        return {video: text for part in problems for video, text in part.items()}
 
     def surface(self, clips: ClipSet, name: str) -> Float[np.ndarray, "clip feature"]:
         """One of the `surface_features` of each clip; zeros for text alone."""
 
         def fill() -> None:
-            if problems := self._decode([s for s in _sources(clips) if self._key(s) not in self.surfaces], True):
+            if problems := self._decode([v for v in _videos(clips) if self._key(v) not in self.surfaces], True):
                 raise InterpError(first_of(list(problems.values())))
 
         features = np.zeros((len(clips), SURFACE_SIZES[name]), np.float32)
-        if keys := {row: self._key(clip.source) for row, clip in enumerate(clips) if clip.source is not None}:
+        if keys := {row: self._key(clip.video) for row, clip in enumerate(clips) if clip.video is not None}:
             features[list(keys)] = self.surfaces.read(list(keys.values()), name, fill)
         return features
 
-    def _decode(self, sources: list[FrameSource], surfaces: bool) -> dict[FrameSource, str]:
-        def describe(source: FrameSource) -> tuple[Sample, Arrays | None] | str:
+    def _decode(self, videos: list[Video], surfaces: bool) -> dict[Video, str]:
+        def describe(video: Video) -> tuple[Sample, Arrays | None] | str:
             try:
-                frames = source.sample(self._frames)
+                frames = video.sample(self._frames)
             except InterpError as error:
                 return str(error)
             facts = frames.total, frames.pixels.shape[2], frames.pixels.shape[1], frames.hdr, int(frames.pixels.max())
@@ -82,26 +82,26 @@ class Samples:
         with self._shelf, self.surfaces, ExitStack() as stack:
             pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
             stack.callback(pool.shutdown, cancel_futures=True)
-            # Only files gain from threads, and a source of the user's own may not be safe in them.
-            results = (pool.map if all(hasattr(source, "path") for source in sources) else map)(describe, sources)
-            for source, result in zip(tracked(sources, "Reading clips"), results, strict=True):
+            # Only files gain from threads, and a video of the user's own may not be safe in them.
+            results = (pool.map if all(hasattr(video, "path") for video in videos) else map)(describe, videos)
+            for video, result in zip(tracked(videos, "Reading clips"), results, strict=True):
                 if isinstance(result, str):
-                    problems[source] = result
+                    problems[video] = result
                     continue
-                self._shelf.add(self._key(source), vars(result[0]))
+                self._shelf.add(self._key(video), vars(result[0]))
                 if result[1] is not None:
-                    self.surfaces.add(self._key(source), result[1])
+                    self.surfaces.add(self._key(video), result[1])
         return problems
 
-    def _key(self, source: FrameSource) -> str:
-        if source not in self._keys:
-            self._keys[source] = digest([source.fingerprint(), self._frames])
-        return self._keys[source]
+    def _key(self, video: Video) -> str:
+        if video not in self._keys:
+            self._keys[video] = digest([video.fingerprint(), self._frames])
+        return self._keys[video]
 
 
-def _decode_part(root: Path, frames: int | None, sources: list[FrameSource], surfaces: bool) -> dict[FrameSource, str]:
-    return Samples(root, frames)._decode(sources, surfaces)
+def _decode_part(root: Path, frames: int | None, videos: list[Video], surfaces: bool) -> dict[Video, str]:
+    return Samples(root, frames)._decode(videos, surfaces)
 
 
-def _sources(clips: Iterable[Clip]) -> list[FrameSource]:
-    return list(dict.fromkeys(clip.source for clip in clips if clip.source is not None))
+def _videos(clips: Iterable[Clip]) -> list[Video]:
+    return list(dict.fromkeys(clip.video for clip in clips if clip.video is not None))

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Shaped
 from interp.core import display
 from interp.core.digests import digest
 from interp.core.errors import InterpError, listing, require_choice
-from interp.core.frames import FrameSource
+from interp.core.frames import Video
 
 CONDITIONS = ("control", "void")
 COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer", "label")
@@ -27,7 +27,7 @@ class Clip:
     """
 
     id: str
-    source: FrameSource | None = None
+    video: Video | None = None
     _: KW_ONLY
     dataset: str = "clips"
     scene: str = ""
@@ -45,9 +45,9 @@ class Clip:
                 object.__setattr__(self, name, "" if pd.isna(value) else str(value))
         if self.condition:
             require_choice(f"condition of clip {self.id!r}:", self.condition, CONDITIONS)
-        if self.source is not None and not hasattr(self.source, "sample"):
+        if self.video is not None and not hasattr(self.video, "sample"):
             raise InterpError(
-                f"the source of clip {self.id!r} is a {type(self.source).__name__}; list files in a manifest, for "
+                f"the video of clip {self.id!r} is a {type(self.video).__name__}; list files in a manifest, for "
                 "read_manifest, and wrap frames in memory in interp.ArrayVideo"
             )
         if not self.scene:
@@ -108,8 +108,8 @@ class ClipSet:
     @property
     def _digest(self) -> str:
         """Of every column and all the footage."""
-        prints = {source: source.fingerprint() for source in {clip.source for clip in self} if source}
-        return digest([self.table.to_dict("list"), [clip.source and prints[clip.source] for clip in self]])
+        prints = {video: video.fingerprint() for video in {clip.video for clip in self} if video}
+        return digest([self.table.to_dict("list"), [clip.video and prints[clip.video] for clip in self]])
 
     def column(self, name: str) -> Shaped[np.ndarray, " clip"]:
         if name not in COLUMNS:
@@ -160,7 +160,7 @@ class ClipSet:
 def _example(clip: Clip) -> tuple[str, list[np.ndarray]]:
     text = "\n".join(filter(None, (clip.id, clip.condition or clip.label, clip.question, clip.answer)))
     try:
-        return text, list(clip.source.sample(_FRAMES_SHOWN).pixels) if clip.source else []
+        return text, list(clip.video.sample(_FRAMES_SHOWN).pixels) if clip.video else []
     except InterpError as error:
         return f"{text}\n{error}", []
 

@@ -13,7 +13,7 @@ DEFAULT_FRAMES = 8
 class Frames:
     """RGB frames with their times, in seconds from the start of a clip that lasts `duration` seconds.
 
-    `total` counts all the frames of the source.
+    `total` counts all the frames of the video.
     """
 
     pixels: UInt8[np.ndarray, "frame height width 3"]
@@ -38,7 +38,7 @@ class Sample:
 
 
 @runtime_checkable
-class FrameSource(Protocol):
+class Video(Protocol):
     """Where a clip's frames come from. Nothing is read until a method is called."""
 
     def fingerprint(self) -> str:

@@ -12,7 +12,7 @@ from interp.core.frames import Frames, evenly_spaced
 
 @dataclass(frozen=True, eq=False)
 class ArrayVideo:
-    """A clip's source, from `uint8` RGB `[frame, height, width, 3]`. The frames count as one a second.
+    """A clip's video, from `uint8` RGB `[frame, height, width, 3]`. The frames count as one a second.
 
     They are copied, unless the array is read-only, as a memory map can be.
     """

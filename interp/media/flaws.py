@@ -33,8 +33,8 @@ def _clip_flaws(clip: Clip, sample: Sample) -> Iterator[str]:
         yield "is HDR and is read with no tone mapping, so it looks washed out; convert it to SDR"
     if 0 < sample.brightest <= _NEARLY_BLACK:
         yield "is nearly black, as 10 or 12 bits in a 16-bit image would be; scale it to the full range"
-    if isinstance(source := clip.source, VideoFile) and (source.end or 0) - (source.start or 0) > sample.duration + 1:
-        yield f"lasts {sample.duration:g} s, because its video ends before {source.end:g} s; check start and end"
+    if isinstance(video := clip.video, VideoFile) and (video.end or 0) - (video.start or 0) > sample.duration + 1:
+        yield f"lasts {sample.duration:g} s, because its video ends before {video.end:g} s; check start and end"
 
 
 def _pair_flaws(members: Seen) -> Iterator[str]:
@@ -43,7 +43,7 @@ def _pair_flaws(members: Seen) -> Iterator[str]:
     if not controls or not voids:
         absent, ids = "void" if controls else "control", listing(clip.id for clip, _ in members)
         yield f"pair {first.pair!r} of {first.dataset!r} is half a pair: {ids} has no {absent}; add or drop it"
-    if len({clip.source is None for clip, _ in members}) > 1:
+    if len({clip.video is None for clip, _ in members}) > 1:
         yield f"only some of the twins {listing(clip.id for clip, _ in members)} have a video, which gives them away"
     shown = {(clip.question, sample.digests): clip for clip, sample in controls}
     for void, sample in voids:
@@ -64,7 +64,7 @@ def _duplicates(seen: Seen) -> Iterator[str]:
         for clip in clips:
             by_question[clip.dataset, clip.question].add(clip.pair or clip.id)
         repeated = any(len(each) > 1 for each in by_question.values())
-        copied = len({clip.source for clip in clips}) > 1 and len({clip.pair or clip.id for clip in clips}) > 1
+        copied = len({clip.video for clip in clips}) > 1 and len({clip.pair or clip.id for clip in clips}) > 1
         leaks = len({clip.scene for clip in clips}) > 1
         if repeated or copied or leaks:
             advice = "keep one, or give them one scene" if leaks else "keep one"
@@ -75,7 +75,7 @@ def _durations(seen: Seen) -> Iterator[str]:
     """Over twins where there are pairs, else over every control and void."""
     groups: dict[str, dict[str, dict[str, list[float]]]] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for clip, sample in seen:
-        if clip.source is not None:
+        if clip.video is not None:
             groups[clip.dataset][clip.pair][clip.condition].append(sample.duration)
     for dataset, pairs in groups.items():
         shorter = longer = couples = 0

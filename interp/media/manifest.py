@@ -112,15 +112,13 @@ def _clip(row: Row, name: str, folder: Path, has_conditions: bool) -> Clip:
         raise InterpError(f"{row.place}: manifest_version is {row.cells['manifest_version']}; upgrade interp")
     fields = {"id": name} | {column: row.cells[column] for column in COLUMNS if row.cells.get(column)}
     fields["condition"] = read_condition(row) if has_conditions else ""
-    source = _source(row, folder)
-    if source is None and "question" not in fields:
+    video = _video(row, folder)
+    if video is None and "question" not in fields:
         raise InterpError(f"{row.place}: neither a video nor a question; fill one in or delete the row")
-    return Clip(
-        source=source, extra={k: v for k, v in row.cells.items() if k not in _KNOWN}, static_frame=None, **fields
-    )
+    return Clip(video=video, extra={k: v for k, v in row.cells.items() if k not in _KNOWN}, static_frame=None, **fields)
 
 
-def _source(row: Row, folder: Path) -> VideoFile | ImageSequence | None:
+def _video(row: Row, folder: Path) -> VideoFile | ImageSequence | None:
     if not row.cells.get("video"):
         return None
     path = _find(row, folder)

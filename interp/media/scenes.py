@@ -31,21 +31,21 @@ def default_scenes(clips: Sequence[Clip], stated: Sequence[bool]) -> list[str]:
 
 def footage(clips: Sequence[Clip]) -> list[str | None]:
     """Equal for clips cut from the same bytes, under whatever file names. None for a clip with no file."""
-    sources = [clip.source if isinstance(clip.source, VideoFile | ImageSequence) else None for clip in clips]
-    files = {source.path.resolve(): source for source in sources if source}
-    sizes = {path: source.size() for path, source in files.items()}
+    videos = [clip.video if isinstance(clip.video, VideoFile | ImageSequence) else None for clip in clips]
+    files = {video.path.resolve(): video for video in videos if video}
+    sizes = {path: video.size() for path, video in files.items()}
     counts = Counter(sizes.values())
     # Only files of equal size can be copies, so most are never read.
     content = {path: files[path].content() if counts[size] > 1 else str(path) for path, size in sizes.items()}
-    return [content[source.path.resolve()] if source else None for source in sources]
+    return [content[video.path.resolve()] if video else None for video in videos]
 
 
 def sharing_frames(clips: Sequence[Clip]) -> list[list[int]]:
-    """Rows in groups that are cheapest to run together: those of one scene, and those of one file or source."""
+    """Rows in groups that are cheapest to run together: those of one scene, and those of one video."""
     groups = DisjointSet(range(len(clips)))
     first: dict[object, int] = {}
     for index, clip in enumerate(clips):
-        for link in filter(None, (clip.scene, getattr(clip.source, "path", clip.source))):
+        for link in filter(None, (clip.scene, getattr(clip.video, "path", clip.video))):
             groups.merge(index, first.setdefault(link, index))
     return sorted(map(sorted, groups.subsets()))
 

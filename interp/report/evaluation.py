@@ -88,10 +88,10 @@ def _examples(findings: Findings) -> Section:
         own = rows[(rows["pair"] == rows["pair"].iloc[0]) & (rows["repeat"] == rows["repeat"].iloc[0])]
         pair = own[own["id"].isin(own.groupby("condition")["id"].first())]
         tables[str(dataset)] = pair[["model", "regime", "condition", "question", "answer", "response", "abstained"]]
-        if shown := [clips[name] for name in pair["id"].unique() if name in clips and clips[name].source]:
+        if shown := [clips[name] for name in pair["id"].unique() if name in clips and clips[name].video]:
             pictures.append(Picture(f"example_{number}", str(dataset), [partial(_strips, shown)], (8.0, 2.6)))
     return Section("Examples", "The first pair of each dataset, with the answers given.", pictures, tables)
 
 
 def _strips(clips: list[Clip], ax: Axes) -> Axes:
-    return frame_rows([(c.condition, list(c.source.sample(_FRAMES).pixels)) for c in clips if c.source], ax=ax)
+    return frame_rows([(c.condition, list(c.video.sample(_FRAMES).pixels)) for c in clips if c.video], ax=ax)

@@ -19,11 +19,11 @@ def write_sheets(path: Path, clips: ClipSet, frames: int, model: Model | None) -
     """With a model, after its resizing and cropping. Later pages are numbered: `sheet-2.png` and so on."""
     if model is not None and not isinstance(model, Previews):
         raise InterpError(f"how {model.identity.name} crops frames is not known here; leave out --model")
-    filmed, paths = [(clip, clip.source) for clip in clips if clip.source is not None], list[Path]()
+    filmed, paths = [(clip, clip.video) for clip in clips if clip.video is not None], list[Path]()
     for start in tracked(range(0, len(filmed), _ROWS_A_PAGE), "Drawing sheets"):
         rows = []
-        for clip, source in filmed[start : start + _ROWS_A_PAGE]:
-            sampled = source.sample(frames)
+        for clip, video in filmed[start : start + _ROWS_A_PAGE]:
+            sampled = video.sample(frames)
             pixels = model.preview(sampled) if isinstance(model, Previews) else sampled.pixels
             times = f"{sampled.times[0]:g} to {sampled.times[-1]:g} s"
             rows.append(

@@ -113,7 +113,7 @@ def record_for_audit(model: Model, clips: ClipSet, classes: Classes, cache: str 
 
 def require_labelled_videos(clips: ClipSet) -> None:
     for clip in clips:
-        if not clip.label or clip.source is None:
+        if not clip.label or clip.video is None:
             raise InterpError(
                 f"clip {clip.id!r} has no {'video' if clip.label else 'label'}; an audit needs a video and a label"
             )

@@ -38,7 +38,7 @@ def describe_work(jobs: list[Job], out: Path, cache: Path | None) -> str:
         "Times come from a count of multiplications, and take every reply to be as long as it may be. An unfinished "
         "job's steered and gated replies all count as still to run. Endpoints, judges and analyses are not timed.",
     ]
-    if unmade := {clip.source for clip in jobs[0].clips if isinstance(clip.source, Unmade)}:
+    if unmade := {clip.video for clip in jobs[0].clips if isinstance(clip.video, Unmade)}:
         lines.append(f"{len(unmade)} videos are yet to be simulated.")
     return "\n".join(lines)
 
@@ -58,18 +58,18 @@ class _Census:
         kind = demand if demand.step == "steer" else demand.step
         setting = kind, demand.regime, demand.classes, demand.tokens, demand.temperature, demand.entropy
         known = zip(demand.clips, requests, self._inputs.samples.known(demand.clips), strict=True)
-        for (source, question, static_frame), (request, sample) in {
-            (clip.source, clip.question, clip.static_frame): (request, sample) for clip, request, sample in known
+        for (video, question, static_frame), (request, sample) in {
+            (clip.video, clip.question, clip.static_frame): (request, sample) for clip, request, sample in known
         }.items():
             if request is not None and request.key in stored:
                 work["cached"] += 1
-            elif self._first((setting, source, question, static_frame)):
+            elif self._first((setting, video, question, static_frame)):
                 work["prompts"] += 1
-                frames = (model.identity.frames or 1) if source else 0
+                frames = (model.identity.frames or 1) if video else 0
                 if not isinstance(model, EncodesFrames):
                     work["frames"] += frames if static_frame is None else 1
                 elif sample is None:
-                    work["frames"] += frames * self._first(source)
+                    work["frames"] += frames * self._first(video)
                 else:
                     work["frames"] += sum(map(self._first, self._inputs.unencoded(sample.digests)))
         if work["prompts"] and isinstance(model, KnowsCosts):

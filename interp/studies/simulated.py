@@ -72,7 +72,7 @@ def planned_pairs(
         for row in pair_rows(pair | {"videos": videos, "question": "What?", "ill_posed": "Why?"}):
             columns = {column: row[column] for column in COLUMNS if column in row}
             clips.append(
-                Clip(source=Unmade(row["video"]), extra={"scene_type": scene.name}, static_frame=None, **columns)
+                Clip(video=Unmade(row["video"]), extra={"scene_type": scene.name}, static_frame=None, **columns)
             )
     return ClipSet(sorted(clips, key=lambda clip: DATASETS.index(clip.dataset)))
 

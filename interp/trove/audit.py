@@ -111,9 +111,9 @@ class Audit:
             wrong = (self.sequences["label"] == mispredicted_label) & ~self.sequences["correct"]
             rows = rows[wrong.to_numpy()[rows["sequence"]]]
         rows = rows.sort_values("similarity", ascending=False, kind="stable").drop_duplicates("sequence")[:count]
-        sources = [self._subject.clips[sequence].source for sequence in rows["sequence"]]
-        places = zip(sources, rows["position"], strict=True)
-        return [source.sample(self.model.frames).pixels[position] for source, position in places if source]
+        videos = [self._subject.clips[sequence].video for sequence in rows["sequence"]]
+        places = zip(videos, rows["position"], strict=True)
+        return [video.sample(self.model.frames).pixels[position] for video, position in places if video]
 
 
 def run_audit(evidence: Evidence, settings: AuditSettings, model: ModelIdentity, subject: Subject | None) -> Audit:

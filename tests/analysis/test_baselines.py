@@ -25,7 +25,7 @@ def test_each_surface_baseline_finds_its_own_cue_and_no_other(model, tmp_path, m
 
 
 def test_a_shortened_void_is_given_away_by_its_metadata(model, clips):
-    cut = (replace(c, source=replace(c.source, end=1.5)) if c.condition == "void" else c for c in clips)
+    cut = (replace(c, video=replace(c.video, end=1.5)) if c.condition == "void" else c for c in clips)
     table = interp.probe_baselines(interp.record(model, interp.ClipSet(cut)), draws=0)
     assert (table.query("baseline == 'clip metadata'").auroc == 1).all()
 

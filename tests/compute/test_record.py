@@ -39,9 +39,9 @@ def test_what_changes_the_result_is_recomputed(model, tiny_folder, clips, tmp_pa
     options = {"dtype": {"dtype": "bfloat16"}, "frames": {"frames": 4}, "resolution": {"resolution": 16}}
     folder = save_smolvlm(tmp_path / "other", seed=1) if change == "weights" else tiny_folder
     if change == "bytes":
-        write_lossless(clips[0].source.path, noise_video(99), 2)
+        write_lossless(clips[0].video.path, noise_video(99), 2)
     elif change == "times":
-        write_lossless(clips[0].source.path, noise_video(0), 1)
+        write_lossless(clips[0].video.path, noise_video(0), 1)
     elif change == "question":
         clips = interp.ClipSet([replace(clips[0], question="Why?")])
     elif change == "regime":

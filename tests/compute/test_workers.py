@@ -62,7 +62,7 @@ def test_workers_simulate_the_same_pairs_and_run_the_testbed(client, tmp_path):
         shared = interp.generate_pairs(2, out=tmp_path / "a", **options)
         results = _results(tmp_path, dataclasses.asdict, [Configuration("object", 0.9, 2, 1)], "Trying")
     alone = interp.generate_pairs(2, out=tmp_path / "b", **options)
-    assert [clip.source.content() for clip in shared] == [clip.source.content() for clip in alone]
+    assert [clip.video.content() for clip in shared] == [clip.video.content() for clip in alone]
     assert results[0]["feature"] == "object"
 
 
@@ -100,7 +100,7 @@ def test_shards_cover_every_clip_once_and_keep_shared_frames_together(clips):
     apart = interp.ClipSet(dataclasses.replace(clip, scene=clip.id) for clip in clips)
     shares = [share_of(apart, Share(index, 3)) for index in range(3)]
     assert sorted(clip.id for share in shares for clip in share) == sorted(clips.column("id"))
-    assert sum(len({clip.source for clip in share}) for share in shares) == 8 and share_of(apart, Share(9, 10)) is None
+    assert sum(len({clip.video for clip in share}) for share in shares) == 8 and share_of(apart, Share(9, 10)) is None
 
 
 @pytest.mark.slow

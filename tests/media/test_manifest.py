@@ -24,7 +24,7 @@ def test_other_forms_read_the_same(manifest, clips, form):
 def test_text_stays_text_and_extra_columns_are_kept(tmp_path):
     (tmp_path / "m.csv").write_text("id,video,question,answer,lab\n007,,Who?,NA,1.10\n")
     (clip,) = interp.read_manifest(tmp_path / "m.csv")
-    assert (clip.id, clip.answer, clip.extra, clip.source) == ("007", "NA", {"lab": "1.10"}, None)
+    assert (clip.id, clip.answer, clip.extra, clip.video) == ("007", "NA", {"lab": "1.10"}, None)
 
 
 def test_scenes_merge_by_pair_and_by_shared_footage(manifest):

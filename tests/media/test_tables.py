@@ -70,7 +70,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_an_ordinary_file_reads_as_the_clean_one(read, form):
     clean = read(CLEAN)
-    assert [(c.id, c.answer, c.source.start, c.extra) for c in clean] == [
+    assert [(c.id, c.answer, c.video.start, c.extra) for c in clean] == [
         ("007", "None", 0.5, {"camera": "NA"}),
         ("008", "2.5", 61.25, {"camera": "b"}),
     ]

@@ -21,7 +21,7 @@ def plain_outputs(name, clips, frames, texts=TEXTS):
     padding = {"padding": "max_length", "max_length": 64} if kind == "siglip" else {"padding": True}
     text = processor.tokenizer(texts, **padding, return_tensors="pt")
     for clip in clips:
-        pixels = clip.source.sample(frames).pixels
+        pixels = clip.video.sample(frames).pixels
         pixels = pixels if clip.static_frame is None else pixels[[clip.static_frame] * frames]
         output = model(
             **text, **processor.image_processor(list(pixels), return_tensors="pt"), output_hidden_states=True
@@ -101,7 +101,7 @@ def test_a_projection_equals_a_plain_hook(contrastive_folders, clips, layer):
     model, processor = AutoModel.from_pretrained(name).requires_grad_(False), AutoProcessor.from_pretrained(name)
     block = model.vision_model.encoder.layers[layer - 1]
     block.register_forward_hook(lambda _, args, out: out.index_fill(2, torch.tensor([3]), 5.0))
-    inputs = processor(text=TEXTS, images=list(clips[0].source.sample(3).pixels), padding=True, return_tensors="pt")
+    inputs = processor(text=TEXTS, images=list(clips[0].video.sample(3).pixels), padding=True, return_tensors="pt")
     np.testing.assert_allclose(edited, model(**inputs).logits_per_video[0], atol=1e-4)
     assert np.abs(edited - whole).max() > 0.01
 

@@ -35,7 +35,7 @@ def test_frames_go_as_images_and_nothing_is_paid_for_twice(clips):
     assert answers[["response", "reasoning", "finish"]].values.tolist() == [["red", "hmm", "stop"]] * 2
     sent = [part["image_url"]["url"].partition(",")[2] for part in requests[0]["messages"][0]["content"][:-1]]
     images = [np.asarray(Image.open(io.BytesIO(base64.b64decode(text)))) for text in sent]
-    np.testing.assert_array_equal(images, clips[0].source.sample(3).pixels)
+    np.testing.assert_array_equal(images, clips[0].video.sample(3).pixels)
 
 
 @pytest.mark.parametrize("trouble", ["429", "500", "time-out", "parameter"])

@@ -32,9 +32,9 @@ def loaded(family_folder):
 def case(request, loaded):
     """A model, its plain twin, and clips of mixed lengths in which one video comes back after another."""
     first, second = ArrayVideo(noise_video(0, 7)), ArrayVideo(noise_video(1, 10, 32, 16))
-    sources = [None] * 4 if request.param in TEXT_ONLY else [first, second, first, None]
+    videos = [None] * 4 if request.param in TEXT_ONLY else [first, second, first, None]
     questions = ["Why?", "Which ball is the first to land?", "Is it red or blue?", "What is two and two?"]
-    clips = interp.ClipSet(interp.Clip(q, source, question=q) for q, source in zip(questions, sources, strict=True))
+    clips = interp.ClipSet(interp.Clip(q, video, question=q) for q, video in zip(questions, videos, strict=True))
     return *loaded(request.param), clips
 
 
@@ -56,7 +56,7 @@ def test_a_mixed_batch_equals_the_plain_model_one_clip_at_a_time(case):
         np.testing.assert_allclose(
             got["question_mean"][:, row], residuals[:, start : start + len(question)].mean(1), atol=1e-3
         )
-        if clip.source:
+        if clip.video:
             visual = inputs["input_ids"][0].numpy() == max(set(ids) - set(range(256)), key=ids.count)
             acts = interp.record(model, clips[[row]], pooling="visual_mean", regime="{question}")
             np.testing.assert_allclose(np.asarray(acts)[:, 0], residuals[:, visual].mean(1), atol=1e-3)

@@ -16,7 +16,7 @@ def test_five_datasets_of_twins(tmp_path):
     assert clips.datasets == ["occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed", "occlusion_decoy"]
     assert len(clips) == 20 and len(set(clips.column("scene"))) == 4
     for control, void in zip(clips.where(condition="control"), clips.where(condition="void"), strict=True):
-        a, b = control.source.sample(None), void.source.sample(None)
+        a, b = control.video.sample(None), void.video.sample(None)
         assert (control.pair, a.times, a.duration) == (void.pair, b.times, b.duration)
         assert control.answer in control.question and void.answer == ""
         ill_posed = control.dataset.endswith("ill_posed")
@@ -31,11 +31,10 @@ def test_a_run_resumes_repeats_for_its_seed_and_never_overwrites_a_users_manifes
     resumed = interp.generate_pairs(2, out=tmp_path / "a", **SMALL)
     assert made == [1, 1] and resumed.table.equals(whole.table)
     assert all(
-        np.array_equal(a.source.sample(4).pixels, b.source.sample(4).pixels)
-        for a, b in zip(resumed, whole, strict=True)
+        np.array_equal(a.video.sample(4).pixels, b.video.sample(4).pixels) for a, b in zip(resumed, whole, strict=True)
     )
     other = interp.generate_pairs(1, out=tmp_path / "a", seed=1, **SMALL)
-    assert not np.array_equal(other[0].source.sample(4).pixels, first[0].source.sample(4).pixels)
+    assert not np.array_equal(other[0].video.sample(4).pixels, first[0].video.sample(4).pixels)
     (tmp_path / "a" / "manifest.csv").write_text("mine")
     with pytest.raises(interp.InterpError, match="would be lost"):
         interp.generate_pairs(1, out=tmp_path / "a", **SMALL)

@@ -123,6 +123,6 @@ def test_other_stretches_of_audited_videos_are_not_held_out(contrastive_folders,
     model, clips = interp.load(contrastive_folders["XCLIP"]), interp.read_manifest(class_folders)
     audit = interp.find_static_biases(model, clips, classes=np.array(["run", "high_jump"]), clusters=4)
     audit.candidates["reason"] = ""
-    later = interp.ClipSet(replace(clip, scene="new", source=replace(clip.source, start=0.5)) for clip in clips)
+    later = interp.ClipSet(replace(clip, scene="new", video=replace(clip.video, start=0.5)) for clip in clips)
     with pytest.raises(interp.InterpError, match="share frames or a scene"):
         interp.project_out(model, audit, later)
