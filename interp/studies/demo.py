@@ -11,7 +11,7 @@ from interp.studies.simulated import generate_actions, generate_pairs
 from interp.studies.steering import SteeringPlan, steering_study
 
 _FRAMES, _RESOLUTION, _SIZE = 2, 192, 192
-_STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], pairs=3, random_directions=2, max_new_tokens=10)
+_STEERING = SteeringPlan(sources=["occlusion"], targets=["chaotic"], scenes=3, random_directions=2, max_new_tokens=10)
 
 
 def run_demo(

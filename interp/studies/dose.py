@@ -87,10 +87,12 @@ class Dosing:
     def __post_init__(self) -> None:
         for name in ("random_directions", "max_new_tokens", "seed"):
             require_at_least(name, getattr(self, name), 0)
-        if self.regime == "json":
-            raise InterpError(
-                "a JSON reply opens with a brace, so it has no margin; steer under 'standard' or 'guided'"
-            )
+        require_margin(self.regime)
+
+
+def require_margin(regime: str) -> None:
+    if regime == "json":
+        raise InterpError("a JSON reply opens with a brace, so it has no abstention margin; use 'standard' or 'guided'")
 
 
 def steered_responses(

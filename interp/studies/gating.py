@@ -16,11 +16,11 @@ from interp.compute.ask import ask, gated
 from interp.compute.record import record
 from interp.compute.steerable import require_nonzero, require_steerable
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
-from interp.core.errors import InterpError, require_at_least
+from interp.core.errors import require_at_least
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.steering import Steer
-from interp.studies.dose import measured_replies
+from interp.studies.dose import measured_replies, require_margin
 from interp.studies.findings import Findings
 from interp.studies.judging import judge
 
@@ -29,13 +29,13 @@ SETTINGS = ("in domain", "other modality", "across domains", "decoy controls")
 
 @dataclass(frozen=True, kw_only=True)
 class GatePlan:
-    """`sources` are fitted on: by default the first dataset's domain, less decoys. `pairs` caps each test set."""
+    """`sources` are fitted on: by default the first dataset's domain, less decoys. `scenes` caps each test set."""
 
     sources: Sequence[str] = ()
     false_abstention: float = 0.1
     layer: int | None = None
     alpha: float = 0.2
-    pairs: int = 50
+    scenes: int = 50
     max_new_tokens: int = 24
     regime: str = "standard"
     pooling: str | None = None
@@ -47,11 +47,10 @@ def divided(plan: GatePlan, model: Model, clips: ClipSet) -> tuple[ClipSet, Clip
     require_steerable(model)
     require_both_conditions(clips)
     require_answers(clips.table)
-    require_at_least("pairs", plan.pairs, 1)
+    require_at_least("scenes", plan.scenes, 1)
     require_at_least("max_new_tokens", plan.max_new_tokens, 1)
     choose_layer(model.identity, plan.layer)
-    if plan.regime == "json":
-        raise InterpError("a JSON reply has no abstention margin to compare a gate with; use 'standard' or 'guided'")
+    require_margin(plan.regime)
     domain = domain_and_modality(clips.datasets[0])[0]
     default = [name for name in clips.datasets if domain_and_modality(name)[0] == domain and not name.endswith(DECOY)]
     training = clips.where(dataset=plan.sources or default or clips.datasets[0]).split(2 / 3, seed=plan.seed)[0]
@@ -59,7 +58,7 @@ def divided(plan: GatePlan, model: Model, clips: ClipSet) -> tuple[ClipSet, Clip
     others, ids = clips[~np.isin(clips.column("scene"), training.column("scene"))], []
     for name in others.datasets:
         own = others.where(dataset=name)
-        share = plan.pairs / len(set(own.column("scene")))
+        share = plan.scenes / len(set(own.column("scene")))
         ids += (own if share >= 1 else own.split(share, seed=plan.seed)[0]).column("id").tolist()
     require_both_conditions(test := others.where(id=ids))
     return training, test

@@ -29,7 +29,7 @@ from interp.studies.findings import Findings
 
 @dataclass(frozen=True, kw_only=True)
 class SteeringPlan:
-    """Empty `sources`, `targets` or `transfers` mean all. `pairs` caps the scenes steered in each target.
+    """Empty `sources`, `targets` or `transfers` mean all. At most `scenes` of each target are steered.
 
     Of several `layers`, each path takes the one that a sweep on other scenes of its target picks. Every one of the
     `direction_regimes` (by default the `regimes`) gives directions for every one of the `regimes` of inference.
@@ -41,7 +41,7 @@ class SteeringPlan:
     layers: Sequence[int] = ()
     alphas: Sequence[float] | None = None
     unit: str = "relative"
-    pairs: int = 50
+    scenes: int = 50
     random_directions: int = 3
     max_new_tokens: int = 16
     regimes: Sequence[str] = ("standard",)
@@ -62,7 +62,7 @@ class Target:
 def resolved(plan: SteeringPlan, model: Model, clips: ClipSet) -> tuple[SteeringPlan, list[Target]]:
     """The plan, checked and with its defaults filled in, and what it asks of each target."""
     require_steerable(model)
-    require_at_least("pairs", plan.pairs, 1)
+    require_at_least("scenes", plan.scenes, 1)
     for name in plan.transfers:
         require_choice("transfer", name, TRANSFER_TYPES)
     plan = replace(
@@ -156,7 +156,7 @@ def _target(target: ClipSet, sources: ClipSet, plan: SteeringPlan) -> Target:
     """Steering, the sweep and any directions that need the target's scenes get equal shares of them."""
     scenes = shuffled_scenes(target.column("scene"), target.column("condition"), np.random.default_rng(plan.seed))
     sweeps, shared = len(plan.layers) > 1, bool(set(scenes) & set(sources.column("scene")))
-    count = min(plan.pairs, len(scenes) // (1 + sweeps + shared)) * (1 + sweeps)
+    count = min(plan.scenes, len(scenes) // (1 + sweeps + shared)) * (1 + sweeps)
     chosen = [scenes[step * len(scenes) // count] for step in range(count)]
     remaining = {(clip.dataset, clip.condition) for clip in sources if clip.scene not in chosen}
     if not chosen or len(remaining) < 2 * len(sources.datasets):

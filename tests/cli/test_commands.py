@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from samples import biased_arrays, planted_arrays
+from samples import biased_arrays, planted_arrays, write_study
 
 import interp
 from interp.studies import probing
@@ -82,6 +82,9 @@ def test_users_text_stays_text(cli, tmp_path):
         ("steer {voids} --model {model}", "'wall' has only void clips"),
         ("steer {manifest} --model {model} --alphas a,b", "--alphas is 'a,b'"),
         ("steer {manifest} --model {model} --source walls", "no clip has dataset 'walls'"),
+        ("steer {manifest} --model {model} --regime json", "no abstention margin"),
+        ("gate {manifest} --model {model} --regime json", "no abstention margin"),
+        ("steer {manifest} --model {model} --scenes 0", "scenes is 0"),
         ("record {manifest} --model {model} --shard 2/2", "--shard is '2/2'"),
         ("record {manifest} --model {model} --regime kind", "unknown regime"),
         ("probe {manifest} --model {model} --out {manifest}", "cannot write to"),
@@ -97,6 +100,17 @@ def test_a_mistake_is_one_line_and_exit_2(cli, manifest, tiny_folder, tmp_path, 
     (line,) = (line for line in err.splitlines() if not line.startswith("warning: pair"))
     assert (code, out) == (2, "") and message in line
     assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "table"),
+    [("steer --target wall --alphas 0.1", "steered_responses"), ("gate --false-abstention 0.4", "gate_verdicts")],
+)
+def test_no_more_scenes_are_tried_than_were_asked_for(cli, tiny_folder, tmp_path, command, table):
+    small = ["--model", tiny_folder, "--frames", 2, "--max-new-tokens", 1, "--out", tmp_path / "out"]
+    assert cli(*command.split(), write_study(tmp_path, scenes=12), *small, "--scenes", 3)[0] == 0
+    rows = pd.read_csv(tmp_path / "out" / f"{table}.csv")
+    assert set(rows.groupby("target" if "target" in rows else "dataset").scene.nunique()) == {3}
 
 
 def test_import_and_help_load_nothing_heavy():
