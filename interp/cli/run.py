@@ -20,8 +20,10 @@ def run(
 
     Example: interp run experiments/studies/smolvlm2.toml --dry-run
     """
+    from interp.report.output import write_report
     from interp.report.sweep import write_sweep
     from interp.studies.estimates import describe_work
+    from interp.studies.jobs import run_unfinished
     from interp.studies.study_file import read_study
     from interp.studies.sweep import plan_jobs, planned_clips, study_clips
 
@@ -34,4 +36,11 @@ def run(
     with sharing.started():
         clips, record = study_clips(described, cache)
         settings = {"command": "run", "input": str(study)} | record
-        print(write_sweep(plan_jobs(described, clips, cache), folder, study.stem, settings, cache))
+        jobs = plan_jobs(described, clips, cache)
+        run_unfinished(
+            jobs,
+            folder,
+            cache,
+            lambda job, found: write_report(folder / job.name, job.name, [found], settings, cache=cache),
+        )
+    print(write_sweep(jobs, folder, study.stem, settings))

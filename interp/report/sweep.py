@@ -1,31 +1,19 @@
-"""Running a study file's jobs into one folder, with a page that leads to them all."""
+"""The page of a study file, which leads to its jobs and gathers their tables."""
 
-import sys
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from interp.core.files import publish
 from interp.report.output import write_report
 from interp.studies.findings import Findings
-from interp.studies.sweep import RECEIPT, Job
+from interp.studies.jobs import Job
 
 _COMBINED = "scores transfer best_layers transfer_means baselines cosines dose_response projection gate_scores biases"
 
 
-def write_sweep(jobs: list[Job], out: Path, title: str, settings: dict[str, Any], cache: Path | None) -> Path:
-    """Jobs that an earlier run finished are kept. Returns the page's path."""
-    for entry, own in groupby((job for job in jobs if not job.finished(out)), lambda job: job.model):
-        model = entry.load(cache)
-        for job in own:
-            print(f"Job {jobs.index(job) + 1} of {len(jobs)}: {job.name}", file=sys.stderr, flush=True)
-            (out / job.name / RECEIPT).unlink(missing_ok=True)
-            findings = job.run(model, cache)
-            write_report(out / job.name, job.name, [findings], settings, cache=cache)
-            if not findings.retry:
-                publish(out / job.name / RECEIPT, job.key)
+def write_sweep(jobs: list[Job], out: Path, title: str, settings: dict[str, Any]) -> Path:
+    """From the jobs' folders in `out`. Returns the page's path."""
     tables = {"jobs": pd.DataFrame(job.labels for job in jobs).fillna("")}
     for name in _COMBINED.split():
         if parts := [_labelled(job, path) for job in jobs if (path := out / job.name / f"{name}.csv").exists()]:

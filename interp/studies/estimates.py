@@ -15,8 +15,8 @@ from interp.core.costs import Costs, KnowsCosts
 from interp.core.files import cache_root
 from interp.core.model import Decoding, EncodesFrames, Model
 from interp.studies.demands import Demand
+from interp.studies.jobs import Job
 from interp.studies.simulated import Unmade
-from interp.studies.sweep import Job
 
 _BYTES_A_REPLY = 400
 

@@ -1,7 +1,7 @@
 """From a study file to its jobs."""
 
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,48 +12,11 @@ from interp.core.digests import digest, source_digest
 from interp.core.frames import DEFAULT_FRAMES
 from interp.core.identity import short_name
 from interp.core.model import Model
-from interp.studies.audit_findings import audit_findings
-from interp.studies.biases import find_static_biases
-from interp.studies.demands import Demand, demands_of
-from interp.studies.evaluation import JudgingPlan, evaluation_study, load_panel
-from interp.studies.findings import Findings
-from interp.studies.gating import gate_study
-from interp.studies.probing import probe_study
+from interp.studies.demands import demands_of
+from interp.studies.evaluation import JudgingPlan, load_panel
+from interp.studies.jobs import Job
 from interp.studies.simulated import generate_pairs, planned_pairs
-from interp.studies.steering import steering_study
 from interp.studies.study_file import PLANS, ModelEntry, Study
-
-RECEIPT = ".finished"
-_RUNS: dict[str, Any] = {
-    "evaluate": lambda model, clips, plan, cache: evaluation_study([model], clips, plan, cache),
-    "probe": probe_study,
-    "steer": steering_study,
-    "gate": gate_study,
-    "trove": lambda model, clips, plan, cache: audit_findings(
-        find_static_biases(model, clips, **asdict(plan), cache=cache)
-    ),
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """One study of one model at one setting. `key` changes with anything that could change its results."""
-
-    kind: str
-    name: str
-    model: ModelEntry
-    clips: ClipSet
-    plan: Any
-    labels: dict[str, str]
-    demands: list[Demand]
-    key: str
-
-    def run(self, model: Model, cache: Path | None) -> Findings:
-        return _RUNS[self.kind](model, self.clips, self.plan, cache)
-
-    def finished(self, out: Path) -> bool:
-        receipt = out / self.name / RECEIPT
-        return receipt.is_file() and receipt.read_bytes() == self.key.encode()
 
 
 def planned_clips(study: Study, cache: Path | None) -> ClipSet:
