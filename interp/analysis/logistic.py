@@ -12,6 +12,8 @@ from scipy.special import expit, logit
 _MAX_STEPS = 100
 # The Hessian's condition number can reach c × clips × d / 4. Up to here, float32 can factorise it.
 _MOST_FOR_FLOAT32 = 2**24
+# Rounding in the Gram matrix moves the log-odds in proportion to c: in float32, by about 0.01 at most up to here.
+_MOST_C_FOR_FLOAT32 = 1.0
 # A feature that varies by less than this share of the data's size holds only float32 rounding, which
 # standardising would blow up into a signal.
 _ROUNDING = 1e-6
@@ -49,9 +51,8 @@ def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray,
 
     The optimum is w = Xᵀa with one coefficient a clip, so each step solves a system of size min(clips, d).
     """
-    single = (
-        features.dtype == np.float32 and len(features) <= features.shape[1] and c * features.size <= _MOST_FOR_FLOAT32
-    )
+    tame = c <= _MOST_C_FOR_FLOAT32 and c * features.size <= _MOST_FOR_FLOAT32
+    single = features.dtype == np.float32 and len(features) <= features.shape[1] and tame
     x, centre, inverse = standardised(features, np.float32 if single else np.float64)
     # With equal class means the optimum has no weights, and what rounding gave would rank other clips at random.
     if np.abs(np.einsum("n,nd->d", (labels - labels.mean()).astype(x.dtype), x)).max() <= _ROUNDING * len(x):

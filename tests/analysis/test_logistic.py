@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -73,12 +73,13 @@ def test_wilson_is_scipys(successes):
 @given(
     st.integers(0, 999), st.integers(4, 200), st.sampled_from([0.0, 1.0, 3.0, 8.0]), st.sampled_from([0.1, 1.0, 100.0])
 )
+@example(seed=0, n=194, slope=8.0, c=100.0)
 def test_float32_features_reach_the_same_optimum_however_correlated_or_repeated(seed, n, slope, c):
     rng = np.random.default_rng(seed)
     y, latent = np.arange(n) % 3 == 0, rng.standard_normal((n, 400)) * np.arange(1, 401) ** (-slope / 2)
     x = (latent[rng.integers(0, n, n)] @ rng.standard_normal((400, 400)) + 1000).astype(np.float32)
     exact = fit_logistic(x.astype(float), y, c).scores(x)
-    np.testing.assert_allclose(fit_logistic(x, y, c).scores(x), exact, atol=0.03 * max(np.abs(exact).max() / 5, 1))
+    np.testing.assert_allclose(fit_logistic(x, y, c).scores(x), exact, atol=0.01 * max(np.abs(exact).max() / 5, 1))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
