@@ -1,12 +1,13 @@
 """Models that the user loads, and architectures that interp does not know."""
 
+import shutil
 import sys
 
 import numpy as np
 import pytest
 import torch
 from plain import Plain
-from transformers import AutoModel, AutoModelForCausalLM, AutoProcessor, BitsAndBytesConfig
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoProcessor, BitsAndBytesConfig
 
 import interp
 from interp.core.model import Prompt
@@ -85,8 +86,13 @@ def test_a_model_offloaded_by_a_device_map_passes_the_doctor(family_folder, tmp_
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="bitsandbytes is installed on Linux only")
-def test_a_quantised_model_records_its_own_activations(family_folder):
-    plain = Plain(folder := family_folder("llama"), 0)
+def test_a_quantised_model_records_its_own_activations(family_folder, tmp_path):
+    # With AVX-512, bitsandbytes needs every matrix to be whole blocks of 64 wide.
+    folder = shutil.copytree(family_folder("llama"), tmp_path / "wide")
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(folder, hidden_size=64, intermediate_size=64, head_dim=16)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    plain = Plain(folder, 0)
     exact = expected(plain)
     options = {
         "quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4"),
