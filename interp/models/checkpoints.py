@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from safetensors import SafetensorError
 
 from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
 
 _MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
+_HUB_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -39,16 +40,21 @@ class Checkpoint:
                 if _signature(self.folder) != self.signature:
                     raise InterpError(f"the files in {self.name} changed after interp.load; load the model again")
                 return loader.from_pretrained(self.folder, **options)
-            try:
-                return loader.from_pretrained(self.name, revision=self.weights, local_files_only=True, **options)
-            except (OSError, ValueError, TypeError, AttributeError):  # Absent files are reported in all these ways.
-                return loader.from_pretrained(self.name, revision=self.weights, **options)
+            # Kept to the disk, transformers puts defaults in place of files that are not downloaded yet. Let out to
+            # a hub that does not answer, it retries for minutes.
+            reach = {"local_files_only": not _hub_answers(self.name, self.weights)}
+            if loader.__name__.startswith("AutoModel"):  # Its search for an adapter is told separately.
+                options["adapter_kwargs"] = reach
+            return loader.from_pretrained(self.name, revision=self.weights, **reach, **options)
         except InterpError:
             raise
-        except (OSError, ValueError, SafetensorError) as error:
-            raise InterpError(
-                f"{self.name} cannot be loaded: {_first_line(error)}; check that its files are all there and whole"
-            ) from error
+        # Absent files are reported in all these ways.
+        except (OSError, ValueError, TypeError, AttributeError, SafetensorError) as error:
+            raise self.incomplete(_first_line(error)) from error
+
+    def incomplete(self, cause: str) -> InterpError:
+        hub = "" if self.folder else ", or that the Hugging Face Hub can be reached"
+        return InterpError(f"{self.name} cannot be loaded: {cause}; check that its files are all there and whole{hub}")
 
 
 def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
@@ -71,6 +77,14 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
             f"({type(error).__name__}); check the name, your access to it and the network"
         ) from error
     return Checkpoint(name, path.parent.name, _read_config(path))
+
+
+def _hub_answers(name: str, commit: str) -> bool:
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json", revision=commit), timeout=_HUB_SECONDS)
+    except Exception:  # Of as many kinds as in `find_checkpoint`.
+        return False
+    return True
 
 
 def _read_config(path: Path) -> dict[str, Any]:

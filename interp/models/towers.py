@@ -95,10 +95,7 @@ class Towers:
         seen: dict[tuple[int, ...], str] = {}
         for text, ids in zip(texts, tokenizer(texts)["input_ids"], strict=True):
             if (other := seen.setdefault(tuple(ids), text)) != text:
-                raise InterpError(
-                    f"the model reads {text!r} and {other!r} as the same tokens; reword one, or check that its "
-                    "tokenizer files are there"
-                )
+                raise InterpError(f"the model reads {text!r} and {other!r} as the same tokens; reword one")
             if len(ids) > limit:
                 raise InterpError(f"{text!r} has {len(ids)} tokens and the model takes {limit}; shorten it")
         padding = (

@@ -32,7 +32,16 @@ def load_weights(source: Any, auto_class: str, dtype: str, device: str | None) -
 
 
 def load_processor(source: Any, auto_class: str = "AutoProcessor") -> Any:
-    return source.open(getattr(transformers, auto_class)) if isinstance(source, Checkpoint) else source.processor
+    """Where files are missing, transformers can give a blank tokenizer, or a tokenizer in place of a processor."""
+    if not isinstance(source, Checkpoint):
+        return source.processor
+    processor = source.open(getattr(transformers, auto_class))
+    if auto_class == "AutoProcessor" and not hasattr(processor, "tokenizer"):
+        raise source.incomplete("it has no processor for both frames and text")
+    tokenizer = getattr(processor, "tokenizer", processor)
+    if tokenizer.encode("a") == tokenizer.encode("b"):
+        raise source.incomplete("its tokenizer has no vocabulary")
+    return processor
 
 
 @contextmanager

@@ -55,6 +55,12 @@ def test_real_xclip_equals_the_plain_model(clips):
     assert_equals_plain("microsoft/xclip-base-patch32", mixed, 8, 2e-3)
 
 
+@pytest.mark.slow
+def test_classes_that_a_tokenizer_cannot_tell_apart_are_refused(clips):
+    with pytest.raises(interp.InterpError, match="as the same tokens"):
+        interp.record(interp.load("microsoft/xclip-base-patch32"), clips[:1], classes=["café", "cafe\u0301"])
+
+
 def test_a_static_repeat_costs_xclip_one_frame_and_one_pass(contrastive_folders, clips):
     model, seen = interp.load(contrastive_folders["XCLIP"]), []
     model._towers.module.vision_model.embeddings.register_forward_hook(lambda _, args, out: seen.append(len(out)))

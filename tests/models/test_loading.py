@@ -68,11 +68,23 @@ def test_default_device_and_dtype(monkeypatch, cuda, mps, bf16, expected):
     assert hardware.choose_dtype(None, "cpu") == "float32"
 
 
-def test_damaged_folders_are_named(tiny_folder, contrastive_folders, tmp_path, clips):
+def test_damaged_weights_are_named(tiny_folder, tmp_path, clips):
     folder = shutil.copytree(tiny_folder, tmp_path / "a")
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(interp.InterpError, match="cannot be loaded"):
         interp.record(interp.load(folder), clips)
-    folder = shutil.copytree(contrastive_folders["CLIP"], tmp_path / "b", ignore=shutil.ignore_patterns("tokenizer*"))
-    with pytest.raises(interp.InterpError, match="as the same tokens"):
-        interp.record(interp.load(folder), clips, classes=["run", "hop"])
+
+
+@pytest.mark.parametrize("missing", [["tokenizer*"], ["*processor*"], ["tokenizer*", "*processor*"]])
+@pytest.mark.parametrize("family", ["CLIP", "XCLIP", "smolvlm"])
+def test_missing_processor_files_are_named(tiny_folder, contrastive_folders, tmp_path, clips, family, missing):
+    whole = contrastive_folders.get(family, tiny_folder)
+    folder = shutil.copytree(whole, tmp_path / "a", ignore=shutil.ignore_patterns(*missing))
+    with pytest.raises(interp.InterpError, match=r"cannot be loaded.*files are all there"):
+        interp.record(interp.load(folder), clips)
+
+
+def test_a_text_model_without_its_vocabulary_is_refused(family_folder, tmp_path):
+    folder = shutil.copytree(family_folder("gpt2"), tmp_path / "a", ignore=shutil.ignore_patterns("tokenizer*"))
+    with pytest.raises(interp.InterpError, match="no vocabulary"):
+        interp.record(interp.load(folder), interp.ClipSet([interp.Clip("why", question="Why?")]))
