@@ -1,7 +1,7 @@
 """L2 logistic regression by Newton's method."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -64,21 +64,18 @@ def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray,
 def _newton(
     x: Float[np.ndarray, "clip d"], y: Float[np.ndarray, " clip"], c: float
 ) -> tuple[Float[np.ndarray, " clip"], float]:
-    kernel, solve = _linear_algebra(x)
-
-    def objective(a: np.ndarray, ka: np.ndarray, b: float) -> float:
-        return float(a @ ka / 2 + c * np.logaddexp(0, (1 - 2 * y) * (ka + b)).sum())
-
+    kernel = _WideKernel(x) if len(x) <= x.shape[1] else _TallKernel(x)
+    objective = partial(_objective, y, c)
     a, ka, b = np.zeros(len(y)), np.zeros(len(y)), float(np.log(y.mean() / (1 - y.mean())))
     value = objective(a, ka, b)
     for _ in range(_MAX_STEPS):
         p = expit(ka + b)
         curvature = c * np.maximum(p * (1 - p), 1e-12)
         # At the optimum a = c(y - p) and Σa = 0. Linearised: (I + WK)·Δa + W·Δb = c(y - p) - a, with ΣΔa = 0.
-        free, tied = solve(curvature, np.stack([c * (y - p) - a, curvature], axis=1)).T
+        free, tied = kernel.solve(curvature, np.stack([c * (y - p) - a, curvature], axis=1)).T
         step_b = float(free.sum() / tied.sum())
         step_a = free - step_b * tied
-        step_ka = kernel(step_a)
+        step_ka = kernel.times(step_a)
         length = 1.0
         while (trial := objective(a + length * step_a, ka + length * step_ka, b + length * step_b)) > value:
             length /= 2
@@ -95,32 +92,48 @@ def _newton(
     raise ArithmeticError(f"logistic regression did not converge in {_MAX_STEPS} Newton steps")
 
 
-def _linear_algebra(
-    x: Float[np.ndarray, "clip d"],
-) -> tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray, np.ndarray], np.ndarray]]:
-    """Functions for K·v and (I + diag(w)·K)⁻¹·V, where K = XXᵀ, working on the shorter side of X."""
+def _objective(
+    y: Float[np.ndarray, " clip"], c: float, a: Float[np.ndarray, " clip"], ka: Float[np.ndarray, " clip"], b: float
+) -> float:
+    return float(a @ ka / 2 + c * np.logaddexp(0, (1 - 2 * y) * (ka + b)).sum())
 
-    def solve_shifted(matrix: np.ndarray, shift: np.ndarray | float, right: np.ndarray) -> np.ndarray:
-        """Of a symmetric matrix, only the upper triangle is filled in or read."""
-        matrix.flat[:: len(matrix) + 1] += shift
-        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
-        return cho_solve(factor, right.astype(matrix.dtype), check_finite=False).astype(np.float64)
 
-    # Every product goes through SciPy's BLAS, as the factorisation does. NumPy's has a thread pool of its own, and
-    # going back and forth between the two is slower than one thread.
-    if len(x) <= x.shape[1]:
-        gram = get_blas_funcs("syrk", [x])(1.0, x.T, trans=1)
-        exact, scratch = gram.astype(np.float64, copy=False), np.empty_like(gram)
+# In both kernels every product goes through SciPy's BLAS, as the factorisation does. NumPy's has a thread pool of its
+# own, and going back and forth between the two is slower than one thread.
+class _WideKernel:
+    """K·v and (I + diag(w)·K)⁻¹·V, where K = XXᵀ, for no more clips than features."""
 
-        def solve_wide(w: np.ndarray, v: np.ndarray) -> np.ndarray:
-            """(I + WK)⁻¹ = (K + W⁻¹)⁻¹ W⁻¹, which leaves only a diagonal to change at each step."""
-            np.copyto(scratch, gram)
-            return solve_shifted(scratch, 1 / w, v / w[:, None])
+    def __init__(self, x: Float[np.ndarray, "clip d"]) -> None:
+        self.gram = get_blas_funcs("syrk", [x])(1.0, x.T, trans=1)
+        self.exact, self.scratch = self.gram.astype(np.float64, copy=False), np.empty_like(self.gram)
 
-        return lambda v: dsymv(1.0, exact, v), solve_wide
+    def times(self, v: Float[np.ndarray, " clip"]) -> Float[np.ndarray, " clip"]:
+        return dsymv(1.0, self.exact, v)
 
-    def solve_tall(w: np.ndarray, v: np.ndarray) -> np.ndarray:
-        solved = solve_shifted(dsyrk(1.0, (np.sqrt(w)[:, None] * x).T), 1.0, dgemm(1.0, x.T, v))
-        return v - w[:, None] * dgemm(1.0, x.T, solved, trans_a=1)
+    def solve(self, w: Float[np.ndarray, " clip"], v: Float[np.ndarray, "clip k"]) -> Float[np.ndarray, "clip k"]:
+        """(I + WK)⁻¹ = (K + W⁻¹)⁻¹ W⁻¹, which leaves only a diagonal to change at each step."""
+        np.copyto(self.scratch, self.gram)
+        return _solve_shifted(self.scratch, 1 / w, v / w[:, None])
 
-    return lambda v: dgemv(1.0, x.T, dgemv(1.0, x.T, v), trans=1), solve_tall
+
+class _TallKernel:
+    """The same for more clips than features, without forming K."""
+
+    def __init__(self, x: Float[np.ndarray, "clip d"]) -> None:
+        self.x = x
+
+    def times(self, v: Float[np.ndarray, " clip"]) -> Float[np.ndarray, " clip"]:
+        return dgemv(1.0, self.x.T, dgemv(1.0, self.x.T, v), trans=1)
+
+    def solve(self, w: Float[np.ndarray, " clip"], v: Float[np.ndarray, "clip k"]) -> Float[np.ndarray, "clip k"]:
+        solved = _solve_shifted(dsyrk(1.0, (np.sqrt(w)[:, None] * self.x).T), 1.0, dgemm(1.0, self.x.T, v))
+        return v - w[:, None] * dgemm(1.0, self.x.T, solved, trans_a=1)
+
+
+def _solve_shifted(
+    matrix: Float[np.ndarray, "n n"], shift: Float[np.ndarray, " n"] | float, right: Float[np.ndarray, "n k"]
+) -> Float[np.ndarray, "n k"]:
+    """Of a symmetric matrix, only the upper triangle is filled in or read."""
+    matrix.flat[:: len(matrix) + 1] += shift
+    factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, right.astype(matrix.dtype), check_finite=False).astype(np.float64)
