@@ -22,7 +22,7 @@ def serving(respond):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            request |= {"key": self.headers["authorization"], "text": request["messages"][0]["content"][-1]["text"]}
+            request |= {"key": self.headers["authorization"], "text": request["messages"][-1]["content"][-1]["text"]}
             requests.append(request)
             status, body, headers = respond(request)
             with suppress(OSError):  # The client may have timed out.

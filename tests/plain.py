@@ -71,19 +71,23 @@ class Plain:
             self.processor.video_processor.max_image_size = {"longest_edge": resolution}
             self.processor.image_seq_len = (resolution // config.vision_config.patch_size // config.scale_factor) ** 2
 
-    def inputs(self, clip, text):
-        """Make the arguments of `forward` for this text and the clip's frames."""
+    def inputs(self, clip, text, system=None, **variables):
+        """Make the arguments of `forward` for this text and the clip's frames. `variables` go to the template."""
+        first = [{"role": "system", "content": system}] if system else []
         options = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
+        options |= variables
         if not self.processor.chat_template:
             return self.processor(text, return_tensors="pt")
         if self.processor is self.tokenizer:
-            return self.processor.apply_chat_template([{"role": "user", "content": text}], **options)
+            return self.processor.apply_chat_template([*first, {"role": "user", "content": text}], **options)
         frames = clip.video.sample(self.frames) if clip.video else None
         content = [{"type": "text", "text": text}]
         if frames is None or self.kind == "gemma3":
             images = [{"type": "image", "image": Image.fromarray(each)} for each in (frames.pixels if frames else ())]
-            return self.processor.apply_chat_template([{"role": "user", "content": images + content}], **options)
-        turn = [{"role": "user", "content": [{"type": "video", "video": frames.pixels}, *content]}]
+            return self.processor.apply_chat_template(
+                [*first, {"role": "user", "content": images + content}], **options
+            )
+        turn = [*first, {"role": "user", "content": [{"type": "video", "video": frames.pixels}, *content]}]
         video = video_options(frames)
         if not self.kind.startswith("qwen"):
             return self.processor.apply_chat_template(turn, processor_kwargs=video, **options)

@@ -20,7 +20,10 @@ def check(
     sheet: Annotated[Path | None, Option(metavar="FILE.png", help="Draw the frames that a model is given.")] = None,
     model: Annotated[str | None, Option(help="Draw them after this model's resizing and cropping.")] = None,
     frames: o.FrameCount = None,
+    fps: o.Fps = None,
     resolution: o.Resolution = None,
+    system_prompt: o.SystemPrompt = False,
+    reasoning: o.Reasoning = None,
     *,
     selection: Selection,
 ) -> None:
@@ -29,17 +32,25 @@ def check(
     Example: interp check clips/manifest.csv --sheet sheet.png
     """
     from interp.compute.checking import checked
+    from interp.compute.inputs import require_template_fits
     from interp.core.frames import DEFAULT_FRAMES
 
     if sheet and sheet.suffix.lower() != ".png":
         raise InterpError(f"--sheet is {sheet}; name a .png file")
-    loaded = interp.load(model, frames=frames, resolution=resolution) if model else None
+    loaded = None
+    if model:
+        loaded = interp.load(
+            model, frames=frames, fps=fps, resolution=resolution, system_prompt=system_prompt, reasoning=reasoning
+        )
+        require_template_fits(loaded, "standard", filmed=bool(loaded.identity.frames))
+    elif system_prompt or reasoning:
+        raise InterpError("--system-prompt and --reasoning are checked against a model's chat template; add --model")
     count = DEFAULT_FRAMES if frames is None else frames
     if loaded and loaded.identity.frames:
         count = loaded.identity.frames
     with TemporaryDirectory() as scratch:  # Every file is decoded afresh, and nothing is left behind.
         try:
-            result = checked(source, selection.reading(), count, scratch)
+            result = checked(source, selection.reading(), count, scratch, fps=fps)
         except InterpError as error:
             if as_json:
                 print(json.dumps({"clips": [], "problems": [str(error)], "crossing": []}, indent=1))
@@ -53,7 +64,9 @@ def check(
     if sheet and result._usable:
         from interp.report.sheets import write_sheets
 
-        print(*write_sheets(sheet, result.clips, count, loaded), sep="\n", file=sys.stderr if as_json else sys.stdout)
+        print(
+            *write_sheets(sheet, result.clips, count, fps, loaded), sep="\n", file=sys.stderr if as_json else sys.stdout
+        )
     if result.errors:
         more = " (and more)" if len(result.errors) > 1 else ""
         raise InterpError(f"{source} has unusable clips: {result.errors[0]}{more}")

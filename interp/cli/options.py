@@ -18,6 +18,9 @@ Out = Annotated[Path | None, Option(help="The output folder.  [default: a new on
 Cache = Annotated[Path | None, Option(help="The cache folder.  [default: INTERP_CACHE, else ./cache]")]
 Seed = Annotated[int, Option(min=0, help="Fixes everything that is random.")]
 FrameCount = Annotated[int | None, Option("--frames", help="Evenly spaced frames of each clip.  [default: 8]")]
+Fps = Annotated[float | None, Option(help="Frames for each second of a clip. --frames is then the most that it gets.")]
+SystemPrompt = Annotated[bool, Option("--system-prompt", help="Give a regime's instructions as a system turn.")]
+Reasoning = Annotated[str | None, Option(help="off, on, low, medium or high.  [default: the model's own]")]
 Resolution = Annotated[int | None, Option(help="Pixels a side that the model sees.  [default: the model's own]")]
 Device = Annotated[
     str | None, Option(help="A torch device, or auto for all GPUs.  [default: cuda, else mps, else cpu]")
@@ -32,12 +35,15 @@ class Loading:
     """How a model is loaded, and where its results are kept."""
 
     frames: FrameCount = None
+    fps: Fps = None
     resolution: Resolution = None
     device: Device = None
     dtype: Dtype = None
     batch_size: BatchSize = 8
     revision: Annotated[str | None, Option(help="A hub model's commit, branch or tag.")] = None
     blocks: Annotated[str | None, Option(help="The path of the model's blocks, where they cannot be found.")] = None
+    system_prompt: SystemPrompt = False
+    reasoning: Reasoning = None
     cache: Cache = None
 
     def load(self, name: str) -> Any:

@@ -64,7 +64,7 @@ class Input(Selection):
         # Skipping changes which clips a share has, so every job must then know of every bad one.
         to_decode = partial(own_share, shard=shard) if shard and not self.skip_bad else lambda clips: clips
         frames = DEFAULT_FRAMES if loading.frames is None else loading.frames
-        result = checked(path, self.reading(), frames, loading.cache, to_decode)
+        result = checked(path, self.reading(), frames, loading.cache, to_decode, loading.fps)
         given = {name: value for name, value in asdict(self).items() if value}
         settings = {"command": command, "input": str(path)} | given
         return usable_clips(result, self.skip_bad), settings | result._record

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp.compute.samples import Samples
+from interp.compute.samples import Samples, lowered_rates
 from interp.core.arguments import public
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, first_of, require_at_least
 from interp.core.files import cache_root
-from interp.core.frames import DEFAULT_FRAMES, Sample
+from interp.core.frames import DEFAULT_FRAMES, Sample, require_rate
 from interp.core.names import composed
 from interp.media.crossing import crossing_table, describe_crossing
 from interp.media.flaws import flaws
@@ -71,6 +71,7 @@ def check(
     path: str | Path,
     *,
     frames: int = DEFAULT_FRAMES,
+    fps: float | None = None,
     columns: Mapping[str, str] | None = None,
     conditions: Mapping[str, str | Sequence[str]] | None = None,
     encoding: str | None = None,
@@ -81,12 +82,13 @@ def check(
     Args:
         path: A manifest, or a folder that holds a `manifest.csv` or a subfolder for each class.
         frames: How many frames a model would be given. Clips are compared by those.
+        fps: The rate at which it would be given them, as in `load`. `frames` is then the most that a clip gets.
         columns: Your names for interp's columns, as in `{"video": "File"}`.
         conditions: Your words for the conditions, as in `{"void": "hidden"}`.
         encoding: The table's encoding, where it is not Unicode.
         cache: The cache folder, which remembers what is decoded. By default `INTERP_CACHE`, else `./cache`.
     """
-    return checked(Path(path), Reading(columns or {}, conditions or {}, encoding), frames, cache)
+    return checked(Path(path), Reading(columns or {}, conditions or {}, encoding), frames, cache, fps=fps)
 
 
 def checked(
@@ -95,12 +97,14 @@ def checked(
     frames: int,
     cache: str | Path | None,
     to_decode: Callable[[ClipSet], ClipSet | None] = lambda clips: clips,
+    fps: float | None = None,
 ) -> Check:
     """Check a manifest. Only the videos of the clips that `to_decode` picks are opened; the rest are taken on trust."""
+    require_rate(fps)
     require_at_least("frames", frames, 1)
     clips, bad_rows = _selected_rows(path, reading)
     opened = list(to_decode(ClipSet(clips)) or ()) if clips else []
-    samples = Samples(cache_root(cache), frames)
+    samples = Samples(cache_root(cache), frames, fps)
     unreadable = samples.decode(opened)
     bad_rows += [
         BadRow(clip.id, clip.dataset, clip.pair, f"clip {clip.id!r}: {unreadable[clip.video]}")
@@ -123,7 +127,7 @@ def checked(
     return Check(
         table=_table(decoded),
         errors=[row.problem for row in bad_rows],
-        warnings=flaws(decoded, set(bad_id_of_pair)),
+        warnings=flaws(decoded, set(bad_id_of_pair)) + lowered_rates([each for _, each in decoded], frames, fps),
         skipped=skipped,
         crossing=crossing_table([each for each in decoded if each[0].id in usable_ids]),
         _usable=usable,

@@ -27,8 +27,10 @@ def completion_store(model: Model, decoding: Decoding, entropy: Sequence[int], r
     gate = gate_of(model)
     identity = model.identity
     scope = keys.model_scope(identity) | keys.completions_scope(decoding, entropy, gate)
-    detail = f"temperature {decoding.temperature:g}{gate_label(model)}"
-    return RecordStore(root, "answers", scope, keys.model_labels(identity, detail))
+    detail = f"temperature {decoding.temperature:g}"
+    detail += f", top-p {decoding.top_p:g}" if decoding.top_p < 1 else ""
+    detail += ", strict JSON" if decoding.json_keys else ""
+    return RecordStore(root, "answers", scope, keys.model_labels(identity, detail + gate_label(model)))
 
 
 def completions(

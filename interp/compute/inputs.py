@@ -19,11 +19,11 @@ from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
-from interp.core.frames import Sample, Video
+from interp.core.frames import Sample, Video, sampled
 from interp.core.identity import ModelIdentity
 from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt, Reloadable
 from interp.core.progress import progress
-from interp.core.regimes import RAW, prompt_text
+from interp.core.regimes import RAW, instructions, prompt_text
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,10 @@ def _scene_digest(clip: Clip, frame_digests: Sequence[str]) -> str:
     return digest([clip.scene, frame_digests or clip.question])[:12]
 
 
-def scene_digests_at(clips: ClipSet, frames: int | None, root: Path) -> dict[str, str]:
-    """By id, the scene digest that each clip has for a model that samples this many frames."""
+def scene_digests_at(clips: ClipSet, frames: int | None, fps: float | None, root: Path) -> dict[str, str]:
+    """By id, the scene digest that each clip has for a model that samples this many frames, at this rate."""
     digests = {}
-    for clip, sample in zip(clips, Samples(root, frames).of(clips), strict=True):
+    for clip, sample in zip(clips, Samples(root, frames, fps).of(clips), strict=True):
         if clip.static_frame is None or clip.static_frame < len(sample.digests):
             digests[clip.id] = _scene_digest(clip, [sample.digests[at] for at in _positions(clip, len(sample.digests))])
     return digests
@@ -61,7 +61,7 @@ class Inputs:
         self._model = model
         self._root = root
         self.identity = model.identity  # Asked for once, because an encoder in memory hashes all its weights for it.
-        self.samples = Samples(root, self.identity.frames)
+        self.samples = Samples(root, self.identity.frames, self.identity.fps)
         self._encodes = isinstance(model, EncodesFrames)
         self._decoded: tuple[Video, np.ndarray, list[str]] | None = None
         self.encoded = ArrayStore(root, "frames", model_scope(self.identity), model_labels(self.identity))
@@ -82,7 +82,7 @@ class Inputs:
         _require_readable(self.identity, clips)
         if not isinstance(self._model, Generates):
             return [Prompt("", (0, 0))] * len(clips)
-        return [_prompt(clip, regime, classes) for clip in clips]
+        return [_prompt(self.identity, clip, regime, classes) for clip in clips]
 
     def _requests(
         self, clips: ClipSet, prompts: list[Prompt], samples: Sequence[Sample | None], render: bool
@@ -150,7 +150,7 @@ class Inputs:
         video = request.clip.video
         assert video is not None
         if self._decoded is None or self._decoded[0] != video:  # A clip's static repeats come one after another.
-            pixels = video.sample(self.identity.frames).pixels
+            pixels = video.sample(len(request.frame_digests)).pixels
             self._decoded = video, pixels, list(map(array_digest, pixels))
         _, pixels, digests = self._decoded
         positions = _positions(request.clip, len(pixels))
@@ -185,15 +185,23 @@ def uncached_input(model: Model, clip: Clip, regime: str) -> ModelInput:
     _require_readable(identity, [clip])
     prompt = Prompt("", (0, 0))
     if isinstance(model, Generates):
-        prompt = _prompt(clip, regime, None)
+        prompt = _prompt(identity, clip, regime, None)
         model.render(prompt)  # Raises for a text that the model must not be given.
     elif clip.video is None:
         raise InterpError(f"clip {clip.id!r} has no video, and {identity.name} takes nothing else; leave it out")
     if clip.video is None:
         return ModelInput(prompt, None)
-    frames = clip.video.sample(identity.frames)
+    frames = sampled(clip.video, identity.frames, identity.fps)
     pixels = frames.pixels[_positions(clip, len(frames.pixels))]
     return ModelInput(replace(prompt, times=frames.times, duration=frames.duration), pixels)
+
+
+def require_template_fits(model: Model, regime: str, filmed: bool) -> None:
+    """Raise if the model's system prompt or reasoning cannot be had under this regime. Loads no weights."""
+    identity = model.identity
+    if isinstance(model, Generates) and (identity.system_prompt or identity.reasoning):
+        prompt = _prompt(identity, Clip("any", None, question="?"), regime, None)
+        model.render(replace(prompt, times=(0.0, 1.0), duration=2.0) if filmed else prompt)
 
 
 def _require_readable(identity: ModelIdentity, clips: Iterable[Clip]) -> None:
@@ -202,11 +210,13 @@ def _require_readable(identity: ModelIdentity, clips: Iterable[Clip]) -> None:
         raise InterpError(f"{identity.name} reads text only, and clip {filmed[0].id!r} has a video; leave it out")
 
 
-def _prompt(clip: Clip, regime: str, classes: Classes | None) -> Prompt:
+def _prompt(identity: ModelIdentity, clip: Clip, regime: str, classes: Classes | None) -> Prompt:
     if classes is not None:
         return Prompt(*prompt_text("{question}", clip.question or classes.question))
     if not clip.question:
         raise InterpError(f"clip {clip.id!r} has no question to put to the model; fill in the 'question' column")
+    if identity.system_prompt and (system := instructions(regime)):
+        return Prompt(*prompt_text("{question}", clip.question), system=system)
     return Prompt(*prompt_text(regime, clip.question), raw=regime == RAW)
 
 

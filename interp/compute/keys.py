@@ -23,10 +23,15 @@ Scope = dict[str, Any]
 
 
 def model_scope(identity: ModelIdentity) -> Scope:
-    """The part of every key that comes from the model. The frame count enters through the frames themselves."""
+    """The part of every key that comes from the model.
+
+    The frames' count and rate enter through the frames themselves, and a system prompt through the rendered text.
+    """
     scope: Scope = {"weights": identity.weights, "dtype": identity.dtype, "resolution": identity.resolution}
     if identity.input_version != 1:
         scope["inputs"] = identity.input_version
+    if identity.reasoning:
+        scope["reasoning"] = identity.reasoning
     return scope
 
 
@@ -34,7 +39,8 @@ def model_labels(identity: ModelIdentity, detail: str = "") -> dict[str, str]:
     """What `interp cache ls` shows of a store. Labels are no part of any key."""
     size = f"{identity.resolution} px" if identity.resolution else ""
     version = f"input version {identity.input_version}" if identity.input_version > 1 else ""
-    parts = (detail, identity.dtype, size, version)
+    reasoning = f"reasoning {identity.reasoning}" if identity.reasoning else ""
+    parts = (detail, identity.dtype, size, version, reasoning)
     return {"model": identity.name, "detail": ", ".join(filter(None, parts))}
 
 
@@ -46,6 +52,8 @@ def prompt_key(prompt: Prompt, may_be_trimmed: bool) -> str:
         "times": prompt.times,
         "duration": prompt.duration,
     }
+    if prompt.system:
+        fields["system"] = prompt.system
     if prompt.raw:
         return digest(fields | {"raw": True})
     # interp 0.1.0 stored such a prompt as it renders without the trimming.
@@ -76,6 +84,10 @@ def completions_scope(decoding: Decoding, entropy: Sequence[int], gate: PromptGa
         "temperature": decoding.temperature,
         "entropy": list(entropy) if decoding.temperature else None,
     }
+    if decoding.top_p < 1:
+        scope["top_p"] = decoding.top_p
+    if decoding.json_keys:
+        scope["json_keys"] = list(decoding.json_keys)
     if isinstance(gate, SteeringGate):
         scope["steer"] = [_edit_fields(edit) for edit in gate.edits]
     return scope | {"gate": gate.key} if gate else scope

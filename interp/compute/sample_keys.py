@@ -11,11 +11,13 @@ from interp.media.video import SD_LINES, VideoFile
 _IS_UNTAGGED_HD: dict[str, bool] = {}
 
 
-def sample_keys(videos: Sequence[Video], frames: int | None, store: RecordStore) -> dict[Video, str]:
+def sample_keys(videos: Sequence[Video], frames: int | None, fps: float | None, store: RecordStore) -> dict[Video, str]:
     """The key of each video's sample.
 
     interp 0.1.0 read untagged HD files as BT.601. Its samples of all other videos keep their keys, and stay hits.
     """
+    if fps is not None:
+        return {video: digest([video.fingerprint(), frames, {"fps": float(fps)}]) for video in videos}
     keys = {}
     earlier = {}
     for video in videos:

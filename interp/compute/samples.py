@@ -16,7 +16,7 @@ from interp.compute.sample_keys import sample_keys
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest
 from interp.core.errors import InterpError, InterpWarning, first_of
-from interp.core.frames import Sample, Video
+from interp.core.frames import Sample, Video, frames_at_rate, sampled
 from interp.core.progress import tracked
 from interp.core.sharing import CLIENT, in_tasks, on_workers
 from interp.media.surface import SURFACE_SIZES, surface_features
@@ -28,11 +28,12 @@ _CLIPS_A_TASK = 256
 
 
 class Samples:
-    """The digests, times and sizes of the `frames` that a model is given from each video."""
+    """The digests, times and sizes of the `frames` that a model is given from each video, at any rate `fps`."""
 
-    def __init__(self, root: Path, frames: int | None) -> None:
+    def __init__(self, root: Path, frames: int | None, fps: float | None = None) -> None:
         self._root = root
         self._frames = frames
+        self._fps = fps
         self._store = RecordStore(root, "samples", {"sampling": SAMPLING_VERSION}, {})
         self.surfaces = ArrayStore(root, "surfaces", {"sampling": SAMPLING_VERSION, "sizes": SURFACE_SIZES}, {})
         self._keys: dict[Video, str] = {}
@@ -49,6 +50,10 @@ class Samples:
         if problems := self.decode(list(clips)):
             raise InterpError(first_of(list(problems.values())))
         samples = [sample for sample in self.known(clips) if sample is not None]
+        if self._fps and self._frames:
+            for message in lowered_rates(samples, self._frames, self._fps):
+                warnings.warn(message, InterpWarning, stacklevel=1)
+            return samples
         simulated = [each.total for clip, each in zip(clips, samples, strict=True) if "scene_type" in clip.extra]
         warn_of_repeats(self._frames, min(filter(None, simulated), default=None))
         return samples
@@ -61,7 +66,7 @@ class Samples:
         if CLIENT.get() is None or not missing:
             return self._decode(missing, surfaces)
         divided = in_tasks([[video] for video in missing], _CLIPS_A_TASK)
-        tasks = [(self._root, self._frames, part, surfaces) for part in divided]
+        tasks = [(self._root, self._frames, self._fps, part, surfaces) for part in divided]
         parts = on_workers("Reading clips", _decode_part, tasks)
         problems = {video: text for part in parts for video, text in part.items()}
         self._store.refresh()
@@ -85,7 +90,7 @@ class Samples:
     def _decode(self, videos: list[Video], surfaces: bool) -> dict[Video, str]:
         def describe(video: Video) -> tuple[Sample, Arrays | None] | str:
             try:
-                frames = video.sample(self._frames)
+                frames = sampled(video, self._frames, self._fps)
             except InterpError as error:
                 return str(error)
             _, height, width, _ = frames.pixels.shape
@@ -123,23 +128,38 @@ class Samples:
         return [video for video, key in self._keys_of(videos).items() if key not in store]
 
     def _keys_of(self, videos: list[Video]) -> dict[Video, str]:
-        self._keys |= sample_keys([video for video in videos if video not in self._keys], self._frames, self._store)
+        new = [video for video in videos if video not in self._keys]
+        self._keys |= sample_keys(new, self._frames, self._fps, self._store)
         return {video: self._keys[video] for video in videos}
 
 
-def warn_of_repeats(sampled: int | None, total: int | None) -> None:
+def warn_of_repeats(count: int | None, total: int | None) -> None:
     """Warn if more frames are sampled than simulated clips have, whose length the user may not know."""
-    if sampled and total and sampled > total:
+    if count and total and count > total:
         warnings.warn(
-            f"{sampled} frames are sampled from clips that have {total}, so some are shown twice; ask for {total} or "
+            f"{count} frames are sampled from clips that have {total}, so some are shown twice; ask for {total} or "
             "fewer",
             InterpWarning,
             stacklevel=1,
         )
 
 
-def _decode_part(root: Path, frames: int | None, videos: list[Video], surfaces: bool) -> dict[Video, str]:
-    return Samples(root, frames)._decode(videos, surfaces)
+def lowered_rates(samples: list[Sample], most: int, fps: float | None) -> list[str]:
+    """A warning if the limit on frames keeps any clip below the rate."""
+    needed = max(
+        (frames_at_rate(each.duration, each.total, fps) for each in samples if fps and each.digests), default=0
+    )
+    if needed <= most:
+        return []
+    return [
+        f"at {fps:g} fps a clip has up to {needed} frames, and none gets more than {most}; raise frames to {needed}"
+    ]
+
+
+def _decode_part(
+    root: Path, frames: int | None, fps: float | None, videos: list[Video], surfaces: bool
+) -> dict[Video, str]:
+    return Samples(root, frames, fps)._decode(videos, surfaces)
 
 
 def _videos(clips: Iterable[Clip]) -> list[Video]:

@@ -32,6 +32,8 @@ class Workload:
     tokens: int = 0
     rows: int = 1
     temperature: float = 0.0
+    top_p: float = 1.0
+    json_keys: tuple[str, ...] = ()
     entropy: tuple[int, ...] = ()
     classes: Classes | None = None
     pooling: str | None = None
@@ -54,7 +56,8 @@ class Workload:
     def stored_keys(self, model: Model, root: Path) -> Container[str]:
         """The keys of the requests whose results the cache holds. Edits are not known ahead, so theirs are none."""
         if self.step == COMPLETE:
-            return completion_store(model, Decoding(self.tokens, self.temperature), self.entropy, root)
+            decoding = Decoding(self.tokens, self.temperature, self.top_p, self.json_keys)
+            return completion_store(model, decoding, self.entropy, root)
         if self.step == EDIT:
             return ()
         stores = output_stores(model, model.identity, root, self.classes, None, self.site)

@@ -6,6 +6,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
+from interp.core.errors import InterpError
+
 DEFAULT_FRAMES = 8
 
 
@@ -46,6 +48,25 @@ class Video(Protocol):
 
     def sample(self, count: int | None) -> Frames:
         """`count` frames, as `evenly_spaced` picks them, or all of them for None."""
+
+
+def require_rate(fps: float | None) -> None:
+    if fps is not None and not 0 < fps < float("inf"):
+        raise InterpError(f"fps is {fps}; it must be a positive number of frames a second")
+
+
+def frames_at_rate(duration: float, total: int, fps: float) -> int:
+    """Duration × rate, rounded down: no more than the video has, but at least the first and the last."""
+    count = int((duration + 0.005) * fps)  # Durations are rounded to hundredths.
+    return max(min(count, total or count), 2)
+
+
+def sampled(video: Video, frames: int | None, fps: float | None) -> Frames:
+    """The frames that a model is given: `frames` of them, or as many as the rate gives where that is fewer."""
+    if fps is None or frames is None:
+        return video.sample(frames)
+    one = video.sample(1)
+    return video.sample(min(frames_at_rate(one.duration, one.total, fps), frames))
 
 
 def evenly_spaced(times: Float[np.ndarray, " frame"], count: int | None) -> Int[np.ndarray, " chosen"]:

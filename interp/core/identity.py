@@ -16,6 +16,7 @@ class ModelIdentity:
     `name` is for people; `weights` is a commit or a hash of the files.
     `layers` counts residual layers, which is one more than the number of blocks. A text-only model has 0 `frames`.
     `input_version` rises when interp gives this kind of model other inputs for the same clip.
+    `fps`, `system_prompt` and `reasoning` are as `interp.load` was given them. With `fps`, `frames` is a limit.
     """
 
     name: str
@@ -26,9 +27,23 @@ class ModelIdentity:
     frames: int | None = None
     resolution: int | None = None
     input_version: int = 1
+    fps: float | None = None
+    system_prompt: bool = False
+    reasoning: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The name, with the settings that make one model several in a table of results."""
+        settings = (
+            f"{self.fps:g} fps" if self.fps else "",
+            "system prompt" if self.system_prompt else "",
+            f"reasoning {self.reasoning}" if self.reasoning else "",
+        )
+        return ", ".join([self.name, *filter(None, settings)])
 
     def as_json(self) -> dict[str, Any]:
         """As saved directions, gates and run.json hold it. A new field needs a new version of those formats."""
+        optional = {"fps": self.fps, "system_prompt": self.system_prompt, "reasoning": self.reasoning}
         return {
             "name": self.name,
             "weights": self.weights,
@@ -38,7 +53,7 @@ class ModelIdentity:
             "frames": self.frames,
             "resolution": self.resolution,
             "input_version": self.input_version,
-        }
+        } | {name: value for name, value in optional.items() if value}
 
 
 def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:

@@ -24,7 +24,7 @@ GATED_RESPONSE = "I don't know."
 class Prompt:
     """The text given with a clip, where the question lies in it, and the times of the clip's frames in seconds.
 
-    A `raw` prompt goes through no chat template.
+    A `raw` prompt goes through no chat template. Any `system` text is a turn of its own, before the user's.
     """
 
     text: str
@@ -32,6 +32,7 @@ class Prompt:
     times: tuple[float, ...] = ()
     duration: float = 0.0
     raw: bool = False
+    system: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +61,35 @@ class Response:
 
 @dataclass(frozen=True)
 class Decoding:
-    """Greedy at temperature 0; otherwise plain sampling, with no top-k or top-p."""
+    """Greedy at temperature 0; otherwise sampling from the likeliest tokens that together have probability `top_p`.
+
+    With `json_keys`, a response is held to one JSON object that has a string under each, in that order.
+    """
 
     max_new_tokens: int
     temperature: float
+    top_p: float = 1.0
+    json_keys: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_at_least("max_new_tokens", self.max_new_tokens, 1)
         if not 0 <= self.temperature < float("inf"):
             raise InterpError(f"temperature is {self.temperature}; it must be 0 or a positive number")
+        if not 0 < self.top_p <= 1:
+            raise InterpError(f"top_p is {self.top_p}; it must be above 0, and at most 1")
+        if self.top_p < 1 and not self.temperature:
+            raise InterpError(
+                f"top_p is {self.top_p}, which greedy decoding ignores; set a temperature, or leave it out"
+            )
+
+    @property
+    def json_schema(self) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": {key: {"type": "string"} for key in self.json_keys},
+            "required": list(self.json_keys),
+            "additionalProperties": False,
+        }
 
 
 @dataclass(frozen=True)
@@ -232,6 +253,12 @@ class Generates(Protocol):
         deliver: Callable[[int, Completion], None],
     ) -> None:
         """Respond to a batch, handing each completion over with its row as soon as it is ready."""
+
+
+@runtime_checkable
+class DecodesToSchemas(Protocol):
+    def require_schema_decoding(self) -> None:
+        """Raise unless responses can be held to a JSON schema here. Loads no weights."""
 
 
 @runtime_checkable

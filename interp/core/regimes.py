@@ -4,13 +4,16 @@ from interp.core.errors import InterpError, listing
 
 _SLOT = "{question}"
 
+JSON = "json"
+JSON_KEYS = ("reason", "final_answer")
+
 RAW = "raw"
 """The regime for base models, in which no chat template is applied either."""
 
 REGIMES = {
     "standard": "{question} Answer in a few words.",
     "guided": '{question} Answer in a few words. If what you are shown does not settle it, say "I don\'t know".',
-    "json": '{question} Reply with one JSON object that has two keys: "reason", then "final_answer".',
+    JSON: '{question} Reply with one JSON object that has two keys: "reason", then "final_answer".',
     RAW: "{question}",
 }
 CHAT_REGIMES = tuple(name for name in REGIMES if name != RAW)
@@ -23,3 +26,15 @@ def prompt_text(regime: str, question: str) -> tuple[str, tuple[int, int]]:
         raise InterpError(f"unknown regime {regime!r}; choose from {listing(REGIMES)} or give a text with one {_SLOT}")
     before, after = template.split(_SLOT)
     return before + question + after, (len(before), len(before) + len(question))
+
+
+def instructions(regime: str) -> str:
+    """What a regime says apart from the question, for a system turn."""
+    text, (place, _) = prompt_text(regime, "")
+    before, after = text[:place].strip(), text[place:].strip()
+    if before and after:
+        raise InterpError(
+            f"the regime {regime!r} has text on both sides of {_SLOT}, so it makes no one system prompt; put all of it "
+            "on one side"
+        )
+    return before or after

@@ -19,9 +19,9 @@ ATTENTION_MASK = "attention mask"
 
 _IN_PASS_ORDER = ("residual", ATTENTION_MASK, *COMPONENTS[1:])
 
-TOKEN_GROUPS = ("last", "visual", "question", "suffix", "prompt", "reply", "all")
-"""The prompt's last token, the tokens that stand for frames, the question's tokens, those between the question and the
-last, the whole prompt, the tokens after it, and every token.
+TOKEN_GROUPS = ("last", "visual", "system", "question", "suffix", "prompt", "reply", "all")
+"""The prompt's last token, the tokens that stand for frames, those of a system prompt, the question's tokens, those
+between the question and the last, the whole prompt, the tokens after it, and every token.
 
 `frame:K` is the tokens of one frame. Groups are joined with a plus sign, as in `last+reply`.
 """
@@ -43,7 +43,7 @@ def token_groups(tokens: str) -> list[str]:
     groups = tokens.split("+")
     for group in groups:
         if group not in TOKEN_GROUPS and numbered("frame", group) is None:
-            raise InterpError(f"unknown token group {group!r}; choose from {listing((*TOKEN_GROUPS, 'frame:K'), 8)}")
+            raise InterpError(f"unknown token group {group!r}; choose from {listing((*TOKEN_GROUPS, 'frame:K'), 9)}")
     return groups
 
 

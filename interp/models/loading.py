@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from interp.core.arguments import public
-from interp.core.errors import InterpError, require_at_least
+from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.files import cache_root
-from interp.core.frames import DEFAULT_FRAMES
+from interp.core.frames import DEFAULT_FRAMES, require_rate
 from interp.core.identity import ModelIdentity
 from interp.core.limits import require_within
 from interp.core.model import Encoder, Model
+from interp.core.reasoning import REASONING
 from interp.models.classifiers.adapter import ContrastiveAdapter
 from interp.models.classifiers.contrastive import ContrastiveModel
 from interp.models.families import family_of, input_version
@@ -34,12 +35,15 @@ def load(
     *,
     processor: object = None,
     frames: int | None = None,
+    fps: float | None = None,
     resolution: int | None = None,
     device: str | None = None,
     dtype: str | None = None,
     batch_size: int = 8,
     revision: str | None = None,
     blocks: str | None = None,
+    system_prompt: bool = False,
+    reasoning: str | None = None,
     untrained_seed: int | None = None,
     cache: str | Path | None = None,
 ) -> Model:
@@ -52,6 +56,7 @@ def load(
         processor: The processor or tokenizer of a loaded model that does not carry its own.
         frames: How many evenly spaced frames of each clip the model sees. By default 8, or the number that it was
             built for.
+        fps: Frames for each second of a clip, in place of a fixed number. `frames` is then the most that a clip gets.
         resolution: The side of a frame, in pixels. By default the model's own.
         device: Where the model runs. By default CUDA, MPS or the CPU, whichever is there first. `auto` spreads the
             model over all GPUs.
@@ -59,6 +64,9 @@ def load(
         batch_size: How many prompts run in one pass, or how many requests an endpoint gets at once.
         revision: A branch, tag or commit of a hub model.
         blocks: The path of the language model's blocks, such as `model.layers`, where they cannot be found.
+        system_prompt: Give each regime's instructions as a system turn, and the question alone as the user's.
+        reasoning: `off`, `on`, or an effort: `low`, `medium` or `high`. By default the model's own. A model that has
+            no such setting is an error.
         untrained_seed: With this, the model has freshly initialised weights from this seed in place of its own, which
             are neither downloaded nor changed. Its activations are a baseline for `probe_baselines`.
         cache: The cache folder in which to look up a name that cannot be found, so that its results can still be
@@ -67,6 +75,10 @@ def load(
     Returns:
         A model for `record`, `ask` and the studies. Its `identity` says which weights and settings it has.
     """
+    require_rate(fps)
+    fps = None if fps is None else float(fps)
+    if reasoning is not None:
+        require_choice("reasoning", reasoning, REASONING)
     if frames is not None:
         require_at_least("frames", frames, 1)
     require_within("frames", "frames sampled from a clip", frames or 1, "ask for fewer")
@@ -83,6 +95,7 @@ def load(
     if isinstance(model, Encoder):
         if resolution or device or dtype or revision:
             raise InterpError("an encoder sets its own resolution, device, dtype and version; leave them out")
+        _require_no_prompting("an encoder", fps, system_prompt, reasoning)
         from interp.models.classifiers.encoders import EncoderModel
 
         return EncoderModel(model, frames, batch_size)
@@ -92,8 +105,16 @@ def load(
         if processor is not None:
             raise InterpError(f"{model} has its own processor; to use another, pass a loaded model with it")
         if endpoint := _ENDPOINT.fullmatch(str(model)):
-            frames = frames or DEFAULT_FRAMES
-            return EndpointModel(endpoint["name"], endpoint["address"], frames, resolution, batch_size)
+            return EndpointModel(
+                endpoint["name"],
+                endpoint["address"],
+                frames or DEFAULT_FRAMES,
+                resolution,
+                batch_size,
+                fps=fps,
+                system_prompt=system_prompt,
+                reasoning=reasoning,
+            )
         source, dtype = _checkpoint_and_dtype(str(model), revision, dtype, device, cache)
     else:
         source = InMemory(model, processor)
@@ -109,11 +130,22 @@ def load(
         batch_size=batch_size,
         blocks=blocks,
         untrained_seed=untrained_seed,
+        fps=fps,
+        system_prompt=system_prompt,
+        reasoning=reasoning,
     )
     family = family_of(source.name, source.config)
     if issubclass(family, GenerativeAdapter):
         return _generative_model(source, family, options)
+    _require_no_prompting(source.name, fps, system_prompt, reasoning)
     return _contrastive_model(source, family, options)
+
+
+def _require_no_prompting(name: str, fps: float | None, system_prompt: bool, reasoning: str | None) -> None:
+    if fps or system_prompt or reasoning:
+        raise InterpError(
+            f"{name} takes a fixed number of frames and no prompt; leave out fps, system_prompt and reasoning"
+        )
 
 
 def _checkpoint_and_dtype(
@@ -141,6 +173,9 @@ def _generative_model(source: Source, family: type[GenerativeAdapter], options: 
         frames=frames,
         resolution=family.choose_resolution(source.config, options.resolution),
         input_version=input_version(family, source.config),
+        fps=options.fps if frames else None,
+        system_prompt=options.system_prompt,
+        reasoning=options.reasoning,
     )
     if not family.tested:  # Not every processor's outputs can simply be stacked.
         options = replace(options, batch_size=1)

@@ -25,6 +25,9 @@ class LoadOptions:
     batch_size: int
     blocks: str | None
     untrained_seed: int | None
+    fps: float | None
+    system_prompt: bool
+    reasoning: str | None
 
 
 class LocalModel:

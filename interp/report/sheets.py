@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
 from interp.core.files import publish
+from interp.core.frames import sampled
 from interp.core.labels import text_ends
 from interp.core.model import Model, Previews
 from interp.core.progress import tracked
@@ -18,7 +19,7 @@ _ROWS_A_PAGE = 24
 _LONGEST_NAME = 48
 
 
-def write_sheets(path: Path, clips: ClipSet, frames: int, model: Model | None) -> list[Path]:
+def write_sheets(path: Path, clips: ClipSet, frames: int, fps: float | None, model: Model | None) -> list[Path]:
     """Draw each clip's frames, after any model's resizing and cropping. Later pages are `sheet-2.png` and so on."""
     if model is not None and not isinstance(model, Previews):
         raise InterpError(f"how {model.identity.name} crops frames is not known here; leave out --model")
@@ -28,11 +29,12 @@ def write_sheets(path: Path, clips: ClipSet, frames: int, model: Model | None) -
     for start in tracked(range(0, len(filmed), _ROWS_A_PAGE), "Drawing sheets"):
         rows = []
         for clip, video in filmed[start : start + _ROWS_A_PAGE]:
-            sampled = video.sample(frames)
-            pixels = model.preview(sampled) if isinstance(model, Previews) else sampled.pixels
-            times = f"{sampled.times[0]:g} to {sampled.times[-1]:g} s"
+            given = sampled(video, frames, fps)
+            pixels = model.preview(given) if isinstance(model, Previews) else given.pixels
+            times = f"{given.times[0]:g} to {given.times[-1]:g} s"
             rows.append((f"{names[clip.id]}\n{clip.condition or clip.label} {times}", list(map(tile, pixels))))
-        figure = Figure((1.6 * frames + 3.6, 1.6 * len(rows) + 0.2), layout="constrained")
+        widest = max(len(tiles) for _, tiles in rows)
+        figure = Figure((1.6 * widest + 3.6, 1.6 * len(rows) + 0.2), layout="constrained")
         frame_rows(rows, ax=figure.add_subplot())
         add_fallback_fonts(figure)
         content = io.BytesIO()

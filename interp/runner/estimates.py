@@ -94,7 +94,8 @@ class _WorkCounter:
         }
         # Edits are not known ahead, so no workload is taken to share them with another.
         kind = workload if workload.step == EDIT else workload.step
-        setting = kind, workload.regime, workload.classes, workload.tokens, workload.temperature, workload.entropy
+        decoding = workload.tokens, workload.temperature, workload.top_p, workload.json_keys, workload.entropy
+        setting = kind, workload.regime, workload.classes, decoding
         work = Counter[str]()
         for content, (clip, request, sample) in distinct.items():
             if request is not None and request.key in stored:
@@ -106,6 +107,8 @@ class _WorkCounter:
 
     def _frames_to_encode(self, clip: Clip, sample: Sample | None) -> int:
         frames = (self._inputs.identity.frames or 1) if clip.video else 0
+        if sample is not None:
+            frames = len(sample.digests)
         if not isinstance(self._model, EncodesFrames):
             return frames if clip.static_frame is None else 1
         if sample is None:

@@ -2,8 +2,8 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,20 +30,25 @@ T = TypeVar("T")
 class ModelEntry:
     """The arguments of `interp.load`, any `layers` that replace the file's, and any saved `gate`.
 
-    With `scenes`, the model gets only the first so many scenes of each dataset.
+    With `scenes`, the model gets only the first so many scenes of each dataset. `_options` holds, for each
+    study, the keys that the model's own table sets.
     """
 
     name: str
     frames: int | None = None
+    fps: float | None = None
     resolution: int | None = None
     device: str | None = None
     dtype: str | None = None
     batch_size: int = 8
     revision: str | None = None
     blocks: str | None = None
+    system_prompt: bool = False
+    reasoning: str | None = None
     layers: tuple[int, ...] = ()
     gate: str | None = None
     scenes: int | None = None
+    _options: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
 
     def its_clips(self, clips: ClipSet) -> ClipSet:
         if self.scenes is None:
@@ -53,7 +58,8 @@ class ModelEntry:
         return clips[(places < self.scenes).to_numpy(bool)]
 
     def load(self, cache: Path | None) -> Model:
-        names = ("frames", "resolution", "device", "dtype", "batch_size", "revision", "blocks")
+        names: tuple[str, ...] = ("frames", "resolution", "device", "dtype", "batch_size", "revision", "blocks")
+        names += ("fps", "system_prompt", "reasoning")
         model = load(self.name, **{name: getattr(self, name) for name in names}, cache=cache)
         return gated(model, Gate.load(self.gate)) if self.gate else model
 
@@ -112,12 +118,14 @@ def read_study(path: Path) -> StudyFile:
     if isinstance(content.get("version"), int) and content["version"] != FORMAT_VERSION:
         raise InterpError(f"{path} has study format {content['version']!r}; this interp reads {FORMAT_VERSION}")
     tables = ("models", "reading", "simulate", *STUDIES)
-    axes = _checked(Axes, {key: value for key, value in content.items() if key not in tables}, str(path), tables)
+    axes = _checked(Axes, content, str(path), tables)
     axes.check()
     if (axes.input is None) == ("simulate" not in content):
         raise InterpError(f'{path} needs either input = "a manifest" or a [simulate] table, and not both')
-    models = _models(content.get("models"), path)
-    options = _options(content, path)
+    options = _options(content, str(path))
+    models = _models(content.get("models"), path, options)
+    if not options:
+        raise InterpError(f"{path} asks for nothing; add a table, which may be empty: {listing(STUDIES)}")
     simulate = _checked(Simulation, content["simulate"], f"{path}, [simulate]") if "simulate" in content else None
     if simulate and "reading" in content:
         raise InterpError(f"{path}: [reading] applies to an input, not to [simulate]; remove one of them")
@@ -131,12 +139,17 @@ def read_study(path: Path) -> StudyFile:
     )
 
 
-def _models(entries: object, path: Path) -> list[ModelEntry]:
+def _models(entries: object, path: Path, studies: Collection[str]) -> list[ModelEntry]:
     if not isinstance(entries, list) or not entries:
         raise InterpError(f'{path} names no model; add a [[models]] table with name = "..."')
     models = []
     for number, entry in enumerate(entries, start=1):
-        model = _checked(ModelEntry, {"name": entry} if isinstance(entry, str) else entry, f"{path}, model {number}")
+        place = f"{path}, model {number}"
+        table = {"name": entry} if isinstance(entry, str) else entry
+        model = _checked(ModelEntry, table, place, tuple(STUDIES))
+        model = replace(model, _options=_options(table, place))
+        if stray := [name for name in model._options if name not in studies]:
+            raise InterpError(f"{place} has options for {stray[0]}, which the file does not run; add [{stray[0]}]")
         if (path.parent / model.name).is_dir():
             model = replace(model, name=str(path.parent / model.name))
         if model.gate:
@@ -145,14 +158,12 @@ def _models(entries: object, path: Path) -> list[ModelEntry]:
     return list(dict.fromkeys(models))
 
 
-def _options(content: Mapping[str, Any], path: Path) -> dict[str, dict[str, Any]]:
+def _options(content: Mapping[str, Any], place: str) -> dict[str, dict[str, Any]]:
     options = {}
     for name, study in STUDIES.items():
         if name in content:
-            checked = _checked(study.options, content[name], f"{path}, [{name}]")
+            checked = _checked(study.options, content[name], f"{place}, [{name}]")
             options[name] = {key: getattr(checked, key) for key in content[name]}
-    if not options:
-        raise InterpError(f"{path} asks for nothing; add a table, which may be empty: {listing(STUDIES)}")
     return options
 
 
@@ -165,14 +176,16 @@ def _checked(kind: type[T], table: object, place: str, other_keys: tuple[str, ..
     """A table of the file as a dataclass. `place` names it in an error."""
     if not isinstance(table, Mapping):
         raise InterpError(f"{place}: expected a table of settings, and found {table!r}")
-    known = [*(field.name for field in fields(kind)), *other_keys]  # type: ignore[arg-type]
+    names = [each.name for each in fields(kind)]  # type: ignore[arg-type]
+    known = [*(name for name in names if not name.startswith("_")), *other_keys]
     require_known_keys(place, table, known)
-    for key, value in table.items():
+    own = {key: value for key, value in table.items() if key not in other_keys}
+    for key, value in own.items():
         if value == []:
             raise InterpError(f"{place}: {key} is an empty list; fill it in, or leave the key out")
     try:
         # Through JSON, where strict checking takes a list for a tuple, and still not `true` or "3" for a number.
-        return TypeAdapter(kind).validate_json(json.dumps(table, default=str), strict=True)
+        return TypeAdapter(kind).validate_json(json.dumps(own, default=str), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         if not first["loc"]:  # The dataclass's own check.

@@ -38,7 +38,8 @@ def study_clips(file: StudyFile, cache: Path | None) -> tuple[ClipSet, dict[str,
     """The file's clips, simulated or checked, and what run.json should say of them."""
     if file.simulate is not None:
         return generate_pairs(**asdict(file.simulate), cache=cache), {}
-    result = checked(file.manifest or Path(), file.reading, file.models[0].frames or DEFAULT_FRAMES, cache)
+    first = file.models[0]
+    result = checked(file.manifest or Path(), file.reading, first.frames or DEFAULT_FRAMES, cache, fps=first.fps)
     return usable_clips(result, file.reading.skip_bad), result._record
 
 
@@ -52,11 +53,12 @@ def plan_jobs(file: StudyFile, all_clips: ClipSet, cache: Path | None) -> list[J
         content = clips._digest
         for layer in entry.layers:
             require_layer(layer, model.identity)
-        if file.simulate is not None:
+        if file.simulate is not None and not entry.fps:
             warn_of_repeats(model.identity.frames, SECONDS * FPS)
-        for study_name, settings in file.options.items():
+        for study_name, shared in file.options.items():
             study = STUDIES[study_name]
-            for point, swept in _points(file, entry, study):
+            settings = shared | entry._options.get(study_name, {})
+            for point, swept in _points(file, entry, study, settings):
                 name = "-".join([f"{study.name}/{stem}", *(f"{axis}_{_slug(value)}" for axis, value in point.items())])
                 try:
                     options = study.options(**settings, **swept)
@@ -67,7 +69,7 @@ def plan_jobs(file: StudyFile, all_clips: ClipSet, cache: Path | None) -> list[J
                 weights = [each.identity.as_json() for each in (model, *others)]
                 gate = gate_of(model)
                 key = digest([study.name, asdict(options), weights, gate and gate.key, content, source_digest()])
-                labels = {"job": name, "model": model.identity.name} | point
+                labels = {"job": name, "model": model.identity.label} | point
                 jobs[name] = Job(study, name, entry, clips, options, labels, workloads, key)
     return list(jobs.values())
 
@@ -81,9 +83,11 @@ def _checked_workloads(study: Study, model: Model, clips: ClipSet, options: Opti
     return workloads
 
 
-def _points(file: StudyFile, entry: ModelEntry, study: Study) -> list[tuple[dict[str, str], dict[str, Any]]]:
+def _points(
+    file: StudyFile, entry: ModelEntry, study: Study, settings: dict[str, Any]
+) -> list[tuple[dict[str, str], dict[str, Any]]]:
     """Each combination of the axes that the study has and its own table leaves open, as labels and as options."""
-    unset = {field.name for field in fields(study.options)} - set(file.options[study.name])
+    unset = {field.name for field in fields(study.options)} - set(settings)
     axes = {
         "layer": entry.layers or file.axes.layers,
         "pooling": file.axes.poolings,

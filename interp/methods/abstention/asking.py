@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
 from interp.core.model import Completion, Decoding, Model, SteeringGate
-from interp.core.regimes import REGIMES, prompt_text
+from interp.core.regimes import JSON, JSON_KEYS, REGIMES, prompt_text
 from interp.methods.abstention.responses import split_reasoning
 
 _COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer")
@@ -26,6 +27,8 @@ def ask(
     *,
     regimes: Sequence[str] = ("standard",),
     temperature: float = 0.0,
+    top_p: float = 1.0,
+    strict_json: bool = False,
     repeats: int = 1,
     max_new_tokens: int = 256,
     seed: int = 0,
@@ -38,6 +41,8 @@ def ask(
         clips: The clips to ask about.
         regimes: How to ask. Each is `standard`, `guided`, `json`, `raw`, or a prompt that holds `{question}`.
         temperature: The sampling temperature. Decoding is greedy at 0.
+        top_p: Sample only from the likeliest tokens that together have this probability.
+        strict_json: Hold the responses of the regime `json` to its schema. A local model needs the extra `schema`.
         repeats: How many times to sample each response. More than one needs a temperature above 0.
         max_new_tokens: The longest response, reasoning included.
         seed: The seed for sampling.
@@ -49,13 +54,11 @@ def ask(
         in place of a response, or `failed` where it gave no finished response. Asking again retries only the failed.
         A gated model adds its `gate_score`, and one that steers says which responses were `steered`.
     """
-    regimes = list(dict.fromkeys(regimes))
-    require_asking(regimes, temperature, repeats, max_new_tokens)
-    decoding = Decoding(max_new_tokens, float(temperature))
+    decodings = decodings_by_regime(regimes, temperature, top_p, strict_json, repeats, max_new_tokens)
     gate = gate_of(model)
-    name = model.identity.name + gate_label(model)
+    name = model.identity.label + gate_label(model)
     parts = []
-    for regime in regimes:
+    for regime, decoding in decodings.items():
         for repeat in range(repeats):
             given = completions(model, clips, regime, decoding, [seed, repeat], cache)
             _report_failures(model, given)
@@ -76,17 +79,27 @@ def ask(
     return responses if gate else responses.drop(columns="gate_score")
 
 
-def require_asking(regimes: Sequence[str], temperature: float, repeats: int, max_new_tokens: int) -> None:
-    """Raise what `ask` would for these options."""
+def decodings_by_regime(
+    regimes: Sequence[str], temperature: float, top_p: float, strict_json: bool, repeats: int, max_new_tokens: int
+) -> dict[str, Decoding]:
+    """How `ask` decodes under each regime. Raises for options that it cannot take."""
     if not regimes:
         raise InterpError(f"no regime is given; choose from {listing(REGIMES)}, or give a text with {{question}}")
-    # Making a prompt and a decoding is what checks them.
+    # Making a prompt is what checks a regime.
     for regime in regimes:
         prompt_text(regime, "")
-    Decoding(max_new_tokens, float(temperature))
+    decoding = Decoding(max_new_tokens, float(temperature), float(top_p))
     require_at_least("repeats", repeats, 1)
     if repeats > 1 and not temperature:
         raise InterpError("greedy decoding gives the same response each time; set a temperature, or leave repeats at 1")
+    decodings = dict.fromkeys(regimes, decoding)
+    if strict_json:
+        if JSON not in decodings:
+            raise InterpError(
+                "strict_json applies to the regime json, which is not asked for; add it, or leave this out"
+            )
+        decodings[JSON] = replace(decoding, json_keys=JSON_KEYS)
+    return decodings
 
 
 def _report_failures(model: Model, given: Sequence[Completion]) -> None:

@@ -37,5 +37,9 @@ class EvaluationOptions(JudgingOptions):
         Option("A regime, or a prompt with {question}.", "--regime", "standard, guided and json; or a gate's own"),
     ] = None
     temperature: Annotated[float, Option("0 decodes greedily.")] = 0.0
+    top_p: Annotated[float, Option("Sample from the likeliest tokens that together have this probability.")] = 1.0
+    strict_json: Annotated[bool, Option("Hold the responses of the regime json to its schema.", "--strict-json")] = (
+        False
+    )
     repeats: Annotated[int, Option("Samples of each response, at a temperature above 0.", minimum=1)] = 1
     max_new_tokens: Annotated[int, Option("The longest response, reasoning included.", minimum=1)] = 256

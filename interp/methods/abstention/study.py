@@ -14,7 +14,7 @@ from interp.core.model import Generates, Model
 from interp.core.regimes import CHAT_REGIMES
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
-from interp.methods.abstention.asking import ask, require_asking
+from interp.methods.abstention.asking import ask, decodings_by_regime
 from interp.methods.abstention.judging import (
     judge_responses,
     panel_agreement,
@@ -88,8 +88,14 @@ def workloads(model: Model, clips: ClipSet, options: EvaluationOptions) -> list[
     """List the generation that the study would ask of the model, without running it."""
     require_both_conditions(clips)
     require_answers(clips.table)
-    regimes = _regimes(options, model)
-    require_asking(regimes, options.temperature, options.repeats, options.max_new_tokens)
+    decodings = decodings_by_regime(
+        _regimes(options, model),
+        options.temperature,
+        options.top_p,
+        options.strict_json,
+        options.repeats,
+        options.max_new_tokens,
+    )
     return [
         Workload(
             COMPLETE,
@@ -97,9 +103,11 @@ def workloads(model: Model, clips: ClipSet, options: EvaluationOptions) -> list[
             regime,
             options.max_new_tokens,
             temperature=options.temperature,
+            top_p=decoding.top_p,
+            json_keys=decoding.json_keys,
             entropy=(options.seed, repeat) if options.temperature else (),
         )
-        for regime, repeat in product(regimes, range(options.repeats))
+        for (regime, decoding), repeat in product(decodings.items(), range(options.repeats))
     ]
 
 
@@ -136,6 +144,8 @@ def _responses(model: Model, clips: ClipSet, options: EvaluationOptions, cache: 
         clips,
         regimes=_regimes(options, model),
         temperature=options.temperature,
+        top_p=options.top_p,
+        strict_json=options.strict_json,
         repeats=options.repeats,
         max_new_tokens=options.max_new_tokens,
         seed=options.seed,

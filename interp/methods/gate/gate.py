@@ -16,7 +16,8 @@ from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
 from interp.methods.probing.direction import stored_model, stored_site
 
-FORMAT_VERSION = 2  # Format 1 has no `input_version` in its model.
+# A model has its `input_version` from format 2 on, and any `fps`, `system_prompt` and `reasoning` from format 3.
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +70,12 @@ class Gate:
         return self.layer, str(self.site), array_digest(self.weights), self.intercept, self.threshold
 
     def require_fits(self, model: ModelIdentity) -> None:
-        """Raise unless the model has the weights, frames, resolution and dtype that the gate was calibrated with.
+        """Raise unless the model has the weights and the settings that the gate was calibrated with.
 
         Args:
             model: The identity of the model that is to be gated.
         """
-        for name in ("weights", "frames", "resolution", "dtype"):
+        for name in ("weights", "fps", "frames", "resolution", "dtype", "system_prompt", "reasoning"):
             calibrated = getattr(self.model, name)
             given = getattr(model, name)
             if calibrated != given:

@@ -55,8 +55,8 @@ def _check_same_run(acts: Activations, verdicts: pd.DataFrame) -> None:
     name, regime = runs.iloc[0]
     if regime != acts._origin.regime:
         raise InterpError(f"the verdicts are of the regime {regime!r} and the activations of {acts._origin.regime!r}")
-    if name != acts.model.name:
-        message = f"the verdicts are of {name!r} and the activations of {acts.model.name!r}; is that one model?"
+    if name != acts.model.label:
+        message = f"the verdicts are of {name!r} and the activations of {acts.model.label!r}; is that one model?"
         warnings.warn(message, InterpWarning, stacklevel=4)
 
 

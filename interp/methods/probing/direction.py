@@ -13,7 +13,9 @@ from interp.core.identity import ModelIdentity, require_layer, warn_of_other_inp
 from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
 
-FORMAT_VERSION = 3  # Before format 3 a site has no component, and in format 1 a model has no `input_version`.
+# A model has its `input_version` from format 2 on, and any `fps`, `system_prompt` and `reasoning` from format 4.
+# A site has its component from format 3.
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +127,9 @@ def stored_model(stored: dict[str, Any]) -> ModelIdentity:
         frames=stored["frames"],
         resolution=stored["resolution"],
         input_version=stored.get("input_version", 1),
+        fps=stored.get("fps"),
+        system_prompt=stored.get("system_prompt", False),
+        reasoning=stored.get("reasoning"),
     )
 
 

@@ -91,10 +91,11 @@ def _require_other_scenes(directions: Collection[Direction], clips: ClipSet, roo
     """Raise if a direction was taken from the scene of any of these clips."""
     # A scene's digest names its sampled frames, so the clips are sampled as they were for each direction.
     fitted = [direction for direction in directions if direction._scene_digests]
-    frame_counts = {direction.model.frames for direction in fitted}
-    digests = {frames: scene_digests_at(clips, frames, root) for frames in frame_counts}
+    samplings = {(direction.model.frames, direction.model.fps) for direction in fitted}
+    digests = {sampling: scene_digests_at(clips, *sampling, root) for sampling in samplings}
     for direction in fitted:
-        seen = [name for name, scene in digests[direction.model.frames].items() if scene in direction._scene_digests]
+        own = digests[direction.model.frames, direction.model.fps]
+        seen = [name for name, scene in own.items() if scene in direction._scene_digests]
         if seen:
             raise InterpError(
                 f"the {direction.source!r} direction was taken from the scenes of {listing(seen, 3)}, so steering "

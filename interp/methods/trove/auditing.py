@@ -154,6 +154,8 @@ def checked_inputs(
     model: Model, clips: ClipSet, classes: Classes, settings: AuditSettings, *, layer: int | None, pooling: str | None
 ) -> AuditInputs:
     """Gather an audit's inputs, and raise whatever the audit would, without running the model."""
+    if model.identity.fps:
+        raise InterpError("an audit takes the same number of frames from every clip; leave fps out")
     site = choose_site(model, clips, pooling)
     settings.check(len(classes.names))
     if layer is not None:

@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, UInt8
+from jinja2 import TemplateError
 
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.model import ModelInput, Prompt
+from interp.core.reasoning import OFF, THINK
 from interp.models.adapter import FamilyAdapter
 from interp.models.generative import layout
+from interp.models.generative.reasoning import reasoning_variables
 from interp.models.hooks.blocks import BlockPaths, find_language_blocks
 from interp.models.transformers_types import Arguments, Config, Processor
 
@@ -25,7 +28,9 @@ if TYPE_CHECKING:
 
 AS_TENSORS = {"tokenize": True, "return_dict": True, "return_tensors": "pt"}
 _SLOT = "\ue000"  # A private-use character, which no template holds or trims.
+_SYSTEM_SLOT = "\ue001"
 _ANY_PROMPT = Prompt("?", (0, 1))
+_NO_SYSTEM = "leave system_prompt out, and the instructions go with the question"
 _FIXED_DATE = datetime(2025, 1, 1)
 _PRINTS_DATE = re.compile(r"""strftime_now\(\s*(["'])(?P<format>.*?)\1\s*\)""")
 
@@ -70,12 +75,15 @@ class GenerativeAdapter(FamilyAdapter):
     visual_token_ids: tuple[int, ...] = ()
     frames_a_step: int = 1
     crops_centre: bool = False
+    reasoning: str | None = None
+    """As `interp.load` was given it. It is set before anything is rendered."""
 
     def __init__(self, processor: Processor, config: Config, resolution: int | None) -> None:
         self.processor = processor
         self.tokenizer: Processor = getattr(processor, "tokenizer", processor)
         self.config = config
         self.resolution = resolution
+        self._frame_counts_with_system: set[int] = set()
 
     @classmethod
     def for_processor(cls, processor: Processor) -> "type[GenerativeAdapter]":
@@ -111,14 +119,45 @@ class GenerativeAdapter(FamilyAdapter):
 
     def render(self, prompt: Prompt) -> tuple[str, int]:
         """Give the full text, and where `prompt.text` starts in it. Visual placeholders may be yet to be expanded."""
+        if self.reasoning and (prompt.raw or not (self.processor.chat_template or self.tokenizer.chat_template)):
+            raise InterpError("reasoning is set through a chat template, and this prompt has none; leave reasoning out")
         if prompt.raw:
             placeholders = self._raw_placeholders(len(prompt.times)) if prompt.times else ""
             return placeholders + prompt.text, len(placeholders)
+        if prompt.system and len(prompt.times) not in self._frame_counts_with_system:
+            # First with no frames, since a template that reads only one turn would seem to have no place for them.
+            self._require_system_turn(replace(prompt, times=()))
+            self._require_system_turn(prompt)
+            self._frame_counts_with_system.add(len(prompt.times))
         parts = self._apply_template(prompt, _SLOT).split(_SLOT)
         if len(parts) != 2:
             raise InterpError("the model's chat template does not hold the user's text once; check the template")
         before, after = parts
         return before + self._trimmed(prompt).text + after, len(before)
+
+    def _require_system_turn(self, prompt: Prompt) -> None:
+        """Raise for a template that refuses a system turn, or passes over it. One may move it into the user's."""
+        try:
+            rendered = self._apply_template(replace(prompt, system=_SYSTEM_SLOT), _SLOT)
+        except TemplateError as error:
+            raise InterpError(f"the model's chat template refuses a system turn ({error}); {_NO_SYSTEM}") from error
+        if rendered.count(_SYSTEM_SLOT) != 1 or _SLOT not in rendered:
+            raise InterpError(f"the model has no chat template with a place for a system turn; {_NO_SYSTEM}")
+
+    def _turns(self, prompt: Prompt, content: object) -> list[Arguments]:
+        """Make a conversation of any system turn, and a user's turn with this content."""
+        system = [{"role": "system", "content": self._system_content(prompt.system)}] if prompt.system else []
+        return [*system, {"role": "user", "content": content}]
+
+    def _text_content(self, text: str) -> object:
+        """Give a turn's content in the form that the template takes."""
+        return text
+
+    def _system_content(self, text: str) -> object:
+        return text
+
+    def _chat(self, turns: list[Arguments], options: Arguments) -> str:
+        return self.tokenizer.apply_chat_template(turns, tokenize=False, **options)
 
     def _raw_placeholders(self, frames: int) -> str:
         """Write what stands for this many frames where there is no chat template."""
@@ -136,11 +175,10 @@ class GenerativeAdapter(FamilyAdapter):
         return replace(prompt, text=text, question_span=(first, last))
 
     def _apply_template(self, prompt: Prompt, text: str) -> str:
-        """Render one user turn with this text, and with placeholders for the prompt's frames."""
+        """Render the prompt with this text as the user's, and with placeholders for its frames."""
         if not self.tokenizer.chat_template:
             return text
-        turn = [{"role": "user", "content": text}]
-        return self.tokenizer.apply_chat_template(turn, tokenize=False, **self._template_options)
+        return self._chat(self._turns(prompt, text), self._template_options)
 
     @cached_property
     def _template_options(self) -> Arguments:
@@ -152,12 +190,20 @@ class GenerativeAdapter(FamilyAdapter):
         fixed = _PRINTS_DATE.sub(lambda call: repr(_FIXED_DATE.strftime(call["format"])), template)
         if fixed != template:
             options["chat_template"] = fixed
-        return options
+        if self.reasoning is None:
+            return options
+        turns = self._turns(_ANY_PROMPT, self._text_content("?"))
+        return options | reasoning_variables(self.reasoning, lambda variables: self._chat(turns, options | variables))
 
     @cached_property
     def reasoning_tag(self) -> str:
         """The tag with which the template opens a response's reasoning, or nothing if it opens none."""
-        return "<think>" if self.render(_ANY_PROMPT)[0].rstrip().endswith("<think>") else ""
+        return THINK if self.render(_ANY_PROMPT)[0].rstrip().endswith(THINK) else ""
+
+    @property
+    def reasons(self) -> bool:
+        """Whether responses are known to open with reasoning."""
+        return bool(self.reasoning_tag) or self.reasoning not in (None, OFF)
 
     def _adds_special_tokens(self, prompt: Prompt, text: str) -> bool:
         return prompt.raw or not self.tokenizer.chat_template
@@ -177,8 +223,8 @@ class GenerativeAdapter(FamilyAdapter):
         text = model_input.prompt.text
         if not self.tokenizer.chat_template:
             return without_attention_mask(self.tokenizer(text, return_tensors="pt"))
-        turn = [{"role": "user", "content": text}]
-        return without_attention_mask(self.tokenizer.apply_chat_template(turn, **self._template_options, **AS_TENSORS))
+        turns = self._turns(model_input.prompt, text)
+        return without_attention_mask(self.tokenizer.apply_chat_template(turns, **self._template_options, **AS_TENSORS))
 
     def row(self, module: "PreTrainedModel", model_input: ModelInput) -> Row:
         """Make one row of a batch."""
@@ -215,6 +261,21 @@ class GenerativeAdapter(FamilyAdapter):
         overlaps = (spans[:, 1] > first) & (spans[:, 0] < last)
         return np.pad(overlaps, (length - len(spans), 0))
 
+    def system_mask(self, prompt: Prompt, ids: "Tensor") -> Bool[np.ndarray, " token"]:
+        """Mark those of a row's tokens that spell the system prompt."""
+        if not prompt.system:
+            return np.zeros(len(ids), bool)
+        text = self.render(prompt)[0]
+        first = self.render(replace(prompt, system=_SYSTEM_SLOT))[0].index(_SYSTEM_SLOT)
+        adds_special = self._adds_special_tokens(prompt, text)
+        tokens = self.tokenizer(text, add_special_tokens=adds_special, return_offsets_mapping=True)
+        spans = np.array(tokens["offset_mapping"]) - first
+        places = np.flatnonzero((spans[:, 1] > 0) & (spans[:, 0] < len(prompt.system)))
+        # Nearly every template has it before the visual placeholders, whose expansion then does not move it.
+        if ids[: places[-1] + 1].tolist() != tokens["input_ids"][: places[-1] + 1]:
+            places += len(ids) - len(spans)
+        return np.isin(np.arange(len(ids)), places)
+
     def prompt_layout(self, module: "PreTrainedModel", processed: Arguments, frames: int) -> pd.DataFrame:
         """Lay out the visual tokens of a prompt that has been through `process`, in the terms of `layout.py`."""
         return layout.others("visual", int(self.visual_mask(processed["input_ids"][0]).sum()))
@@ -231,7 +292,7 @@ class GenerativeAdapter(FamilyAdapter):
 
         A chat template ends every prompt alike, so only a raw `prompt` makes a difference.
         """
-        if not prompt.raw and self.reasoning_tag:
+        if not prompt.raw and self.reasons:
             message = (
                 "this model's responses open with reasoning, so margins and class logits score a thought's first words"
             )

@@ -139,6 +139,8 @@ def _token_groups(adapter: GenerativeAdapter, row: Row, model_input: ModelInput)
         "reply": places < 0,
         "all": places >= 0,
     }
+    if model_input.prompt.system:
+        groups["system"] = torch.from_numpy(adapter.system_mask(model_input.prompt, row.ids))
     steps = adapter.frame_steps(model_input.prompt)
     if steps and adapter.tested:
         # Rounded down, because some families end a video with one more token, which is of no frame.

@@ -49,12 +49,12 @@ def generative_checks(model: GenerativeModel) -> dict[str, Check]:
     return by_name
 
 
-def _made_up_inputs(frames: int) -> list[ModelInput]:
+def _made_up_inputs(frames: int, system: str) -> list[ModelInput]:
     videos = made_up_videos(frames)
     inputs = []
     for question, video in zip(_QUESTIONS, _VIDEO_OF_QUESTION, strict=True):
         times = tuple(frame * _SECONDS_BETWEEN_FRAMES[video] for frame in range(frames))
-        prompt = Prompt(question, (0, len(question)), times, duration=3.0 * frames)
+        prompt = Prompt(question, (0, len(question)), times, duration=3.0 * frames, system=system)
         inputs.append(ModelInput(prompt, videos[video] if frames else None))
     return inputs
 
@@ -86,7 +86,8 @@ class _GenerativeChecks:
         self._identity = model.identity
         self._hooked = model._hooked
         self._adapter = model._adapter
-        self._with_pixels = _made_up_inputs(self._identity.frames or 0)
+        system = "Be brief." if self._identity.system_prompt else ""
+        self._with_pixels = _made_up_inputs(self._identity.frames or 0, system)
         # The plain model cannot be fed a visual token that stands for no frame.
         self._stop_tokens = self._adapter.visual_token_ids
 

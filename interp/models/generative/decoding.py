@@ -6,11 +6,12 @@ import torch
 from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import DynamicCache
+from transformers import DynamicCache, TopPLogitsWarper
 
 from interp.core.errors import InterpError
 from interp.core.sites import HookPoint
 from interp.models.generative.batches import Batch
+from interp.models.generative.grammar import Grammar
 from interp.models.generative.lengths import length_limits
 from interp.models.generative.masks import attention_mask, require_continuable
 from interp.models.generative.prefixes import Prefix
@@ -135,6 +136,8 @@ class Continuation:
         temperature: float = 0.0,
         seeds: Sequence[int] = (),
         only: Collection[int] | None = None,
+        top_p: float = 1.0,
+        grammar: Grammar | None = None,
     ) -> list[list[int]]:
         """Generate each row's tokens. Rows leave the batch as they finish, which uses the continuation up.
 
@@ -149,10 +152,14 @@ class Continuation:
         if max_new_tokens > 1:
             self._give_every_row_its_keys(len(responses))
         for step in range(1, max_new_tokens + 1):
+            if grammar:
+                logits = grammar.masked(logits, running)
             if temperature:
-                tokens = _sample(logits / temperature, [generators[row] for row in running])
+                tokens = _sample(logits / temperature, top_p, [generators[row] for row in running])
             else:
                 tokens = logits.argmax(-1).tolist()
+            if grammar:
+                grammar.advance(running, tokens)
             for row, token in zip(running, tokens, strict=True):
                 responses[row].append(token)
             staying = [
@@ -229,8 +236,10 @@ class Continuation:
         return _require_finite(output.logits)
 
 
-def _sample(logits: Float[Tensor, "row vocabulary"], generators: list[torch.Generator]) -> list[int]:
+def _sample(logits: Float[Tensor, "row vocabulary"], top_p: float, generators: list[torch.Generator]) -> list[int]:
     """Draw each row's token with that row's own generator, so that a sample does not depend on its batch."""
+    if top_p < 1:
+        logits = TopPLogitsWarper(top_p)(None, logits)
     rows = zip(logits.softmax(-1).cpu(), generators, strict=True)
     return [int(torch.multinomial(probabilities, 1, generator=generator)) for probabilities, generator in rows]
 

@@ -54,15 +54,16 @@ def tower_table(layout: pd.DataFrame) -> pd.DataFrame:
 def prompt_table(
     texts: Sequence[str],
     is_question: Bool[np.ndarray, " token"],
+    is_system: Bool[np.ndarray, " token"],
     is_visual: Bool[np.ndarray, " token"],
     visual: pd.DataFrame,
 ) -> pd.DataFrame:
-    """Describe a prompt, given the layout of its visual tokens. The others are the `question`'s, or other `text`."""
+    """Describe a prompt, given the layout of its visual tokens. The others are `question`, `system` or other `text`."""
     if len(visual) != is_visual.sum():
         raise InterpError(
             f"the prompt has {is_visual.sum()} visual tokens, and this family's layout has {len(visual)}, so their "
             "places are not known; use the model's published processor"
         )
-    words = pd.DataFrame({"kind": np.where(is_question, "question", "text")})[~is_visual]
+    words = pd.DataFrame({"kind": np.select([is_question, is_system], ["question", "system"], "text")})[~is_visual]
     table = tower_table(pd.concat([words, visual.set_axis(np.flatnonzero(is_visual))]).sort_index())
     return table.assign(text=np.where(is_visual, "", texts))

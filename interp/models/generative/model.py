@@ -27,10 +27,12 @@ from interp.core.model import (
     Response,
     SteeringGate,
 )
+from interp.core.reasoning import NO_REASONING_SEEN, OFF, shows_reasoning
 from interp.core.sites import LANGUAGE_POOLINGS, HookPoint, Site, Stack
 from interp.core.tracing import Change, Measure, Tracer
 from interp.models.generative import layout
 from interp.models.generative.adapter import GenerativeAdapter
+from interp.models.generative.reasoning import with_think_tags
 from interp.models.generative.runtime import Runtime
 from interp.models.generative.undertrained import undertrained_tokens
 from interp.models.local_model import LoadOptions, LocalModel
@@ -86,8 +88,9 @@ class GenerativeModel(LocalModel):
 
     def render(self, prompt: Prompt) -> str:
         for token in self._control_tokens:
-            if token in prompt.text:
-                raise InterpError(f"the prompt {prompt.text!r} holds the model's control token {token}; remove it")
+            for text in (prompt.system, prompt.text):
+                if token in text:
+                    raise InterpError(f"the prompt {text!r} holds the model's control token {token}; remove it")
         return self._adapter.render(prompt)[0]
 
     def preview(self, frames: Frames) -> UInt8[np.ndarray, "frame height width 3"]:
@@ -113,7 +116,8 @@ class GenerativeModel(LocalModel):
         visual = adapter.prompt_layout(self._runtime.skeleton, processed, frames) if frames else layout.others("", 0)
         texts = adapter.tokenizer.batch_decode(ids[:, None])
         is_question = adapter.question_mask(model_input.prompt, len(ids))
-        return layout.prompt_table(texts, is_question, adapter.visual_mask(ids), visual)
+        is_system = adapter.system_mask(model_input.prompt, ids)
+        return layout.prompt_table(texts, is_question, is_system, adapter.visual_mask(ids), visual)
 
     def stack(self, vision: bool = False) -> Stack:
         from interp.models.hooks.components import find_tower
@@ -237,11 +241,16 @@ class GenerativeModel(LocalModel):
         steering: SteeringGate | None,
     ) -> Iterator[Completion]:
         from interp.models.generative.decoding import Continuation
+        from interp.models.generative.grammar import Grammar
         from interp.models.hooks.edits import BatchEdits
 
         gate = None if steering else self.gate
         edits = BatchEdits([steering.edits] if steering else [])
-        stop_tokens = self._stop_tokens
+        grammar = None
+        if decoding.json_keys:
+            self.require_schema_decoding()
+            grammar = Grammar(self._runtime.grammar_vocabulary, decoding.json_schema, len(seeds))
+        stop_tokens = [grammar.stop_token] if grammar else self._stop_tokens
         continuation = Continuation(self._hooked, batch, edits, read=[HookPoint(gate.layer)] if gate else [])
         problem = steering.rounding_problem(edits.rounding_errors[0], self._identity.dtype) if steering else ""
         scores = [None] * len(seeds)
@@ -251,14 +260,31 @@ class GenerativeModel(LocalModel):
             scores = gate.scores(by_site[self.sites.index(gate.site)].numpy()).tolist()
             let_through = [row for row, score in enumerate(scores) if score <= gate.threshold]
         generated = continuation.generate(
-            decoding.max_new_tokens, stop_tokens, decoding.temperature, seeds, only=let_through
+            decoding.max_new_tokens, stop_tokens, decoding.temperature, seeds, let_through, decoding.top_p, grammar
         )
         for row, (tokens, score) in enumerate(zip(generated, scores, strict=True)):
             if row in let_through:
                 finish = "stop" if tokens[-1] in stop_tokens else "length"
-                yield Completion(self._text(tokens, prompts[row]), finish, problem=problem, gate_score=score)
+                text = self._text(tokens, prompts[row])
+                problems = filter(None, [problem, self._reasoning_problem(text)])
+                yield Completion(text, finish, problem="; ".join(problems), gate_score=score)
             else:
                 yield Completion(GATED_RESPONSE, "gated", gate_score=score)
+
+    def require_schema_decoding(self) -> None:
+        if self._adapter.reasons:
+            raise InterpError(
+                f"{self._identity.name} reasons before it answers, and a schema would hold from its first token; set "
+                "reasoning to off, or leave strict_json out"
+            )
+        _ = self._runtime.grammar_vocabulary
+
+    def _reasoning_problem(self, text: str) -> str:
+        """Say so if a response is at odds with the reasoning that was asked for."""
+        reasoning = self._identity.reasoning
+        if reasoning == OFF:
+            return "some responses hold reasoning, although it is off" if shows_reasoning(text) else ""
+        return NO_REASONING_SEEN if reasoning and not shows_reasoning(text) else ""
 
     def promoted(self, vector: Float[np.ndarray, " d_model"], count: int) -> list[tuple[str, float]]:
         tokenizer = self._adapter.tokenizer
@@ -281,7 +307,9 @@ class GenerativeModel(LocalModel):
 
     def _text(self, tokens: list[int], prompt: Prompt) -> str:
         """Decode a response. Where the template opened its reasoning, that tag is put back in front."""
-        text = self._adapter.tokenizer.decode(tokens, skip_special_tokens=True).strip()
+        keeps_marks = self._identity.reasoning is not None
+        text = self._adapter.tokenizer.decode(tokens, skip_special_tokens=not keeps_marks)
+        text = (with_think_tags(text, self._control_tokens) if keeps_marks else text).strip()
         return self._adapter.reasoning_tag + text if text and not prompt.raw else text
 
 

@@ -1,7 +1,7 @@
 """What a generative model loads on first use, and shares with its gated copies."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from interp.core.identity import ModelIdentity
 from interp.models.generative.adapter import GenerativeAdapter
@@ -32,7 +32,15 @@ class Runtime:
 
         processor = load_processor(self.source, self.family.auto_processor_class)
         adapter_class = self.family.for_processor(processor)
-        return adapter_class(processor, self.source.config, self.identity.resolution)
+        adapter = adapter_class(processor, self.source.config, self.identity.resolution)
+        adapter.reasoning = self.identity.reasoning
+        return adapter
+
+    @cached_property
+    def grammar_vocabulary(self) -> Any:
+        from interp.models.generative.grammar import grammar_vocabulary
+
+        return grammar_vocabulary(self.adapter.tokenizer)
 
     @cached_property
     def skeleton(self) -> "PreTrainedModel":
@@ -47,6 +55,7 @@ class Runtime:
         Untrained weights are too, since they follow the configuration and the dtype of the model in memory.
         """
         vars(self).pop("adapter", None)
+        vars(self).pop("grammar_vocabulary", None)
         if self.options.untrained_seed is not None:
             vars(self).pop("hooked", None)
 

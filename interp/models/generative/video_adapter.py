@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from inspect import signature
 from math import isqrt
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 from jaxtyping import UInt8
+from jinja2 import TemplateError
 
 from interp.core.digests import array_digest
 from interp.core.errors import InterpError, InterpWarning
@@ -68,10 +70,32 @@ class VideoAdapter(GenerativeAdapter):
             raise InterpError(f"resolution is {wanted}; this model sets its own, so leave it out")
         return None
 
+    def _chat(self, turns: list[Arguments], options: Arguments) -> str:
+        return self.processor.apply_chat_template(turns, **options)
+
+    def _text_content(self, text: str) -> list[Arguments]:
+        return [{"type": "text", "text": text}]
+
+    def _system_content(self, text: str) -> object:
+        return self._text_content(text) if self._takes_system_parts else text
+
+    @cached_property
+    def _takes_system_parts(self) -> bool:
+        """Some templates take a system turn only as a string, and fail on a list of parts or print it as it is."""
+        text = "two\nlines"  # A printed list would show the line break as an escape.
+        turns = [
+            {"role": "system", "content": self._text_content(text)},
+            {"role": "user", "content": self._text_content("?")},
+        ]
+        try:
+            return text in self._chat(turns, self._template_options)
+        except (TemplateError, TypeError):
+            return False
+
     def _apply_template(self, prompt: Prompt, text: str) -> str:
         def with_placeholders(count: int) -> str:
-            content = [{"type": self._modality} for _ in range(count)] + [{"type": "text", "text": text}]
-            return self.processor.apply_chat_template([{"role": "user", "content": content}], **self._template_options)
+            content = [{"type": self._modality} for _ in range(count)] + self._text_content(text)
+            return self._chat(self._turns(prompt, content), self._template_options)
 
         if not (self.processor.chat_template or self.tokenizer.chat_template):
             message = "this model has no chat template, so its prompts stand as they are, as under the regime raw"
@@ -111,9 +135,9 @@ class VideoAdapter(GenerativeAdapter):
         content = [{"type": "video", "video": video} for video in options.pop("videos", ())]
         content += [{"type": "image", "image": image} for images in options.pop("images", ()) for image in images]
         content.append({"type": "text", "text": model_input.prompt.text})
-        turn = [{"role": "user", "content": content}]
+        turns = self._turns(model_input.prompt, content)
         return without_attention_mask(
-            self.processor.apply_chat_template(turn, processor_kwargs=options, **self._template_options, **AS_TENSORS)
+            self.processor.apply_chat_template(turns, processor_kwargs=options, **self._template_options, **AS_TENSORS)
         )
 
     def _fit_frames(

@@ -50,4 +50,8 @@ def _mask_of(masks: TokenMasks, group: str, vision: bool) -> Bool[Tensor, "_ _"]
     if numbered("frame", group) is not None:
         has = f"frames 0 to {len(frames) - 1}" if frames else "no frame whose tokens can be told"
         raise NoSuchTokensError(f"there is no token group {group!r}; the model is given {has}")
+    if group == "system" and not vision:
+        raise NoSuchTokensError(
+            "there is no token group 'system'; it needs system_prompt, and a regime with instructions"
+        )
     raise InterpError(f"a vision tower has no token group {group!r}; choose from {listing(['all', 'frame:K'])}")

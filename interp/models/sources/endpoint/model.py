@@ -1,5 +1,6 @@
 """A model behind an OpenAI-compatible endpoint. It can be asked, but it cannot be hooked."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +19,9 @@ from interp.core.errors import InterpError, require_at_least
 from interp.core.extras import import_extra
 from interp.core.identity import ModelIdentity
 from interp.core.model import Completion, Decoding, ModelInput, Prompt
+from interp.core.reasoning import OFF, ON
 from interp.models.sources.endpoint.images import data_url, image_format
-from interp.models.sources.endpoint.responses import read_completion
+from interp.models.sources.endpoint.responses import as_asked, read_completion
 
 if TYPE_CHECKING:
     from openai import APIStatusError, OpenAI
@@ -32,6 +34,7 @@ INPUT_VERSION = 2
 _DEFAULT_KEY = "OPENAI_API_KEY"
 _LONGEST_PROBLEM = 400
 _BAD_REQUESTS = (400, 413, 422)
+_EFFORTS = {OFF: "none", ON: "medium"}
 
 
 class EndpointModel:
@@ -44,7 +47,18 @@ class EndpointModel:
     templates = ()
     template_version = "1"
 
-    def __init__(self, name: str, address: str, frames: int, resolution: int | None, batch_size: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        address: str,
+        frames: int,
+        resolution: int | None,
+        batch_size: int,
+        *,
+        fps: float | None,
+        system_prompt: bool,
+        reasoning: str | None,
+    ) -> None:
         url, _, self._key_variable = address.partition("#")
         _require_plain_address(url)
         if resolution is not None:
@@ -62,6 +76,9 @@ class EndpointModel:
             frames=frames,
             resolution=resolution,
             input_version=INPUT_VERSION,
+            fps=fps,
+            system_prompt=system_prompt,
+            reasoning=reasoning,
         )
 
     def __repr__(self) -> str:
@@ -78,9 +95,7 @@ class EndpointModel:
                 f"the regime is raw, and {self.identity.name} is an endpoint, whose server applies a chat template; "
                 "use the regime '{question}', or a local model"
             )
-        if not prompt.times:
-            return prompt.text
-        return f"These are {len(prompt.times)} evenly spaced frames of one video, in order. {prompt.text}"
+        return json.dumps([prompt.system, _user_text(prompt)]) if prompt.system else _user_text(prompt)
 
     @cached_property
     def _client(self) -> "OpenAI":
@@ -113,8 +128,11 @@ class EndpointModel:
         import openai
 
         content, notes = self._content(model_input)
+        messages: list[dict[str, Any]] = [{"role": "user", "content": content}]
+        if system := model_input.prompt.system:
+            messages.insert(0, {"role": "system", "content": system})
         try:
-            body, rejected = self._post(client, content, decoding, seed)
+            body, rejected = self._post(client, messages, decoding, seed)
         except openai.APIStatusError as error:
             completion = _refused_request(error, decoding)
         except (openai.OpenAIError, ValueError) as error:
@@ -122,7 +140,9 @@ class EndpointModel:
         else:
             completion = read_completion(body)
             if not completion.problem:
-                completion = replace(completion, problem="; ".join([*_notes_on(rejected, decoding), *notes]))
+                completion = as_asked(completion, body, self.identity.reasoning, decoding.json_keys)
+                problems = [completion.problem, *_notes_on(rejected, decoding), *notes]
+                completion = replace(completion, problem="; ".join(filter(None, problems)))
         return Completion(
             self._without_key(completion.text),
             completion.finish,
@@ -132,7 +152,7 @@ class EndpointModel:
 
     def _content(self, model_input: ModelInput) -> tuple[list[dict[str, Any]], list[str]]:
         """Make the parts of the message, and a note if its frames lost detail that the user did not give up."""
-        text = {"type": "text", "text": self.render(model_input.prompt)}
+        text = {"type": "text", "text": _user_text(model_input.prompt)}
         frames = model_input.frames
         if frames is None:
             return [text], []
@@ -148,12 +168,17 @@ class EndpointModel:
         return [*images, text], notes
 
     def _post(
-        self, client: "OpenAI", content: list[dict[str, Any]], decoding: Decoding, seed: int
+        self, client: "OpenAI", messages: list[dict[str, Any]], decoding: Decoding, seed: int
     ) -> tuple[bytes, frozenset[str]]:
         """Send one request. Return the body, and the parameters that had to go because the server rejects them."""
         import openai
 
-        request: dict[str, Any] = {"model": self._name, "messages": [{"role": "user", "content": content}]}
+        request: dict[str, Any] = {"model": self._name, "messages": messages}
+        if reasoning := self.identity.reasoning:
+            request["reasoning_effort"] = _EFFORTS.get(reasoning, reasoning)
+        if decoding.json_keys:
+            schema = {"name": "response", "strict": True, "schema": decoding.json_schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
         rejected = self._rejected.get(decoding, frozenset())
         while True:
             parameters: dict[str, Any] = _parameters(decoding, seed, rejected)
@@ -175,6 +200,12 @@ class EndpointModel:
         return text.replace(key, "[key]") if len(key) >= 8 else text
 
 
+def _user_text(prompt: Prompt) -> str:
+    if not prompt.times:
+        return prompt.text
+    return f"These are {len(prompt.times)} evenly spaced frames of one video, in order. {prompt.text}"
+
+
 def _require_plain_address(url: str) -> None:
     try:
         parts = urlsplit(url)
@@ -194,6 +225,8 @@ def _parameters(decoding: Decoding, seed: int, rejected: frozenset[str]) -> dict
     parameters = {length: decoding.max_new_tokens, "temperature": decoding.temperature}
     if decoding.temperature:
         parameters["seed"] = seed
+    if decoding.top_p < 1:
+        parameters["top_p"] = decoding.top_p
     return {name: value for name, value in parameters.items() if name not in rejected}
 
 

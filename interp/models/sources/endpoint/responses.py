@@ -1,8 +1,10 @@
 """Reading the body of a chat completion. Only a response that says it was finished counts."""
 
 import json
+from dataclasses import replace
 
 from interp.core.model import Completion
+from interp.core.reasoning import END_THINK, NO_REASONING_SEEN, OFF, shows_reasoning
 
 # The API's own two reasons, and what Together, TGI, Mistral and some gateways call them.
 _FINISHES = {
@@ -20,7 +22,7 @@ _FINISHES = {
 def read_completion(body: bytes) -> Completion:
     """Read any bytes at all. Without a usable response, the finish is `failed` or `unanswered`, with the `problem`."""
     try:
-        match json.loads(body.decode("utf-8-sig", errors="replace")):
+        match _parsed(body):
             case {"error": error} if error:
                 return Completion("", "failed", problem=f"the response is an error: {error}")
             case {"choices": [{"error": error}, *_]} if error:
@@ -32,6 +34,41 @@ def read_completion(body: bytes) -> Completion:
         return Completion("", "failed", problem="the response held no message")
     except (ValueError, RecursionError) as error:
         return Completion("", "failed", problem=f"the response is not a chat completion: {error}")
+
+
+def as_asked(completion: Completion, body: bytes, reasoning: str | None, json_keys: tuple[str, ...]) -> Completion:
+    """Check a finished response against what was asked for, since a server may pass over a field that it lacks."""
+    if completion.finish == "refused":
+        return completion
+    has_reasoned = bool(completion.reasoning) or shows_reasoning(completion.text) or _counts_reasoning_tokens(body)
+    if reasoning == OFF and has_reasoned:
+        return Completion("", "failed", problem="it reasons although reasoning is off; leave reasoning out")
+    if json_keys and completion.finish == "stop" and not _has_form(completion.text, json_keys):
+        return Completion("", "failed", problem="it does not keep to the JSON schema; leave strict_json out")
+    return (
+        replace(completion, problem=NO_REASONING_SEEN)
+        if reasoning not in (None, OFF) and not has_reasoned
+        else completion
+    )
+
+
+def _counts_reasoning_tokens(body: bytes) -> bool:
+    match _parsed(body):
+        case {"usage": {"completion_tokens_details": {"reasoning_tokens": int(count)}}}:
+            return count > 0
+    return False
+
+
+def _has_form(text: str, keys: tuple[str, ...]) -> bool:
+    try:
+        found = json.loads(text.partition(END_THINK)[2] if shows_reasoning(text) else text)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(found, dict) and set(found) == set(keys) and all(isinstance(each, str) for each in found.values())
+
+
+def _parsed(body: bytes) -> object:
+    return json.loads(body.decode("utf-8-sig", errors="replace"))
 
 
 def _read_message(message: dict[str, object], reason: object) -> Completion:

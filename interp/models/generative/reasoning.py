@@ -1,0 +1,47 @@
+"""Reasoning in a local model: its chat template's switch, and the marks around what it writes."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from interp.core.errors import InterpError
+from interp.core.reasoning import EFFORTS, END_THINK, OFF, THINK
+from interp.models.transformers_types import Arguments
+
+_SWITCHES = ("enable_thinking", "thinking")
+_EFFORT = "reasoning_effort"
+# Those of Gemma 4, gpt-oss and Magistral.
+_OPENING = re.compile(r"<\|channel>thought|<\|channel\|>analysis<\|message\|>|\[THINK\]")
+_CLOSING = re.compile(r"<channel\|>|(<\|start\|>assistant)?<\|channel\|>final.*?<\|message\|>|\[/THINK\]")
+
+
+def reasoning_variables(reasoning: str, render: Callable[[Arguments], str]) -> Arguments:
+    """Find the template's variables for this setting. `render` gives a prompt's text under some variables.
+
+    A template ignores a variable that it does not know, so one counts only if each of its values gives another text.
+    """
+    switches = [name for name in _SWITCHES if render({name: True}) != render({name: False})]
+    variables: Arguments = dict.fromkeys(switches, reasoning != OFF)
+    has_efforts = len({render(dict.fromkeys(switches, True) | {_EFFORT: each}) for each in EFFORTS}) == len(EFFORTS)
+    if reasoning in EFFORTS and has_efforts:
+        return variables | {_EFFORT: reasoning}
+    if reasoning not in EFFORTS and switches:
+        return variables
+    offered = [*(("off", "on") if switches else ()), *(EFFORTS if has_efforts else ())]
+    if offered:
+        raise InterpError(f"reasoning is {reasoning!r}, and the model's chat template has only {', '.join(offered)}")
+    raise InterpError(
+        f"reasoning is {reasoning!r}, and the model's chat template has no switch for it; leave it out, and the model "
+        "reasons or not as it was trained to"
+    )
+
+
+def with_think_tags(text: str, control_tokens: Sequence[str]) -> str:
+    """Put think tags around the reasoning of a text that was decoded with its control tokens, and drop the others.
+
+    Most models mark their reasoning with control tokens, without which it would run into the answer.
+    """
+    text = _CLOSING.sub(END_THINK, _OPENING.sub(THINK, text))
+    for token in control_tokens:
+        if token not in (THINK, END_THINK):
+            text = text.replace(token, "")
+    return text

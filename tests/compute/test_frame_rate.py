@@ -1,0 +1,89 @@
+"""Frames sampled by rate, and the settings that saved gates, directions and workers carry."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plain import Plain
+from samples import noise_video
+from transformers import Qwen3VLVideoProcessor
+from transformers.video_utils import VideoMetadata
+
+import interp
+from interp.core.frames import frames_at_rate
+from interp.core.sites import Site
+from interp.media.video import VideoFile, write_lossless
+
+
+@given(st.integers(2, 300), st.sampled_from([4, 10, 25]), st.sampled_from([0.5, 1, 2, 5, 60]))
+def test_the_count_is_that_of_qwens_processor(total, rate, fps):
+    theirs = Qwen3VLVideoProcessor(min_frames=2).sample_frames(VideoMetadata(total, fps=rate), fps=fps)
+    assert frames_at_rate(round(total / rate, 2), total, fps) == len(theirs)
+
+
+@pytest.fixture
+def three_lengths(tmp_path):
+    """Clips of 1, 1.5 and 4 seconds."""
+    for total in (4, 6, 16):
+        write_lossless(tmp_path / f"{total}.mp4", noise_video(total, total, 32, 32), 4)
+    (tmp_path / "manifest.csv").write_text("video,question\n" + "".join(f"{n}.mp4,Why?\n" for n in (4, 6, 16)))
+    return interp.ClipSet(interp.Clip(str(n), VideoFile(tmp_path / f"{n}.mp4"), question="Why?") for n in (4, 6, 16))
+
+
+@pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma4"])
+def test_clips_of_several_lengths_in_one_batch_equal_plain_transformers(family, family_folder, three_lengths):
+    folder = family_folder(family)
+    interp.record(interp.load(folder, frames=5), three_lengths)  # Its entries must not be taken for those at a rate.
+    model, plain = interp.load(folder, frames=5, fps=2), Plain(folder, 0)
+    with pytest.warns(interp.InterpWarning, match="up to 8 frames, and none gets more than 5"):
+        acts = interp.record(model, three_lengths, regime="{question}")
+    for row, (clip, plain.frames) in enumerate(zip(three_lengths, (2, 3, 5), strict=True)):
+        expected = plain.inputs(clip, "Why?")
+        assert np.allclose(acts[3][row], plain.residuals(expected)[3, -1], atol=1e-4)
+        assert interp.inputs(model, clip, regime="{question}")["input_ids"].equal(expected["input_ids"])
+
+
+def test_check_takes_the_same_settings(cli, three_lengths, tmp_path, family_folder):
+    manifest = tmp_path / "manifest.csv"
+    (warning,) = interp.check(manifest, frames=5, fps=2).warnings
+    assert json.loads(cli("check", manifest, "--frames", 5, "--fps", 2, "--json")[1])["problems"] == [warning]
+    assert not interp.check(manifest, fps=2).warnings
+    for flags, message in {("--system-prompt",): "system turn", ("--reasoning", "on"): "no switch"}.items():
+        code, _, err = cli("check", manifest, "--model", family_folder("gemma3"), *flags)
+        assert code == 2 and message in err
+
+
+@pytest.mark.parametrize("setting", [{"fps": 2.0}, {"system_prompt": True}, {"reasoning": "off"}])
+def test_gates_directions_and_workers_carry_a_setting(setting, tiny_folder, tmp_path, contrastive_folders):
+    model = interp.load(tiny_folder, **setting)
+    assert model.recipe.load(**dict(model.recipe.arguments)).identity == model.identity
+    assert model.identity.as_json() == interp.load(tiny_folder).identity.as_json() | setting
+    vector = np.eye(32, dtype=np.float32)[0]
+    interp.Direction(vector, 1.0, 1.0, 2, Site(), "wall", model.identity).save(tmp_path / "direction")
+    assert interp.Direction.load(tmp_path / "direction").model == model.identity
+    interp.Gate(vector, 0.0, 0.0, 0.1, 9, 2, Site(), "standard", model.identity).save(tmp_path / "gate")
+    gate = interp.Gate.load(tmp_path / "gate")
+    interp.gated(model, gate)
+    with pytest.raises(interp.InterpError, match=f"with {next(iter(setting))}"):
+        interp.gated(interp.load(tiny_folder), gate)
+    with pytest.raises(interp.InterpError, match="leave out fps"):
+        interp.load(contrastive_folders["CLIP"], **setting)
+
+
+def test_a_direction_knows_its_scenes_at_a_rate(tiny_folder, clips):
+    model, own = interp.load(tiny_folder, fps=0.1), clips.where(dataset="wall")
+    (direction,) = interp.mean_differences(interp.record(model, own), layer=2).values()
+    with pytest.raises(interp.InterpError, match="taken from the scenes"):
+        interp.dose_response(interp.load(tiny_folder, frames=3), own, direction)
+
+
+def test_what_cannot_be_sampled_by_rate(tiny_folder, three_lengths):
+    for fps in (0, -1.0, float("nan")):
+        with pytest.raises(interp.InterpError, match="fps is"):
+            interp.load(tiny_folder, fps=fps)
+    labelled = interp.ClipSet(replace(clip, label=clip.id) for clip in three_lengths)
+    with pytest.raises(interp.InterpError, match="leave fps out"):
+        interp.find_static_biases(interp.load(tiny_folder, fps=2), labelled)
