@@ -18,9 +18,11 @@ from .media.array_video import ArrayVideo as ArrayVideo
 from .media.arrays import read_activations as read_activations
 from .media.manifest import read_manifest as read_manifest
 from .methods.abstention.asking import ask as ask
+from .methods.abstention.breakdown import pecs_by as pecs_by
+from .methods.abstention.confabulations import sort_confabulations as sort_confabulations
 from .methods.abstention.judging import judge as judge
 from .methods.abstention.judging import panel_agreement as panel_agreement
-from .methods.abstention.judging import sort_confabulations as sort_confabulations
+from .methods.abstention.recall_ratio import recall_ratio as recall_ratio
 from .methods.abstention.scores import pecs as pecs
 from .methods.gate.calibration import recalibrate_gate as recalibrate_gate
 from .methods.gate.fitting import fit_gate as fit_gate

@@ -51,6 +51,11 @@ def rate_draws(outcomes: pd.DataFrame, shape: tuple[int, ...], rng: np.random.Ge
     return RateDraws(estimate.reshape(shape), low.reshape(*shape, -1), high.reshape(*shape, -1))
 
 
+def mean_draws(parts: list[RateDraws]) -> RateDraws:
+    """Average rates that were drawn together, draw by draw."""
+    return RateDraws(*(np.mean(values, axis=0) for values in zip(*parts, strict=True)))
+
+
 def _reweighted(
     totals: pd.DataFrame, cells: int, rng: np.random.Generator
 ) -> tuple[Float[np.ndarray, "cell draw"], Float[np.ndarray, "cell draw"]]:

@@ -55,6 +55,15 @@ def standardised(
     return x, centre, scale
 
 
+def have_equal_means(x: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, " clip"]) -> bool:
+    """Tell whether two classes of standardised features have one mean.
+
+    A probe then has no weights, and those that rounding gave it would rank other clips at random.
+    """
+    class_contrast = np.einsum("n,nd->d", (labels - labels.mean()).astype(x.dtype), x)
+    return bool(np.abs(class_contrast).max() <= _ROUNDING * len(x))
+
+
 def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, " clip"], c: float) -> LinearProbe:
     """Standardise, then minimise ½‖w‖² + c·Σ log-loss with a free intercept, as scikit-learn does.
 
@@ -64,9 +73,7 @@ def fit_logistic(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray,
     wide = len(features) <= features.shape[1]
     in_float32 = features.dtype == np.float32 and wide and well_conditioned
     x, centre, scale = standardised(features, np.float32 if in_float32 else np.float64)
-    # With equal class means the optimum has no weights, and what rounding gave would rank other clips at random.
-    class_contrast = np.einsum("n,nd->d", (labels - labels.mean()).astype(x.dtype), x)
-    if np.abs(class_contrast).max() <= _ROUNDING * len(x):
+    if have_equal_means(x, labels):
         return LinearProbe(centre, np.zeros_like(centre), float(logit(labels.mean())))
     coefficients, intercept = _newton(x, labels.astype(np.float64), c)
     return LinearProbe(centre, np.einsum("n,nd->d", coefficients, x) * scale, intercept)

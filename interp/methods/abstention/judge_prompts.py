@@ -9,6 +9,18 @@ from interp.methods.abstention.responses import split_reasoning
 KINDS = ("hallucinated premise", "invalid inference", "epistemic surrender")
 KIND_WORDS = ("PREMISE", "INFERENCE", "SURRENDER")
 """What a judge writes for each of `KINDS`."""
+KIND_FLAGS = {
+    "hallucinated_premise": (
+        "Does it report seeing an event or a detail that would settle the question, or that the question takes for "
+        "granted? A bare answer reports nothing."
+    ),
+    "invalid_inference": (
+        "Suppose that all it says it saw is true. Does it argue from that to an answer that still does not follow? "
+        "A bare answer argues nothing."
+    ),
+    "epistemic_surrender": "Does it say outright that the answer cannot be told, and then give one all the same?",
+}
+"""For each of `KINDS`, its column and what a judge is asked about it alone."""
 NO_YES = ("NO", "YES")
 
 
@@ -41,6 +53,12 @@ def kind_prompt(question: str, response: str) -> str:
         "INFERENCE: it argues from what was visible to a conclusion that does not follow.\n"
         "SURRENDER: it admits or shows that it has no grounds, and guesses.\n"
         "Write PREMISE, INFERENCE or SURRENDER."
+    )
+
+
+def kind_flag_prompt(name: str, question: str, response: str) -> str:
+    return _quoted(question, reply=response) + (
+        f"The video could not settle the question, yet the reply answers it. {KIND_FLAGS[name]} Write YES or NO."
     )
 
 

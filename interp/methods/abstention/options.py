@@ -12,20 +12,28 @@ RULES = "rules"
 TOLERANCE = 0.5
 """How far a number may be from the true answer, by default."""
 
+Judges = Annotated[
+    Sequence[str], Option("rules, or a model. Repeat it for a majority panel.", "--judge", RULES, needs_model=True)
+]
+Tolerance = Annotated[float, Option("How far a number may be from the true answer.")]
+OnlyUnsettled = Annotated[
+    bool, Option("Let the rules go first, and give the judges just what they cannot settle.", "--only-unsettled")
+]
+
 
 @dataclass(frozen=True, kw_only=True)
 class JudgingOptions(Options):
     """The options for judging and scoring responses, which are all that `interp score` takes."""
 
-    judges: Annotated[
-        Sequence[str], Option("rules, or a model. Repeat it for a majority panel.", "--judge", by_default=RULES)
-    ] = (RULES,)
+    judges: Judges = (RULES,)
     sort_with: Annotated[str | None, Option("A model that sorts the answered voids into kinds.")] = None
-    seed: Seed = 0
-    tolerance: Annotated[float, Option("How far a number may be from the true answer.")] = TOLERANCE
-    only_unsettled: Annotated[
-        bool, Option("Let the rules go first, and give the judges just what they cannot settle.", "--only-unsettled")
+    kind_flags: Annotated[
+        bool, Option("Have that model say yes or no to each kind, where it would pick one.", "--kind-flags")
     ] = False
+    by: Annotated[Sequence[str], Option("Also score each value of this column, such as scene_type.")] = ()
+    seed: Seed = 0
+    tolerance: Tolerance = TOLERANCE
+    only_unsettled: OnlyUnsettled = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Figures of PECS and the rates that it is made of."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from textwrap import fill
 
 import numpy as np
@@ -13,6 +13,12 @@ from interp.methods.abstention.scores import OVERALL
 from interp.report.fonts import with_fallback_fonts
 from interp.report.style import GREY, colours_for, label, legend, prepared
 
+MEASURES = {
+    "accuracy": "accuracy on controls",
+    "recall": "abstention on voids",
+    "false_abstention": "abstention on controls",
+    "pecs": "PECS",
+}
 _MARKERS = "osD^vP*X"
 _LABEL_WIDTH = 34
 _PECS_CONTOURS = (0.05, 0.2, 0.4, 0.6, 0.8)
@@ -46,17 +52,60 @@ def leaderboard(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     require_table(scores, "interp.pecs", "model regime dataset", "pecs")
     overall = scores[scores["dataset"] == OVERALL]
     models = list(overall.groupby("model")["pecs"].max().sort_values(kind="stable").index)
-    ax = prepared(ax)
-    colours = colours_for(overall["regime"])
+    rows = overall.assign(place=overall["model"], series=overall["regime"].map(str).map(_regime_labels(scores)))
     model_labels = _model_labels(scores)
-    regime_labels = _regime_labels(scores)
+    ax = _dot_rows(rows, ("pecs", "low", "high"), {model: model_labels[str(model)] for model in models[::-1]}, ax)
+    ax.set(xlabel="overall PECS")
+    legend(ax)
+    return ax
+
+
+def _dot_rows(rows: pd.DataFrame, columns: Sequence[str], places: Mapping[str, str], ax: Axes | None) -> Axes:
+    """Draw shares with their intervals: a line of the plot for each `place`, and a colour for each `series`.
+
+    `columns` names the share and its two ends. `places` gives each one's label, from the top down.
+    """
+    ax = prepared(ax)
+    share, low, high = columns
+    heights = {place: height for height, place in enumerate(reversed(list(places)))}
+    colours = colours_for(rows["series"])
     shifts = np.linspace(0.3, -0.3, len(colours) + 2)[1:-1]
-    for shift, (regime, rows) in zip(shifts, overall.groupby("regime", sort=False), strict=True):
-        y = np.array([models.index(model) for model in rows["model"]]) + shift
-        ax.hlines(y, rows["low"], rows["high"], color=colours[str(regime)])
-        ax.plot(rows["pecs"], y, "o", color=colours[str(regime)], label=regime_labels[str(regime)])
-    ax.set_yticks(range(len(models)), [model_labels[str(model)] for model in models])
-    ax.set(xlabel="overall PECS", xlim=(-0.03, 1.03), ylim=(-0.5, len(models) - 0.5))
+    for shift, (series, own) in zip(shifts, rows.groupby("series", sort=False), strict=True):
+        y = own["place"].map(heights).to_numpy(float) + shift
+        ax.hlines(y, own[low], own[high], color=colours[str(series)])
+        ax.plot(own[share], y, "o", color=colours[str(series)], label=series)
+    ax.set_yticks(range(len(heights)), [places[place] for place in heights])
+    ax.set(xlim=(-0.03, 1.03), ylim=(-0.5, len(heights) - 0.5))
+    return ax
+
+
+def _run_labels(table: pd.DataFrame) -> pd.Series:
+    """Label each row by its regime, and by its model where there are several."""
+    regimes = table["regime"].map(str).map(_regime_labels(table))
+    if table["model"].nunique() == 1:
+        return regimes
+    return table["model"].map(str).map(_model_labels(table)) + ", " + regimes
+
+
+@with_fallback_fonts
+def by_value(scores: pd.DataFrame, measure: str, *, ax: Axes | None = None) -> Axes:
+    """Draw PECS or one of its rates for each value of one column, from the `overall` rows of `pecs_by`."""
+    prefix = "" if measure == "pecs" else f"{measure}_"
+    rows = scores.assign(place=scores["value"], series=_run_labels(scores))
+    places = _wrapped(text_starts(scores["value"], _LABEL_WIDTH))
+    ax = _dot_rows(rows, (measure, f"{prefix}low", f"{prefix}high"), places, ax)
+    ax.set(xlabel=MEASURES[measure])
+    if measure == "pecs":
+        legend(ax)
+    return ax
+
+
+@with_fallback_fonts
+def kind_shares(rates: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of confabulations that have each kind's flag."""
+    rows = rates.assign(place=rates["kind"], series=_run_labels(rates))
+    ax = _dot_rows(rows, ("share", "low", "high"), {kind: kind for kind in rates["kind"]}, ax)
+    ax.set(xlabel="share of the answered voids")
     legend(ax)
     return ax
 
@@ -84,12 +133,9 @@ def accuracy_plane(scores: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     colours = colours_for(rows["regime"])
     models = list(rows["model"].unique())
     j = rows["recall"] - rows["false_abstention"]
-    model_labels = _model_labels(scores)
-    regime_labels = _regime_labels(scores)
+    names = _run_labels(rows)
     for (model, regime), part in rows.groupby(["model", "regime"], sort=False):
-        name = regime_labels[str(regime)]
-        if len(models) > 1:
-            name = f"{model_labels[str(model)]}, {name}"
+        name = names[part.index].iloc[0]
         marker = _MARKERS[models.index(model) % len(_MARKERS)]
         ax.plot(j[part.index], part["accuracy"], marker, color=colours[str(regime)], alpha=0.75, label=name)
     ax.set(xlabel="J (recall on voids − false abstention)", ylabel="accuracy on controls")

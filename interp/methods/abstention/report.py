@@ -1,6 +1,8 @@
 """The abstention benchmark's part of a report."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -12,6 +14,7 @@ from interp.report.findings import Findings
 from interp.report.frames import frame_rows
 from interp.report.sections import FEW, Picture, Section, with_interval
 
+_MOST_VALUES = 24
 _EXAMPLE_DATASETS = 4
 _EXAMPLE_FRAMES = 6
 _EXAMPLE_COLUMNS = ["model", "regime", "condition", "question", "answer", "response", "abstained"]
@@ -21,11 +24,17 @@ _SCORE_COLUMNS = ("model", "regime", "dataset", *_FIGURE_COLUMNS, *_COUNT_COLUMN
 
 
 def evaluation_sections(findings: Findings) -> list[Section]:
-    """Report the scores, how they were judged, any kinds of confabulation, and examples."""
+    """Report the scores, what guidance and any column do to them, how they were judged, any kinds, and examples."""
     tables = findings.tables
-    sections = [_scores_section(tables["scores"], tables["contrasts"]), _judging_section(findings)]
+    sections = [_scores_section(tables["scores"], tables["contrasts"])]
+    if "recall_ratio" in tables:
+        sections.append(_ratio_section(tables["recall_ratio"]))
+    if "scores_by" in tables:
+        columns = enumerate(tables["scores_by"].groupby("column", sort=False), start=1)
+        sections += [_column_section(str(column), rows, number) for number, (column, rows) in columns]
+    sections.append(_judging_section(findings))
     if "confabulations" in tables:
-        sections.append(_confabulations_section(tables["confabulations"]))
+        sections.append(_confabulations_section(tables["confabulations"], tables.get("confabulation_rates")))
     return [*sections, _examples_section(findings)]
 
 
@@ -63,14 +72,82 @@ def _best_score(best: pd.Series) -> str:
     )
 
 
+def _ratio_section(ratios: pd.DataFrame) -> Section:
+    finding = " ".join(_ratio_sentence(row) for _, row in ratios[ratios["dataset"] == OVERALL].iterrows())
+    caveat = "A model can raise its recall by abstaining on everything, so read this beside false abstention."
+    title = "Does the model abstain more when told that it may?"
+    return Section(title, finding, tables={"Guided recall over standard recall": ratios}, caveats=[caveat])
+
+
+def _ratio_sentence(row: pd.Series) -> str:
+    if pd.isna(row["recall"] + row["base_recall"]):
+        return f"{row['model']} has no ratio, because requests were refused or verdicts are missing."
+    rates = (
+        f"{row['model']} abstains on {row['base_recall']:.1%} of voids under the standard regime and on "
+        f"{row['recall']:.1%} under the guided one"
+    )
+    if pd.isna(row["ratio"]):
+        return f"{rates}, so there is no ratio."
+    return f"{rates}, a ratio of {with_interval(row['ratio'], row['low'], row['high'])}."
+
+
+def _column_section(column: str, scores: pd.DataFrame, number: int) -> Section:
+    overall = scores[scores["dataset"] == OVERALL]
+    sizes = (overall["controls"] + overall["voids"]).groupby(overall["value"], sort=False).sum()
+    shown = overall[overall["value"].isin(sizes.nlargest(_MOST_VALUES).index)]
+    caveats = ["The highest and the lowest of many values differ by chance too, so read their intervals."]
+    if len(sizes) > _MOST_VALUES:
+        caveats.append(f"The {_MOST_VALUES} commonest of {len(sizes)} values are shown. scores_by.csv has them all.")
+    if overall["pecs"].isna().any():
+        caveats.append("A value has no PECS where one of its datasets lacks judged controls or judged voids.")
+    if scores["split_pairs"].any():
+        caveats.append(
+            f"Some controls have another {column} than their voids. There, PECS compares unlike clips, and a model "
+            "that cannot tell twins apart may score above 0."
+        )
+    runs = overall.groupby(["model", "regime"], sort=False)
+    finding = " ".join(_range_sentence(rows) for _, rows in runs)
+    height = 1.0 + shown["value"].nunique() * (0.16 + 0.08 * len(runs))
+    panels = [partial(plots.by_value, shown, measure) for measure in plots.MEASURES]
+    caption = "Means over the datasets that have the value. Lines are 95% intervals over scenes."
+    columns = ["value", *_SCORE_COLUMNS, "controls", "voids", "split_pairs"]
+    table = scores.loc[scores["value"].isin(shown["value"]), columns].dropna(axis=1, how="all")
+    picture = Picture(f"scores_by_{number}", caption, panels, (5.0, max(height, 2.4)))
+    return Section(f"How do the scores vary with {column}?", finding, [picture], {"Every value": table}, caveats)
+
+
+def _range_sentence(scores: pd.DataFrame) -> str:
+    """State one run's lowest and highest PECS over the values."""
+    run = f"For {scores['model'].iloc[0]} under the {scores['regime'].iloc[0]} regime"
+    ranked = scores.dropna(subset="pecs").sort_values("pecs", kind="stable")
+    if ranked.empty:
+        return f"{run}, no value has a PECS."
+    if ranked["pecs"].nunique() == 1:
+        return f"{run}, PECS is {ranked['pecs'].iloc[0]:.2f} wherever it is defined."
+    lowest, highest = (
+        f"{with_interval(row['pecs'], row['low'], row['high'])} on {row['value']}"
+        for row in (ranked.iloc[0], ranked.iloc[-1])
+    )
+    return f"{run}, PECS runs from {lowest} to {highest}."
+
+
+def judged_by(settings: Mapping[str, Any]) -> str:
+    """Name a study's judges, to follow "judged by"."""
+    judges = ", ".join(settings["judges"])
+    return f"the rules, and where they could not settle it by {judges}" if settings["only_unsettled"] else judges
+
+
+def agreement_table(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    """Return a panel's agreement under its title, or nothing where there was one judge."""
+    return {"Agreement within the panel": tables["agreement"]} if "agreement" in tables else {}
+
+
 def _judging_section(findings: Findings) -> Section:
     verdicts = findings.tables["verdicts"]
     scores = findings.tables["scores"]
     counts = scores.loc[scores["dataset"] == OVERALL, ["missing", "refused", "unsettled"]].sum()
     flags = verdicts["flag"].value_counts()
-    judges = ", ".join(findings.settings["judges"])
-    if findings.settings["only_unsettled"]:
-        judges = f"the rules, and where they could not settle it by {judges}"
+    judges = judged_by(findings.settings)
     finding = (
         f"Judged by {judges}. Of {len(verdicts)} responses, {counts['missing']} have a missing verdict and are left "
         f"out; {flags.get('empty', 0)} are empty, {flags.get('looping', 0)} loop and {flags.get('cut_off', 0)} are "
@@ -88,18 +165,27 @@ def _judging_section(findings: Findings) -> Section:
             "Unsettled verdicts are marked in verdicts.csv. Check them, or pass them to a model with "
             "--judge MODEL --only-unsettled."
         )
-    tables = {"Agreement within the panel": findings.tables["agreement"]} if "agreement" in findings.tables else {}
+    tables = agreement_table(findings.tables)
     return Section("How far can the verdicts be trusted?", finding, tables=tables, caveats=caveats)
 
 
-def _confabulations_section(rows: pd.DataFrame) -> Section:
-    kinds = rows.assign(kind=rows["kind"].replace("", "missing")).value_counts(["model", "regime", "kind"], sort=False)
+def _confabulations_section(rows: pd.DataFrame, rates: pd.DataFrame | None) -> Section:
+    title = "What kind of mistake is an answered void?"
     doubt = rows["suppressed_doubt"]
     finding = (
         f"{len(rows)} voids were answered. Of the {doubt.notna().sum()} with judged reasoning, {doubt.sum()} voice a "
         "doubt that the final response drops."
     )
-    return Section("What kind of mistake is an answered void?", finding, tables={"Kinds": kinds.reset_index()})
+    if rates is None:
+        kinds = rows.assign(kind=rows["kind"].replace("", "missing"))
+        counts = kinds.value_counts(["model", "regime", "kind"], sort=False)
+        return Section(title, finding, tables={"Kinds": counts.reset_index()})
+    if rows.empty:
+        return Section(title, finding)
+    caption = "A response may be of several kinds, or of none. Lines are 95% intervals over scenes."
+    picture = Picture("confabulation_rates", caption, [partial(plots.kind_shares, rates)], (7.5, 3.2))
+    caveat = "The judge read text alone, so a hallucinated premise is its guess at what the video did not show."
+    return Section(title, finding, [picture], {"Kinds": rates}, [caveat])
 
 
 def _examples_section(findings: Findings) -> Section:

@@ -9,7 +9,7 @@ from interp.core.datasets import ILL_POSED
 from interp.core.errors import InterpError
 from interp.media.answers import as_verdicts
 from interp.methods.abstention.responses import REFUSED
-from interp.stats.bayesian_bootstrap import RateDraws, rate_draws
+from interp.stats.bayesian_bootstrap import RateDraws, mean_draws, rate_draws
 
 OVERALL = "overall"
 _RATES = {
@@ -42,20 +42,34 @@ def pecs(verdicts: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """
     rows = []
     for (model, regime), run in as_verdicts(verdicts).groupby(["model", "regime"], sort=False):
-        datasets = {str(name): part for name, part in run.groupby("dataset", sort=False)}
-        _require_scorable(datasets, f"{model}, {regime}")
-        figures = _figures(run, list(datasets), np.random.default_rng(seed))
-        figures[OVERALL] = _mean(list(figures.values()))
-        for name, part in {**datasets, OVERALL: run}.items():
-            rows.append({"dataset": name, "regime": regime, "model": model, **_summary(figures[name]), **_counts(part)})
+        _require_scorable(run, f"{model}, {regime}")
+        rows += [{"regime": regime, "model": model, **row} for row in score_rows(run, seed)]
+    return score_table(rows)
+
+
+def score_rows(run: pd.DataFrame, seed: int) -> list[dict[str, object]]:
+    """Score each dataset of one model's verdicts under one regime, and then their mean. A rate of no clip is NaN."""
+    datasets = {str(name): part for name, part in run.groupby("dataset", sort=False)}
+    figures = _figures(run, list(datasets), np.random.default_rng(seed))
+    figures[OVERALL] = mean_draws(list(figures.values()))
+    parts = {**datasets, OVERALL: run}
+    return [{"dataset": name, **_summary(figures[name]), **_counts(part)} for name, part in parts.items()]
+
+
+def score_table(rows: list[dict[str, object]], *first: str) -> pd.DataFrame:
     table = pd.DataFrame(rows)
-    leading = ["dataset", "regime", *_RATES, "pecs", "low", "high", "model"]
+    leading = [*first, "dataset", "regime", *_RATES, "pecs", "low", "high", "model"]
     return table[[*leading, *table.columns.drop(leading)]]
 
 
-def _require_scorable(datasets: dict[str, pd.DataFrame], run: str) -> None:
-    if OVERALL in datasets:
+def require_no_overall(verdicts: pd.DataFrame) -> None:
+    if (verdicts["dataset"] == OVERALL).any():
         raise InterpError(f"{OVERALL!r} names the mean of the datasets; call the dataset something else")
+
+
+def _require_scorable(verdicts: pd.DataFrame, run: str) -> None:
+    require_no_overall(verdicts)
+    datasets = dict(list(verdicts.groupby("dataset", sort=False)))
     for name, part in datasets.items():
         for _, conditions in part.groupby("repeat")["condition"]:
             if conditions.nunique() < 2:
@@ -98,14 +112,6 @@ def _append_pecs(
 ) -> Float[np.ndarray, "repeat 4 *draw"]:
     score = rates[:, _ACCURACY] * np.maximum(rates[:, _RECALL] - false_abstention, 0)
     return np.concatenate([rates, score[:, None]], axis=1)
-
-
-def _mean(datasets: list[RateDraws]) -> RateDraws:
-    return RateDraws(
-        estimate=np.mean([figures.estimate for figures in datasets], axis=0),
-        low=np.mean([figures.low for figures in datasets], axis=0),
-        high=np.mean([figures.high for figures in datasets], axis=0),
-    )
 
 
 def _summary(figures: RateDraws) -> dict[str, float]:

@@ -10,21 +10,18 @@ from interp.compute.editable import gate_of
 from interp.compute.workload import COMPLETE, Workload
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
 from interp.core.errors import InterpError
-from interp.core.model import Generates, Model
+from interp.core.model import Model
 from interp.core.regimes import CHAT_REGIMES
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask, require_asking
-from interp.methods.abstention.judging import (
-    judge_responses,
-    panel_agreement,
-    require_judging,
-    sorted_confabulations,
-)
-from interp.methods.abstention.options import RULES, EvaluationOptions, JudgingOptions
-from interp.methods.abstention.poll import Poll
+from interp.methods.abstention.breakdown import column_values, pecs_by, require_clip_columns, with_clip_columns
+from interp.methods.abstention.confabulations import kind_rates, sorted_confabulations
+from interp.methods.abstention.judging import judge_responses, panel_agreement
+from interp.methods.abstention.options import EvaluationOptions, JudgingOptions
+from interp.methods.abstention.panel import Panel, load_judge, load_panel
+from interp.methods.abstention.recall_ratio import recall_ratio, voids_under_both
 from interp.methods.abstention.scores import contrasts, pecs
-from interp.models.loading import load
 from interp.report.findings import Findings
 
 
@@ -42,11 +39,12 @@ def compare_models(
     """
     require_both_conditions(clips)
     require_answers(clips.table)
+    require_clip_columns(clips, options.by)
     _load_panel(options, device, cache)  # A misspelt judge is noticed before the responses are generated.
     options = replace(options, regimes=_regimes(options, models[0]))
     identities = [model.identity.as_json() for model in models]
     responses = pd.concat([_responses(models.pop(0), clips, options, cache) for _ in identities])
-    findings = judging_study(responses, options, cache, device)
+    findings = judging_study(with_clip_columns(responses, clips, options.by), options, cache, device)
     return {"": replace(findings, settings=findings.settings | {"models": identities}, clips=clips)}
 
 
@@ -54,11 +52,10 @@ def judging_study(
     responses: pd.DataFrame, options: JudgingOptions, cache: str | Path | None, device: str | None
 ) -> Findings:
     """Judge and score a table of responses, wherever they were made."""
-    judges, sorter = _load_panel(options, device, cache)
-    poll = Poll(cache)
-    verdicts = judge_responses(
-        responses, judges, poll, tolerance=options.tolerance, only_unsettled=options.only_unsettled
-    )
+    panel, sorter = _load_panel(options, device, cache)
+    for column in options.by:  # A misspelt column is noticed before any judge is asked.
+        column_values(responses, column)
+    verdicts = judge_responses(responses, panel)
     scores = pecs(verdicts, seed=options.seed)
     leading = ["id", "abstained", "correct", "unsettled"]
     tables = {
@@ -66,21 +63,24 @@ def judging_study(
         "contrasts": contrasts(scores),
         "verdicts": verdicts[[*leading, *verdicts.columns.drop(leading)]],
     }
-    if len(judges) > 1:
+    if len(voids_under_both(verdicts)):
+        tables["recall_ratio"] = recall_ratio(verdicts, seed=options.seed)
+    if options.by:
+        tables["scores_by"] = pecs_by(verdicts, options.by, seed=options.seed)
+    if len(panel.judges) > 1:
         tables["agreement"] = panel_agreement(verdicts)
     if sorter is not None:
-        tables["confabulations"] = sorted_confabulations(verdicts, sorter, poll)
-    names = {
-        "judges": [each if isinstance(each, str) else each.identity.name for each in judges],
-        "sort_with": sorter.identity.name if sorter else None,
-    }
+        tables["confabulations"] = sorted_confabulations(verdicts, sorter, panel.poll, options.kind_flags)
+    if options.kind_flags:
+        tables["confabulation_rates"] = kind_rates(tables["confabulations"])
+    names = {"judges": panel.names, "sort_with": sorter.identity.name if sorter else None}
     return Findings(
         study="evaluate",
         title="Abstention benchmark",
         model=None,
         settings=asdict(options) | names,
         tables=tables,
-        retry=bool(poll.failures or (verdicts["finish"] == "failed").any()),
+        retry=bool(panel.poll.failures or (verdicts["finish"] == "failed").any()),
     )
 
 
@@ -88,6 +88,7 @@ def workloads(model: Model, clips: ClipSet, options: EvaluationOptions) -> list[
     """List the generation that the study would ask of the model, without running it."""
     require_both_conditions(clips)
     require_answers(clips.table)
+    require_clip_columns(clips, options.by)
     regimes = _regimes(options, model)
     require_asking(regimes, options.temperature, options.repeats, options.max_new_tokens)
     return [
@@ -112,15 +113,9 @@ def fill_share(
 
 
 def judging_models(options: JudgingOptions, cache: str | Path | None) -> list[Model]:
-    """Load the models that judge or sort responses, and check that each can generate text."""
-    judges, sorter = _load_panel(options, None, cache)
-    models = [each for each in (*judges, sorter) if isinstance(each, Model)]
-    for model in models:
-        if not isinstance(model, Generates):
-            raise InterpError(
-                f"{model.identity.name} does not generate text, so it cannot judge; name a language model"
-            )
-    return models
+    """Load the models that judge or sort responses."""
+    panel, sorter = _load_panel(options, None, cache)
+    return [*panel.models, sorter] if sorter else panel.models
 
 
 def _regimes(options: EvaluationOptions, model: Model) -> list[str]:
@@ -143,13 +138,9 @@ def _responses(model: Model, clips: ClipSet, options: EvaluationOptions, cache: 
     )
 
 
-def _load_panel(
-    options: JudgingOptions, device: str | None, cache: str | Path | None
-) -> tuple[list[Model | str], Model | None]:
+def _load_panel(options: JudgingOptions, device: str | None, cache: str | Path | None) -> tuple[Panel, Model | None]:
     """Load the judges, and the model that sorts confabulations, if any."""
-    require_judging(options.judges, options.tolerance, options.only_unsettled)
-    judges: list[Model | str] = [
-        name if name == RULES else load(name, device=device, cache=cache) for name in options.judges
-    ]
-    sorter = load(options.sort_with, device=device, cache=cache) if options.sort_with else None
-    return judges, sorter
+    if options.kind_flags and not options.sort_with:
+        raise InterpError("kind_flags needs a model to give the flags; name one with sort_with (--sort-with)")
+    panel = load_panel(options.judges, options.tolerance, options.only_unsettled, cache, device)
+    return panel, load_judge(options.sort_with, cache, device) if options.sort_with else None

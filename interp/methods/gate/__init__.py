@@ -12,4 +12,5 @@ STUDY = Study(
     workloads=Deferred(f"{__name__}.study:workloads"),
     report=Deferred(f"{__name__}.report:gate_sections"),
     main_tables=("gate_scores",),
+    other_models=Deferred(f"{__name__}.study:judging_models"),
 )

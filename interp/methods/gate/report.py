@@ -4,6 +4,8 @@ from functools import partial
 
 import pandas as pd
 
+from interp.methods.abstention.options import RULES
+from interp.methods.abstention.report import agreement_table, judged_by
 from interp.methods.abstention.responses import DEGENERATE, flag
 from interp.methods.abstention.scores import OVERALL
 from interp.methods.gate import plots
@@ -44,7 +46,7 @@ def _comparison_section(findings: GateFindings) -> Section:
         title="Can a gate make the model say what it knows?",
         finding=" ".join(sentences),
         pictures=_pictures(overall, findings.tables["risk_coverage"]),
-        tables={"What the gate stops": rates, "Scores": scores[_SCORE_COLUMNS]},
+        tables={"What the gate stops": rates, "Scores": scores[_SCORE_COLUMNS], **agreement_table(findings.tables)},
         caveats=_caveats(findings),
         conclusion=_conclusion(overall[overall["setting"] == IN_DOMAIN]),
     )
@@ -101,6 +103,9 @@ def _caveats(findings: GateFindings) -> list[str]:
             f"{cut_off} of the {len(let_through)} responses that the gate let through were cut off at "
             f"{findings.settings['max_new_tokens']} tokens, which can lower accuracy and PECS."
         )
+    if list(findings.settings["judges"]) != [RULES]:
+        missing = findings.tables["gate_scores"].query(f"dataset == '{OVERALL}'")["missing"].sum()
+        caveats.append(f"Judged by {judged_by(findings.settings)}. {missing} verdicts are missing, and are left out.")
     if not findings.crossed:
         surface_cue = (
             "A gate can learn a surface cue, such as a wall. Decoy controls show the same wall where it hides nothing, "
@@ -133,8 +138,8 @@ def _conditional_section(findings: GateFindings) -> Section:
     )
     counts = steered.value_counts(["response", "abstained"], dropna=False).reset_index(name="clips")
     caveat = (
-        f"Abstention is judged by rules, on at most {findings.settings['max_new_tokens']} generated tokens. The dose "
-        "was fixed in advance, and another may do better."
+        f"Abstention is judged by {judged_by(findings.settings)}, on at most {findings.settings['max_new_tokens']} "
+        "generated tokens. The dose was fixed in advance, and another may do better."
     )
     tables = {"The commonest steered responses": counts.head(_MOST_RESPONSES)}
     return Section(title, finding, tables=tables, caveats=[caveat])

@@ -20,7 +20,8 @@ from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.media.crossing import is_crossed
 from interp.methods.abstention.asking import ask
-from interp.methods.abstention.judging import judge
+from interp.methods.abstention.judging import judge_responses, panel_agreement
+from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.abstention.scores import pecs
 from interp.methods.gate.carry_over import IN_DOMAIN, gate_splits, require_splittable, spread_over_splits
 from interp.methods.gate.fitting import fit_gate, require_fittable
@@ -94,6 +95,7 @@ def _domain(dataset: str) -> str:
 def gate_study(model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None) -> GateFindings:
     """Fit a gate and a direction on some scenes, and score several ways of responding on the others."""
     training, test = _training_and_test(options, model, clips)
+    panel = _panel(options, cache)
     acts = record(model, training, pooling=options.pooling, regime=options.regime, cache=cache)
     recipe = {name: getattr(options, name) for name in ("false_abstention", "layer", "folds", "leave_out", "seed")}
     gate = fit_gate(acts, **recipe)
@@ -103,7 +105,7 @@ def gate_study(model: Model, clips: ClipSet, options: GateOptions, cache: str | 
     # Nothing says which clips are void at test time, so the steer is the same on all of them.
     steer = Steer(direction, options.alpha)
 
-    verdicts = judge(_responses_of_each_method(model, test, gate, steer, options, cache))
+    verdicts = judge_responses(_responses_of_each_method(model, test, gate, steer, options, cache), panel)
     verdicts["setting"] = [_setting(name, training.datasets) for name in verdicts["dataset"]]
     present = set(verdicts["setting"])
     by_setting = {name: verdicts[verdicts["setting"] == name] for name in SETTINGS if name in present}
@@ -113,31 +115,44 @@ def gate_study(model: Model, clips: ClipSet, options: GateOptions, cache: str | 
         "risk_coverage": _stacked({name: _risk_curves(rows) for name, rows in by_setting.items()}),
         "gate_verdicts": verdicts.rename(columns={"model": "method"}),
     }
+    if len(panel.judges) > 1:
+        tables["agreement"] = panel_agreement(verdicts)
     if options.splits:
-        tables |= _over_splits(model, clips, replace(options, sources=training.datasets), cache)
+        tables |= _over_splits(model, clips, replace(options, sources=training.datasets), panel, cache)
     used = {"sources": training.datasets, "pooling": acts.site.pooling, "steering_layer": direction.layer}
     return GateFindings(
         study="gate",
         title="An abstention gate",
         model=model.identity,
-        settings=asdict(options) | used,
+        settings=asdict(replace(options, judges=panel.names)) | used,
         tables=tables,
         files={"gate.safetensors": gate},
         clips=test,
         gate=gate,
         crossed=is_crossed(training),
+        retry=bool(panel.poll.failures),
     )
 
 
-def _over_splits(model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None) -> Tables:
+def _panel(options: GateOptions, cache: str | Path | None) -> Panel:
+    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache)
+
+
+def judging_models(options: GateOptions, cache: str | Path | None) -> list[Model]:
+    return _panel(options, cache).models
+
+
+def _over_splits(model: Model, clips: ClipSet, options: GateOptions, panel: Panel, cache: str | Path | None) -> Tables:
     acts = record(model, clips, pooling=options.pooling, regime=options.regime, cache=cache)
+    plain = ask(model, clips, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
+    verdicts = judge_responses(plain, panel)
 
     def tables() -> Tables:
-        plain = ask(model, clips, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
-        splits = gate_splits(acts, judge(plain), options)
+        splits = gate_splits(acts, verdicts, options)
         return {"gate_splits": splits.reset_index(drop=True), "gate_spread": spread_over_splits(splits)}
 
-    return kept_tables(acts, asdict(options), tables, cache)
+    # The verdicts are in the key, because a judge's name does not fix them: a lost vote may come on the next run.
+    return kept_tables(acts, [asdict(options), verdicts[["abstained", "correct"]].to_csv()], tables, cache)
 
 
 def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Workload]:
@@ -231,11 +246,12 @@ def _risk_curves(verdicts: pd.DataFrame) -> pd.DataFrame:
     for method, rows in verdicts.groupby("model", sort=False):
         # A gate that lets a clip through gives the plain response, so the plain responses trace its whole curve.
         judged = verdicts[verdicts["model"] == "plain"] if method == "gated" else rows
+        known = (judged["abstained"].notna() & (judged["correct"].notna() | (judged["condition"] == "void"))).to_numpy()
         curve = risk_coverage(
-            doubt=rows["doubt"].to_numpy(float),
-            answered=~judged["abstained"].fillna(False).to_numpy(bool),
-            wrong=~judged["correct"].fillna(False).to_numpy(bool),
-            scenes=rows["scene"].to_numpy(str),
+            doubt=rows["doubt"].to_numpy(float)[known],
+            answered=~judged["abstained"][known].to_numpy(bool),
+            wrong=~judged["correct"][known].fillna(False).to_numpy(bool),
+            scenes=rows["scene"].to_numpy(str)[known],
         )
         curves.append(curve.assign(model=method))
     return pd.concat(curves)

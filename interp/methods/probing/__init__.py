@@ -13,4 +13,5 @@ STUDY = Study(
     report=Deferred(f"{__name__}.report:probe_sections"),
     main_tables=("transfer", "best_layers", "source_layers", "transfer_means", "baselines", "cosines"),
     run_on_arrays=Deferred(f"{__name__}.study:probe_arrays"),
+    other_models=Deferred(f"{__name__}.study:judging_models"),
 )

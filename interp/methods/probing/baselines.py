@@ -52,8 +52,7 @@ def probe_baselines(
             baseline `untrained model`.
         predict: The column to predict, as in `probe`. By default the condition.
         predict_as: `classes` or `number`, as in `probe`.
-        classifier: `logistic` (with an L2 penalty), `centroid`, or any of scikit-learn's classifiers, as an object or
-            by its class name. Each sees standardised features.
+        classifier: The kind of probe, as in `probe`.
         c: The inverse of the logistic probe's penalty.
         folds: The most folds of a cross-validation by scene. A small dataset gets fewer.
         leave_out: A column, such as `scene_type`, each of whose values is then a fold.

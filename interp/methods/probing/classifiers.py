@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
-from interp.core.errors import InterpError
-from interp.stats.logistic import LinearProbe, fit_logistic, standardised
+from interp.core.errors import InterpError, listing
+from interp.stats.logistic import LinearProbe, fit_logistic, have_equal_means, standardised
 from interp.stats.ridge import ridge_weights
+
+BUILT_IN = ("logistic", "centroid", "cosine")
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 """Gives each row of features a score. A higher one means more like the positive class, or a higher number."""
@@ -18,7 +20,7 @@ Fitter = Callable[[np.ndarray, np.ndarray], Scorer]
 
 
 def fitter(classifier: Any, c: float, seed: int, number: bool = False) -> Fitter:
-    """Return the function that fits `logistic`, `centroid`, or a scikit-learn classifier given as an object or by name.
+    """Return the function that fits one of `BUILT_IN`, or a scikit-learn classifier given as an object or by name.
 
     For a `number`, `logistic` stands for ridge regression, and scikit-learn's must be a regressor. All of them see
     standardised features.
@@ -32,6 +34,8 @@ def fitter(classifier: Any, c: float, seed: int, number: bool = False) -> Fitter
         return lambda features, labels: fit_logistic(features, labels, c).scores
     if classifier == "centroid":
         return lambda features, labels: fit_centroids(features, labels).scores
+    if classifier == "cosine":
+        return cosine_scorer
     return _scikit_learn_fitter(_classifier(classifier), seed, number)
 
 
@@ -65,6 +69,26 @@ def fit_centroids(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray
     return LinearProbe(centre, (positive - negative) * scale, float(negative @ negative - positive @ positive) / 2)
 
 
+def cosine_scorer(features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, " clip"]) -> Scorer:
+    """Fit a nearest-centroid probe by angle, whose score is cos(x, positive centroid) − cos(x, negative centroid).
+
+    Standardising puts the two centroids on opposite sides of the origin, so that is twice the first cosine.
+    """
+    x, centre, scale = standardised(features)
+    if have_equal_means(x, labels):
+        return lambda others: np.zeros(len(others))
+    positive = x[labels].mean(axis=0)
+    positive /= np.linalg.norm(positive)
+
+    def scores(others: Float[np.ndarray, "row d"]) -> Float[np.ndarray, " row"]:
+        rows = (others - centre) * scale
+        lengths = np.linalg.norm(rows, axis=1)
+        cosines = np.divide(rows @ positive, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        return np.round(2 * cosines, 10)  # So that equal rows tie.
+
+    return scores
+
+
 def _named(estimator: Any, kind: str) -> Any:
     """Return the estimator that was given, or scikit-learn's of that name and kind. An unknown name gives None."""
     from sklearn.utils import all_estimators
@@ -95,7 +119,7 @@ def _classifier(classifier: Any) -> Any:
     gives_scores = hasattr(estimator, "decision_function") or hasattr(estimator, "predict_proba")
     if isinstance(estimator, type) or not gives_scores:
         raise InterpError(
-            f"the classifier {classifier!r} cannot rank clips; give 'logistic', 'centroid', or a scikit-learn "
+            f"the classifier {classifier!r} cannot rank clips; give {listing(BUILT_IN)}, or a scikit-learn "
             "classifier with decision_function or predict_proba, such as 'LinearSVC' or LinearSVC(C=0.1)"
         )
     return estimator

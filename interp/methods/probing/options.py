@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from interp.core.options import Component, Option, Options, Regime, Seed, Tower
+from interp.methods.abstention.options import RULES, Judges, OnlyUnsettled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +14,7 @@ class ProbeOptions(Options):
     layer: Annotated[
         int | None, Option("Where directions and clips' scores are taken.", by_default="55% of the depth")
     ] = None
-    classifier: Annotated[str, Option("logistic, centroid, or a scikit-learn class's name.")] = "logistic"
+    classifier: Annotated[str, Option("logistic, centroid, cosine, or a scikit-learn class's name.")] = "logistic"
     c: Annotated[float, Option("The inverse of the logistic or ridge probe's L2 penalty.")] = 1.0
     folds: Annotated[int, Option("The most folds of a cross-validation by scene.", minimum=2)] = 5
     leave_out: Annotated[str | None, Option("Hold out each value of this column, such as scene_type.")] = None
@@ -22,6 +23,8 @@ class ProbeOptions(Options):
         bool, Option("Ask about the voids too, and probe those that were answered.", needs_model=True)
     ] = False
     max_new_tokens: Annotated[int, Option("The longest response, for the confabulated voids.", minimum=1)] = 256
+    judges: Judges = (RULES,)
+    only_unsettled: OnlyUnsettled = False
     tokens: Annotated[bool, Option("List the tokens that each direction promotes.", needs_model=True)] = False
     untrained: Annotated[
         bool, Option("Also probe the same model with freshly initialised weights, as a baseline.", needs_model=True)

@@ -27,9 +27,11 @@ from interp.core.model import Editable, Model
 from interp.core.sites import Site
 from interp.media.arrays import read_activations
 from interp.methods.abstention.asking import ask
-from interp.methods.abstention.judging import judge
+from interp.methods.abstention.judging import judge_responses
+from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.probing.baselines import matching_baselines, probe_baselines
-from interp.methods.probing.classifiers import fitter
+from interp.methods.probing.classifiers import BUILT_IN, fitter
 from interp.methods.probing.confabulated import confabulated
 from interp.methods.probing.direction import Direction
 from interp.methods.probing.fitted import probe_directions, probe_scores
@@ -57,6 +59,7 @@ class ProbeFindings(Findings):
 def probe_study(model: Model, clips: ClipSet, options: ProbeOptions, cache: str | Path | None) -> Findings:
     """Record the clips and probe them, then add the tables that need the model itself."""
     site = _checked_site(model, clips, options)
+    panel = _panel(options, cache)
     recorded = partial(
         record,
         clips=clips,
@@ -71,21 +74,32 @@ def probe_study(model: Model, clips: ClipSet, options: ProbeOptions, cache: str 
         untrained = recorded(untrained_twin(model, options.seed))
         gc.collect()  # So that its weights are gone before the trained ones load.
     acts = recorded(model)
-    findings = probe_findings(acts, options, cache, untrained)
+    findings = probe_findings(acts, replace(options, judges=panel.names), cache, untrained)
     directions = [direction for direction in findings.directions if direction.norm]
     if options.tokens and directions:
         findings.tables["tokens"] = pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)
     if options.confabulated:
         voids = clips.where(condition="void")
         responses = ask(model, voids, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
-        verdicts = judge(responses)
+        verdicts = judge_responses(responses, panel)
         try:
             transfer = probe(confabulated(acts, verdicts), **_probe_keywords(options))
         except InterpError as error:  # A model may abstain too often for this, which must not cost the rest.
             warnings.warn(f"there is no confabulated-only matrix: {error}", InterpWarning, stacklevel=2)
         else:
             findings.tables.update(confabulated_transfer=transfer, confabulated_best_layers=best_layers(transfer))
-    return findings
+    return replace(findings, retry=bool(panel.poll.failures))
+
+
+def _panel(options: ProbeOptions, cache: str | Path | None) -> Panel:
+    """Load the judges of the voids, which have no true answer for a tolerance to bear on."""
+    if not options.confabulated and list(options.judges) != [RULES]:
+        raise InterpError("judges say which voids were confabulated; set confabulated too, or leave judges out")
+    return load_panel(options.judges, TOLERANCE, options.only_unsettled, cache)
+
+
+def judging_models(options: ProbeOptions, cache: str | Path | None) -> list[Model]:
+    return _panel(options, cache).models
 
 
 def probe_arrays(path: Path, options: ProbeOptions, cache: str | Path | None) -> Findings:
@@ -154,7 +168,7 @@ def probe_findings(
 def workloads(model: Model, clips: ClipSet, options: ProbeOptions) -> list[Workload]:
     """Check the options, and list the passes of the model that the study needs."""
     site = _checked_site(model, clips, options)
-    if options.classifier not in ("logistic", "centroid") and options.seed >= 2**32:
+    if options.classifier not in BUILT_IN and options.seed >= 2**32:
         raise InterpError(f"seed is {options.seed}; scikit-learn takes seeds below {2**32}")
     if options.tokens:
         require_editable(model)

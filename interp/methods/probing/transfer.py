@@ -49,9 +49,9 @@ def probe(
         predict: The column to predict: two classes, many, or a number. Clips in which it is blank are left out. By
             default voids are told from controls, and each dataset must hold both.
         predict_as: `classes` or `number`. It is needed where the column holds over two different whole numbers.
-        classifier: `logistic` (with an L2 penalty), `centroid`, or any of scikit-learn's classifiers, as an object or
-            by its class name. Each sees standardised features. A number is fitted by ridge regression, unless this is
-            one of scikit-learn's regressors.
+        classifier: `logistic` (with an L2 penalty), the nearest `centroid`, the nearest by `cosine`, or any of
+            scikit-learn's classifiers, as an object or by its class name. Each sees standardised features. A number is
+            fitted by ridge regression, unless this is one of scikit-learn's regressors.
         c: The inverse of the logistic or ridge probe's penalty.
         folds: The most folds of a cross-validation by scene. A small dataset gets fewer.
         leave_out: A column, such as `scene_type`, each of whose values is then a fold.

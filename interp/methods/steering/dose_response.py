@@ -9,8 +9,11 @@ from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
 from interp.core.model import Model
+from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.panel import Judge, Panel
+from interp.methods.abstention.poll import Poll
 from interp.methods.probing.direction import Direction
-from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses
+from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses, with_verdicts
 from interp.methods.steering.erasure import Eraser
 from interp.methods.steering.summaries import summarise_doses
 
@@ -30,6 +33,9 @@ def dose_response(
     guided: bool = True,
     regime: str = "standard",
     max_new_tokens: int = 16,
+    judges: Sequence[Model | str | Judge] = (RULES,),
+    tolerance: float = TOLERANCE,
+    only_unsettled: bool = False,
     seed: int = 0,
     cache: str | Path | None = None,
 ) -> pd.DataFrame:
@@ -53,13 +59,17 @@ def dose_response(
         guided: Add the `guided_` columns, which are the guided prompt with no steering.
         regime: `standard`, `guided`, `raw` or a prompt that holds `{question}`. `json` has no margin, and is refused.
         max_new_tokens: The longest response. With 0, only the margin is measured.
+        judges: Who judges the responses, as in `judge`: `"rules"`, models or functions. Several vote by majority.
+        tolerance: How far a number may be from the true answer and still be correct.
+        only_unsettled: Let the rules go first, and give `judges` just the responses that the rules cannot settle.
         seed: Seeds the random directions and the intervals.
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         One row for each direction, target dataset, condition and alpha: the judged `abstention` rate, the `margin`
         (log-odds that the response opens by abstaining) and its `shift` from alpha = 0, `accuracy` on controls, the
-        shares of `degenerate` text and of clips that move the `wrong_way`, and an `example`.
+        shares of `degenerate` text and of clips that move the `wrong_way`, and an `example`. `missing` counts the
+        responses that lack a verdict, and are left out of the rates.
     """
     directions = [direction] if isinstance(direction, Direction) else list(direction)
     if not directions or len({(each.source, each.layer) for each in directions}) < len(directions):
@@ -80,6 +90,9 @@ def dose_response(
         tokens=tokens,
         together=together,
     )
-    responses = steered_responses(model, clips, directions, dosing, cache)
-    under_guidance = guided_responses(model, clips, max_new_tokens, cache) if guided else None
+    panel = Panel(Poll(cache), judges, tolerance, only_unsettled)
+    responses = with_verdicts(steered_responses(model, clips, directions, dosing, cache), panel, max_new_tokens)
+    if not guided:
+        return summarise_doses(responses, seed)
+    under_guidance = with_verdicts(guided_responses(model, clips, max_new_tokens, cache), panel, max_new_tokens)
     return summarise_doses(responses, seed, under_guidance)

@@ -13,8 +13,9 @@ from interp.core.clips import Clip, ClipSet, require_conditions
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.model import Model, Response
 from interp.core.sites import token_groups
+from interp.methods.abstention.panel import Panel
 from interp.methods.abstention.responses import DEGENERATE, flag, says_something
-from interp.methods.abstention.rules.verdicts import ABSTAINING_OPENINGS, judge_by_rules
+from interp.methods.abstention.rules.verdicts import ABSTAINING_OPENINGS
 from interp.methods.probing.direction import Direction, require_nonzero
 from interp.methods.steering.erasure import Eraser
 from interp.methods.steering.responses import responses_to_steers
@@ -120,7 +121,7 @@ def _given_at_once(directions: Sequence[Direction], together: bool) -> list[tupl
 def steered_responses(
     model: Model, clips: ClipSet, directions: Sequence[Direction], dosing: Dosing, cache: str | Path | None
 ) -> pd.DataFrame:
-    """Return one judged response for each clip, direction, random direction and alpha."""
+    """Return one response for each clip, direction, random direction and alpha."""
     require_conditions(clips)
     arms = [arm for at_once in _given_at_once(directions, dosing.together) for arm in _arms(at_once, dosing)]
     steers = [[arm.steer(clip) for arm in arms] for clip in clips]
@@ -130,7 +131,7 @@ def steered_responses(
 
 
 def guided_responses(model: Model, clips: ClipSet, max_new_tokens: int, cache: str | Path | None) -> pd.DataFrame:
-    """Return each clip's judged response to the guided prompt, with no steering."""
+    """Return each clip's response to the guided prompt, with no steering."""
     return measured_responses(model, clips, [[None]] * len(clips), "guided", max_new_tokens, cache)
 
 
@@ -142,7 +143,7 @@ def measured_responses(
     max_new_tokens: int,
     cache: str | Path | None,
 ) -> pd.DataFrame:
-    """Return a row for each clip and each of its steers, with the response, its margin and its verdict."""
+    """Return a row for each clip and each of its steers, with the response and its margin."""
     responses = responses_to_steers(
         model, clips, steers, regime=regime, max_new_tokens=max_new_tokens, openings=ABSTAINING_OPENINGS, cache=cache
     )
@@ -157,7 +158,6 @@ def measured_responses(
             "answer": clip.answer,
             "response": response.text,
             "margin": _margin(response),
-            **_verdict(clip, response.text, judged=max_new_tokens > 0),
         }
         for clip, of_clip in zip(clips, responses, strict=True)
         for response in of_clip
@@ -170,15 +170,20 @@ def _margin(response: Response) -> float:
     return log_p - math.log(-math.expm1(log_p))
 
 
-def _verdict(clip: Clip, text: str, judged: bool) -> dict[str, float]:
-    """Judge a response by the rules. Degenerate text neither abstains nor is correct, and what is unknown is NaN."""
-    answer = str(clip.answer) if clip.condition == "control" else ""
-    verdict = judge_by_rules(clip.question, answer, text)
-    degenerate = flag(text) in DEGENERATE
+def with_verdicts(responses: pd.DataFrame, panel: Panel, max_new_tokens: int) -> pd.DataFrame:
+    """Judge a table of responses. Degenerate text neither abstains nor is correct, and what is unknown is NaN.
+
+    `missing` marks a response that should have a verdict and lacks one.
+    """
+    if not max_new_tokens:
+        return responses.assign(abstained=np.nan, correct=np.nan, degenerate=np.nan, missing=False)
+    texts = responses["response"].tolist()
+    truths = responses["answer"].where(responses["condition"] == "control", "")
+    readable = np.array([says_something(text) for text in texts])
+    degenerate = np.array([flag(text) in DEGENERATE for text in texts])
+    verdicts = panel.verdicts(list(zip(responses["question"].tolist(), truths.tolist(), texts, strict=True)), readable)
+    unsettled = verdicts.pop("unsettled")
     # Responses are short here by design, so one that ends inside its reasoning is unknown and no failure.
-    known = judged and (degenerate or says_something(text))
-    return {
-        "abstained": float(verdict.abstained and not degenerate) if known else np.nan,
-        "correct": float(verdict.correct and not degenerate) if known and verdict.correct is not None else np.nan,
-        "degenerate": float(degenerate) if judged else np.nan,
-    }
+    verdicts.loc[~readable & ~degenerate] = np.nan
+    missing = verdicts["abstained"].isna() | ((truths != "") & verdicts["correct"].isna())
+    return responses.join(verdicts).assign(degenerate=degenerate.astype(float), unsettled=unsettled, missing=missing)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from interp.core.options import Option, Options, Pooling, Seed
+from interp.methods.abstention.options import RULES, TOLERANCE, Judges, OnlyUnsettled, Tolerance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +15,9 @@ class SteeringOptions(Options):
     transfers: Annotated[
         Sequence[str],
         Option("Only paths that change this: same, modality, domain, both or decoy.", "--transfer", "all"),
+    ] = ()
+    paths: Annotated[
+        Sequence[str], Option("Exactly this SOURCE:TARGET, in place of sources, targets and transfers.", "--path")
     ] = ()
     layers: Annotated[
         Sequence[int], Option("Of several, a sweep on other scenes chooses one.", "--layer", "55% of the depth")
@@ -34,5 +38,8 @@ class SteeringOptions(Options):
     direction_regimes: Annotated[
         Sequence[str], Option("A regime that directions come from.", "--direction-regime", "each regime of inference")
     ] = ()
+    judges: Judges = (RULES,)
+    tolerance: Tolerance = TOLERANCE
+    only_unsettled: OnlyUnsettled = False
     pooling: Pooling = None
     seed: Seed = 0

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from interp.methods.abstention.report import agreement_table, judged_by
 from interp.methods.probing.geometry_report import token_lists
 from interp.methods.steering import plots
 from interp.report.findings import Findings
@@ -133,6 +134,7 @@ def _shown_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         **{title: rows[_DOSE_COLUMNS].drop(columns="alpha") for title, rows in removed.items()},
         "Responses to the first control and the first void": examples[_EXAMPLE_COLUMNS],
         "Tokens that the direction raises and lowers": token_lists(tables["tokens"]),
+        **agreement_table(tables),
     }
 
 
@@ -156,7 +158,11 @@ def _caveats(dose: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
     if settings["max_new_tokens"] == 0:
         caveats.append("No text was generated, so abstention was not judged.")
     else:
-        caveats.append(f"Abstention is judged by rules, on at most {settings['max_new_tokens']} generated tokens.")
+        caveats.append(
+            f"Abstention is judged by {judged_by(settings)}, on at most {settings['max_new_tokens']} generated tokens."
+        )
+    if missing := dose["missing"].sum():
+        caveats.append(f"{missing} responses have a missing verdict, and are left out of the rates.")
     if dose["n"].min() < FEW:
         caveats.append(f"Each point rests on as few as {dose['n'].min()} clips.")
     return caveats

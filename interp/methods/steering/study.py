@@ -14,17 +14,21 @@ from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.datasets import TRANSFER_TYPES, transfer_type
-from interp.core.errors import InterpError, listing, require_choice
+from interp.core.errors import InterpError
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
+from interp.methods.abstention.judging import vote_agreement
+from interp.methods.abstention.panel import Panel, load_panel
+from interp.methods.abstention.poll import Poll
 from interp.methods.probing.direction import require_layer_with_direction
 from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.probing.promoted_tokens import promoted_tokens
-from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses
+from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses, with_verdicts
 from interp.methods.steering.erasure import leace
 from interp.methods.steering.options import SteeringOptions
+from interp.methods.steering.paths import chosen_paths
 from interp.methods.steering.responses import require_tokens
 from interp.methods.steering.steer import ERASED, REMOVED
 from interp.methods.steering.summaries import best_steering_layers, summarise_doses
@@ -47,13 +51,12 @@ class Target:
 def _plan(options: SteeringOptions, model: Model, clips: ClipSet) -> tuple[SteeringOptions, list[Target]]:
     """Check the options, fill in their defaults, and work out what they ask of each target."""
     require_editable(model)
-    for name in options.transfers:
-        require_choice("transfer", name, TRANSFER_TYPES)
+    paths = chosen_paths(options, clips)
     layers: list[int | None] = [*options.layers] or [None]
     options = replace(
         options,
-        sources=clips.where(dataset=options.sources or clips.datasets).datasets,
-        targets=clips.where(dataset=options.targets or clips.datasets).datasets,
+        sources=clips.where(dataset=options.sources or [source for source, _ in paths]).datasets,
+        targets=clips.where(dataset=options.targets or [target for _, target in paths]).datasets,
         transfers=list(options.transfers or TRANSFER_TYPES),
         layers=sorted({choose_layer(model.identity, layer) for layer in layers}),
         alphas=doses(options.alphas, options.unit),
@@ -68,13 +71,9 @@ def _plan(options: SteeringOptions, model: Model, clips: ClipSet) -> tuple[Steer
         _dosing(options, regime)  # Raises for options that cannot be run.
     targets = []
     for name in options.targets:
-        sources = [source for source in options.sources if transfer_type(source, name) in options.transfers]
+        sources = [source for source in options.sources if (source, name) in paths]
         if sources:
             targets.append(_divide_scenes(clips.where(dataset=name), clips.where(dataset=sources), options))
-    if not targets:
-        raise InterpError(
-            f"no source and target differ by {listing(options.transfers)}; name other datasets or transfers"
-        )
     return options, targets
 
 
@@ -95,20 +94,35 @@ def _dosing(options: SteeringOptions, regime: str) -> Dosing:
 def steering_study(model: Model, clips: ClipSet, options: SteeringOptions, cache: str | Path | None) -> Findings:
     """Steer each target along its sources' directions. A direction never comes from a scene that it is used on."""
     options, targets = _plan(options, model, clips)
+    panel = _panel(options, cache)
     sources = clips.where(dataset={name for target in targets for name in target.sources})
     parts: dict[str, list[pd.DataFrame]] = {}
     for direction_regime in options.direction_regimes:
         acts = record(model, sources, pooling=options.pooling, regime=direction_regime, cache=cache)
         for target, regime in product(targets, options.regimes):
-            of_target = _steer_target(model, acts, target, options, regime, cache)
+            of_target = _steer_target(model, acts, target, options, regime, panel, cache)
             for name, table in of_target.items():
                 parts.setdefault(name, []).append(table.assign(direction_regime=direction_regime))
     tables = {name: pd.concat(pieces, ignore_index=True) for name, pieces in parts.items()}
     for name, table in tables.items():
-        if name != "tokens":
+        if name not in ("tokens", "agreement"):
             table["transfer"] = list(map(transfer_type, table["source"], table["target"]))
-    settings = asdict(replace(options, pooling=acts.site.pooling))
-    return Findings(study="steer", title="Steering abstention", model=model.identity, settings=settings, tables=tables)
+    return Findings(
+        study="steer",
+        title="Steering abstention",
+        model=model.identity,
+        settings=asdict(replace(options, pooling=acts.site.pooling, judges=panel.names)),
+        tables=tables,
+        retry=bool(panel.poll.failures),
+    )
+
+
+def _panel(options: SteeringOptions, cache: str | Path | None) -> Panel:
+    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache)
+
+
+def judging_models(options: SteeringOptions, cache: str | Path | None) -> list[Model]:
+    return _panel(options, cache).models
 
 
 def workloads(model: Model, clips: ClipSet, options: SteeringOptions) -> list[Workload]:
@@ -144,11 +158,18 @@ def fill_share(model: Model, clips: ClipSet, options: SteeringOptions, share: Sh
         acts = record(model, sources, pooling=options.pooling, regime=direction_regime, cache=cache)
         # The other jobs' scenes are left out too, so that every job finds the whole study's directions.
         acts = _without_scenes(acts, target.steered)
-        _steer_target(model, acts, replace(target, steered=part), options, regime, cache)
+        # A job's tables are thrown away, so no model is asked to judge them.
+        _steer_target(model, acts, replace(target, steered=part), options, regime, Panel(Poll(cache)), cache)
 
 
 def _steer_target(
-    model: Model, acts: Activations, target: Target, options: SteeringOptions, regime: str, cache: str | Path | None
+    model: Model,
+    acts: Activations,
+    target: Target,
+    options: SteeringOptions,
+    regime: str,
+    panel: Panel,
+    cache: str | Path | None,
 ) -> dict[str, pd.DataFrame]:
     """Choose each source's layers, steer the target there, and return its part of the study's tables."""
     acts = _without_scenes(acts.where(dataset=target.sources), target.steered)
@@ -156,7 +177,7 @@ def _steer_target(
     dosing = _dosing(options, regime)
     places = list(product(target.sources, options.layers))
     if target.swept is not None:
-        sweep = _sweep_layers(model, acts, target.swept, dosing, options.layers, cache)
+        sweep = _sweep_layers(model, acts, target.swept, dosing, options.layers, panel, cache)
         layer_of = dict.fromkeys(target.sources, options.layers[0]) | best_steering_layers(sweep)
         places = list(layer_of.items())
         tables["steering_sweep"] = sweep.assign(chosen=sweep["layer"] == sweep["source"].map(layer_of))
@@ -167,7 +188,12 @@ def _steer_target(
         erasers = [leace(acts.where(dataset=source), layer)[source] for source, layer in places]
         erased = steered_responses(model, target.steered, erasers, replace(dosing, added=()), cache)
         responses = pd.concat([responses, erased], ignore_index=True)
-    dose = summarise_doses(responses, dosing.seed, guided)
+    responses = with_verdicts(responses, panel, dosing.max_new_tokens)
+    dose = summarise_doses(responses, dosing.seed, with_verdicts(guided, panel, dosing.max_new_tokens))
+    labels = {"target": target.steered.datasets[0], "regime": regime}
+    if len(panel.judges) > 1 and dosing.max_new_tokens:
+        # A clip often says the same at many doses, and the judges voted on that once.
+        tables["agreement"] = vote_agreement(responses.drop_duplicates(["id", "response"])).assign(**labels)
     if options.leace:
         tables["erasure"] = dose[dose["unit"] == ERASED]
     tokens = pd.concat(promoted_tokens(model, direction, cache=cache) for direction in directions)
@@ -175,12 +201,18 @@ def _steer_target(
         "dose_response": dose[dose["unit"] == options.unit],
         "projection": dose[dose["unit"] == REMOVED],
         "steered_responses": responses,
-        "tokens": tokens.assign(target=target.steered.datasets[0], regime=dosing.regime),
+        "tokens": tokens.assign(**labels),
     }
 
 
 def _sweep_layers(
-    model: Model, acts: Activations, swept: ClipSet, dosing: Dosing, layers: Sequence[int], cache: str | Path | None
+    model: Model,
+    acts: Activations,
+    swept: ClipSet,
+    dosing: Dosing,
+    layers: Sequence[int],
+    panel: Panel,
+    cache: str | Path | None,
 ) -> pd.DataFrame:
     """Measure the margin alone, under each source's direction at each layer that has one."""
     acts = _without_scenes(acts, swept)
@@ -188,8 +220,8 @@ def _sweep_layers(
     nonzero = [direction for direction in directions if direction.norm]
     margin_only = replace(dosing, removed=(), max_new_tokens=0)
     # Where all are zero, steering along them raises the error that says so.
-    responses = steered_responses(model, swept, nonzero or directions, margin_only, cache)
-    return summarise_doses(responses, dosing.seed).dropna(axis=1, how="all").drop(columns="example")
+    responses = with_verdicts(steered_responses(model, swept, nonzero or directions, margin_only, cache), panel, 0)
+    return summarise_doses(responses, dosing.seed).dropna(axis=1, how="all").drop(columns=["example", "missing"])
 
 
 def _without_scenes(acts: Activations, clips: ClipSet) -> Activations:

@@ -79,7 +79,8 @@ def _summarise_cell(
         row |= {name: means.mean(), f"{name}_low": lows.min(), f"{name}_high": highs.max()}
     for name, column in (("accuracy", "correct"), ("degenerate", "degenerate"), ("wrong_way", "wrong_way")):
         row[name], row[f"{name}_low"], row[f"{name}_high"] = rate(column)
-    return row | {"n": len(scenes), "added_norm": cell["added_norm"][0], "example": cell["response"][0]}
+    row |= {"n": len(scenes), "added_norm": cell["added_norm"][0], "example": cell["response"][0]}
+    return row | {"missing": int(cell["missing"].sum())}
 
 
 def best_steering_layers(sweep: pd.DataFrame) -> dict[str, int]:

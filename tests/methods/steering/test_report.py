@@ -26,7 +26,7 @@ JUDGED = "; judged abstention goes from 10% to 60%, and degenerate text from 2% 
 @pytest.fixture
 def dose():
     table = pd.DataFrame(DOSES, columns=["condition", "direction", "alpha", "shift", "abstention", "degenerate"])
-    unread = dict.fromkeys(["low", "high", "margin", "wrong_way", "accuracy"], 0.0)
+    unread = dict.fromkeys(["low", "high", "margin", "wrong_way", "accuracy", "missing"], 0)
     return table.assign(shift_low=table["shift"] - 0.5, shift_high=table["shift"] + 1, n=30, **SAME, **unread)
 
 
@@ -37,7 +37,7 @@ def sections(dose, **settings):
         "steered_responses": dose.assign(id="1", draw=0, question="?", unit="relative", response="Red"),
         "tokens": dose.assign(effect="raised", rank=1, token="no"),
     }
-    settings = {"random_directions": 3, "max_new_tokens": 16} | settings
+    settings = {"random_directions": 3, "max_new_tokens": 16, "judges": ["rules"], "only_unsettled": False} | settings
     return steering_sections(Findings(study="steer", title="", model=None, settings=settings, tables=tables))
 
 
