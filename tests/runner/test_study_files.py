@@ -90,6 +90,10 @@ def test_a_dry_run_simulates_nothing(cli, study, cache):
         (STUDY + "[probe]\npooling = 'first'", "unknown pooling"),
         (STUDY + "[gate]", "needs 27 scenes with controls in all"),
         (STUDY + "[trove]", "has no label"),
+        (STUDY.replace("frames = 3", "[models.probe]\nc = 2.0"), "has options for probe, which the file does not run"),
+        (STUDY.replace("frames = 3", "[models.evaluate]\ntopp = 1"), "model 1, [evaluate]: unknown key 'topp'"),
+        (STUDY.replace("frames = 3", "reasoning = 'on'"), "no switch for it"),
+        (STUDY + "top_p = 0.9", "greedy decoding ignores"),
         (STUDY + "=", "not valid TOML"),
         ("version = 2\n" + STUDY, "study format 2"),
         (STUDY.split("[evaluate]")[0], "asks for nothing"),
@@ -179,7 +183,7 @@ def test_gathered_tables_guard_a_formula_once(cli, study, manifest, tmp_path, mo
 def test_the_shipped_study_files_are_valid():
     studies = [read_study(path) for path in sorted(Path(__file__).parents[2].glob("experiments/studies/*.toml"))]
     assert [len(study.models) for study in studies] == [2, 3]
-    assert max(model.frames for study in studies for model in study.models) <= SECONDS * FPS
+    assert max(model.frames for study in studies for model in study.models if not model.fps) <= SECONDS * FPS
 
 
 def test_a_job_with_a_failed_answer_is_not_taken_for_finished(cli, study, monkeypatch):

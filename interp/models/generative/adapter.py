@@ -193,7 +193,7 @@ class GenerativeAdapter(FamilyAdapter):
         if self.reasoning is None:
             return options
         turns = self._turns(_ANY_PROMPT, self._text_content("?"))
-        return options | reasoning_variables(self.reasoning, lambda variables: self._chat(turns, options | variables))
+        return options | reasoning_variables(self.reasoning, fixed, lambda own: self._chat(turns, options | own))
 
     @cached_property
     def reasoning_tag(self) -> str:

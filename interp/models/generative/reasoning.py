@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from interp.core.errors import InterpError
-from interp.core.reasoning import EFFORTS, END_THINK, OFF, THINK
+from interp.core.reasoning import EFFORTS, END_THINK, OFF, ON, THINK
 from interp.models.transformers_types import Arguments
 
 _SWITCHES = ("enable_thinking", "thinking")
@@ -14,19 +14,23 @@ _OPENING = re.compile(r"<\|channel>thought|<\|channel\|>analysis<\|message\|>|\[
 _CLOSING = re.compile(r"<channel\|>|(<\|start\|>assistant)?<\|channel\|>final.*?<\|message\|>|\[/THINK\]")
 
 
-def reasoning_variables(reasoning: str, render: Callable[[Arguments], str]) -> Arguments:
+def reasoning_variables(reasoning: str, template: str, render: Callable[[Arguments], str]) -> Arguments:
     """Find the template's variables for this setting. `render` gives a prompt's text under some variables.
 
-    A template ignores a variable that it does not know, so one counts only if each of its values gives another text.
+    A variable counts only if each of its values gives another text.
     """
-    switches = [name for name in _SWITCHES if render({name: True}) != render({name: False})]
+    from transformers.utils.chat_template_utils import _get_template_variables
+
+    read = _get_template_variables(template)  # A processor takes any other name for an argument of its own.
+    switches = [name for name in _SWITCHES if name in read and render({name: True}) != render({name: False})]
     variables: Arguments = dict.fromkeys(switches, reasoning != OFF)
-    has_efforts = len({render(dict.fromkeys(switches, True) | {_EFFORT: each}) for each in EFFORTS}) == len(EFFORTS)
+    texts = {render(dict.fromkeys(switches, True) | {_EFFORT: each}) for each in EFFORTS if _EFFORT in read}
+    has_efforts = len(texts) == len(EFFORTS)
     if reasoning in EFFORTS and has_efforts:
         return variables | {_EFFORT: reasoning}
     if reasoning not in EFFORTS and switches:
         return variables
-    offered = [*(("off", "on") if switches else ()), *(EFFORTS if has_efforts else ())]
+    offered = [*((OFF, ON) if switches else ()), *(EFFORTS if has_efforts else ())]
     if offered:
         raise InterpError(f"reasoning is {reasoning!r}, and the model's chat template has only {', '.join(offered)}")
     raise InterpError(
