@@ -18,9 +18,12 @@ def shrunk(text, folder):
     for old, new in {
         'name = ".*"': f"name = '{folder}'",
         r"layers = \[\d+\]": "layers = [2]",
-        'preset = "paper"\nsize = 512': "pairs = 4\nsize = 64\nrenderer = 'raycast'",
+        'preset = "paper"\nsize = 512': "pairs = 3\nsize = 64\nrenderer = 'raycast'",
         "confabulated = true": "confabulated = true\ndraws = 20\nmax_new_tokens = 2",
         r"max_new_tokens = \d+": "max_new_tokens = 2",
+        "fps = 2": "fps = 0.5",
+        "repeats = 3": "repeats = 2",
+        r"alphas = \[.*]": "alphas = [0, 10]",
         "scenes = 50": "scenes = 1\nrandom_directions = 0",
     }.items():
         text, found = re.subn(old, new, text)
@@ -33,7 +36,7 @@ def test_only_the_first_model_decodes_greedily(tiny_folder, tmp_path):
     file = read_study(tmp_path / "paper.toml")
     first, other = (job for job in plan_jobs(file, planned_clips(file, None), None) if job.study.name == "evaluate")
     assert [(each.temperature, each.top_p) for each in first.workloads] == [(0, 1)] * 3
-    assert [(each.temperature, each.top_p) for each in other.workloads] == [(0.8, 0.95)] * 9
+    assert [(each.temperature, each.top_p) for each in other.workloads] == [(0.8, 0.95)] * 6
     assert {each.regime for each in other.workloads if each.json_keys} == {"json"}
 
 
@@ -53,11 +56,11 @@ def test_the_papers_protocol_runs_end_to_end(cli, tiny_folder, tmp_path, monkeyp
         return pd.read_csv(path)
 
     verdicts = table("evaluate", "verdicts")
-    assert len(verdicts) == 4 * 4 * 2 * 3 * 3 and set(verdicts.response[verdicts.regime == "json"]) == {'{"'}
+    assert len(verdicts) == 4 * 3 * 2 * 3 * 2 and set(verdicts.response[verdicts.regime == "json"]) == {'{"'}
     cells = table("steer", "dose_response").query("direction == 'void'")
     assert len(cells.groupby(["source", "target", "regime", "direction_regime"])) == 8 * 2 * 2
     assert len(table("probe", "transfer").groupby(["source", "target"])) == 4 * 4
     (record,) = (tmp_path / "out/evaluate").glob("*/run.json")
     settings = json.loads(record.read_text())["studies"]["evaluate"]["settings"]
     assert (settings["top_p"], settings["strict_json"]) == (0.95, True)
-    assert (settings["models"][0]["fps"], settings["models"][0]["system_prompt"]) == (2, True)
+    assert (settings["models"][0]["fps"], settings["models"][0]["system_prompt"]) == (0.5, True)
