@@ -48,6 +48,7 @@ def section(
     model = ModelIdentity("m", "w", 9, 2)
     gate = interp.Gate(np.ones(2), 0.0, 0.0, false_abstention, 40, 5, Site(), "standard", model)
     settings = {"alpha": 0.25, "steering_layer": 4, "splits": 20, "max_new_tokens": 8, "recalibration_scenes": 15}
+    settings |= {"judges": ["rules"], "only_unsettled": False}
     about = {"study": "gate", "title": "", "model": model, "settings": settings, "gate": gate, "crossed": crossed}
     return gate_sections(GateFindings(tables=tables | more_tables, **about))[-1]
 

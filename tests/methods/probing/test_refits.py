@@ -28,8 +28,9 @@ def ridge_scores(x, y, others):
 
 
 @pytest.mark.parametrize(("source", "fewest", "most"), [("noise", 0, 2), ("unrelated", 0, 2), ("shared", 9, 10)])
-def test_an_easy_target_is_significant_only_for_a_source_that_shares_its_signal(source, fewest, most):
-    tables = [interp.probe(two_datasets(source, seed), classifier="centroid", draws=100) for seed in range(10)]
+@pytest.mark.parametrize("classifier", ["centroid", "cosine"])
+def test_an_easy_target_is_significant_only_for_a_source_that_shares_its_signal(source, fewest, most, classifier):
+    tables = [interp.probe(two_datasets(source, seed), classifier=classifier, draws=100) for seed in range(10)]
     assert fewest <= sum(across(interp.best_layers(table)).p_value.iloc[0] < 0.05 for table in tables) <= most
 
 

@@ -11,7 +11,7 @@ from interp.methods.steering.summaries import best_steering_layers, summarise_do
 )
 def test_the_wrong_way_is_down_where_the_direction_is_added_and_up_where_it_is_taken_away(condition, unit, wrong_way):
     same = {"source": "a", "target": "a", "direction": "void", "layer": 1, "regime": "standard", "draw": 0}
-    same |= {"abstained": 0.0, "correct": 0.0, "degenerate": 0.0, "added_norm": 1.0, "response": ""}
+    same |= {"abstained": 0.0, "correct": 0.0, "degenerate": 0.0, "added_norm": 1.0, "response": "", "missing": False}
     responses = pd.DataFrame(
         {"id": list("wxyz") * 2, "alpha": [0] * 4 + [1] * 4, "margin": [0, 0, 0, 0, 1, 2, 3, -1.0]}
     )
