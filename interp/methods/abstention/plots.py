@@ -11,7 +11,7 @@ from interp.core.arguments import public, require_table
 from interp.core.labels import model_names, text_starts
 from interp.methods.abstention.scores import OVERALL
 from interp.report.fonts import with_fallback_fonts
-from interp.report.style import GREY, colours_for, label, legend, prepared
+from interp.report.style import COLOURS, GREY, colours_for, label, legend, prepared
 
 MEASURES = {
     "accuracy": "accuracy on controls",
@@ -70,10 +70,11 @@ def _dot_rows(rows: pd.DataFrame, columns: Sequence[str], places: Mapping[str, s
     heights = {place: height for height, place in enumerate(reversed(list(places)))}
     colours = colours_for(rows["series"])
     shifts = np.linspace(0.3, -0.3, len(colours) + 2)[1:-1]
-    for shift, (series, own) in zip(shifts, rows.groupby("series", sort=False), strict=True):
-        y = own["place"].map(heights).to_numpy(float) + shift
+    for number, (series, own) in enumerate(rows.groupby("series", sort=False)):
+        y = own["place"].map(heights).to_numpy(float) + shifts[number]
+        marker = _MARKERS[number // len(COLOURS) % len(_MARKERS)]  # A new one whenever the colours start again.
         ax.hlines(y, own[low], own[high], color=colours[str(series)])
-        ax.plot(own[share], y, "o", color=colours[str(series)], label=series)
+        ax.plot(own[share], y, marker, color=colours[str(series)], label=series)
     ax.set_yticks(range(len(heights)), [places[place] for place in heights])
     ax.set(xlim=(-0.03, 1.03), ylim=(-0.5, len(heights) - 0.5))
     return ax
@@ -95,7 +96,7 @@ def by_value(scores: pd.DataFrame, measure: str, *, ax: Axes | None = None) -> A
     places = _wrapped(text_starts(scores["value"], _LABEL_WIDTH))
     ax = _dot_rows(rows, (measure, f"{prefix}low", f"{prefix}high"), places, ax)
     ax.set(xlabel=MEASURES[measure])
-    if measure == "pecs":
+    if measure == "false_abstention":  # The emptiest of the panels.
         legend(ax)
     return ax
 

@@ -112,7 +112,7 @@ def _column_section(column: str, scores: pd.DataFrame, number: int) -> Section:
     caption = "Means over the datasets that have the value. Lines are 95% intervals over scenes."
     columns = ["value", *_SCORE_COLUMNS, "controls", "voids", "split_pairs"]
     table = scores.loc[scores["value"].isin(shown["value"]), columns].dropna(axis=1, how="all")
-    picture = Picture(f"scores_by_{number}", caption, panels, (5.0, max(height, 2.4)))
+    picture = Picture(f"scores_by_{number}", caption, panels, (5.0, min(max(height, 2.4), 12.0)))
     return Section(f"How do the scores vary with {column}?", finding, [picture], {"Every value": table}, caveats)
 
 

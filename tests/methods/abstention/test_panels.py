@@ -74,6 +74,7 @@ def test_steered_text_that_cannot_be_read_goes_to_no_judge_and_a_tie_is_missing(
     assert judged.missing.tolist() == [False, False, True, False, True, False]
 
 
+@pytest.mark.slow
 def test_a_panel_judges_steered_responses_alike_in_python_and_a_study_file(
     cli, model, clips, manifest, judges, tmp_path, monkeypatch
 ):
