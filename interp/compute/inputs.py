@@ -150,7 +150,7 @@ class Inputs:
         video = request.clip.video
         assert video is not None
         if self._decoded is None or self._decoded[0] != video:  # A clip's static repeats come one after another.
-            pixels = video.sample(len(request.frame_digests)).pixels
+            pixels = video.sample(len(request.frame_digests) if self.identity.fps else self.identity.frames).pixels
             self._decoded = video, pixels, list(map(array_digest, pixels))
         _, pixels, digests = self._decoded
         positions = _positions(request.clip, len(pixels))
