@@ -58,8 +58,7 @@ class ModelEntry:
         return clips[(places < self.scenes).to_numpy(bool)]
 
     def load(self, cache: Path | None) -> Model:
-        names: tuple[str, ...] = ("frames", "resolution", "device", "dtype", "batch_size", "revision", "blocks")
-        names += ("fps", "system_prompt", "reasoning")
+        names = "frames fps resolution device dtype batch_size revision blocks system_prompt reasoning".split()
         model = load(self.name, **{name: getattr(self, name) for name in names}, cache=cache)
         return gated(model, Gate.load(self.gate)) if self.gate else model
 
@@ -146,8 +145,11 @@ def _models(entries: object, path: Path, studies: Collection[str]) -> list[Model
     for number, entry in enumerate(entries, start=1):
         place = f"{path}, model {number}"
         table = {"name": entry} if isinstance(entry, str) else entry
-        model = _checked(ModelEntry, table, place, tuple(STUDIES))
-        model = replace(model, _options=_options(table, place))
+        # The key `gate` is a saved gate's path, or else the table of the study with that name.
+        names_a_gate = isinstance(table, Mapping) and isinstance(table.get("gate"), str)
+        own_tables = tuple(name for name in STUDIES if not (name == "gate" and names_a_gate))
+        model = _checked(ModelEntry, table, place, own_tables)
+        model = replace(model, _options=_options({name: table[name] for name in own_tables if name in table}, place))
         if stray := [name for name in model._options if name not in studies]:
             raise InterpError(f"{place} has options for {stray[0]}, which the file does not run; add [{stray[0]}]")
         if (path.parent / model.name).is_dir():
