@@ -24,7 +24,7 @@ def shrunk(text, folder):
         "fps = 2": "fps = 0.5",
         "repeats = 3": "repeats = 2",
         r"alphas = \[.*]": "alphas = [0, 10]",
-        "scenes = 50": "scenes = 1\nrandom_directions = 0",
+        "scenes = 50": "scenes = 1\nrandom_directions = 0\ndirection_regimes = ['standard']",
     }.items():
         text, found = re.subn(old, new, text)
         assert found, old
@@ -58,7 +58,7 @@ def test_the_papers_protocol_runs_end_to_end(cli, tiny_folder, tmp_path, monkeyp
     verdicts = table("evaluate", "verdicts")
     assert len(verdicts) == 4 * 3 * 2 * 3 * 2 and set(verdicts.response[verdicts.regime == "json"]) == {'{"'}
     cells = table("steer", "dose_response").query("direction == 'void'")
-    assert len(cells.groupby(["source", "target", "regime", "direction_regime"])) == 8 * 2 * 2
+    assert len(cells.groupby(["source", "target", "regime"])) == 8 * 2
     assert len(table("probe", "transfer").groupby(["source", "target"])) == 4 * 4
     (record,) = (tmp_path / "out/evaluate").glob("*/run.json")
     settings = json.loads(record.read_text())["studies"]["evaluate"]["settings"]
