@@ -186,6 +186,7 @@ def test_top_p_has_a_key_of_its_own_and_needs_a_temperature(family_folder):
             said(**options)
 
 
+@pytest.mark.slow
 def test_strict_json_makes_even_a_random_model_keep_to_the_schema(family_folder):
     plain = Plain(family_folder("llama"), 0)
     # A liking for the closing quote, so that strings end soon.
