@@ -17,23 +17,34 @@ def video_options(frames):
     return {"do_sample_frames": False, "video_metadata": [metadata]}
 
 
+def first(module, names):
+    return next(getattr(module, name) for name in names if hasattr(module, name))
+
+
+def attention_of(block):
+    return first(block, ("self_attn", "attn", "attention", "linear_attn"))
+
+
+def heads_projection(block):
+    return first(attention_of(block), ("o_proj", "out_proj", "proj", "c_proj", "projection_layer"))
+
+
 def components(blocks, run):
     """Give each component as a list of layers, each [..., token, d], from torch's own hooks.
 
-    What attention and the MLP add is taken from the residual stream itself, before and after each.
+    What attention and the MLP add is taken from the residual stream itself, before and after each. InternVL's
+    tower scales each channel of them first, which is undone.
     """
     seen = {name: [] for name in ("input", "heads", "middle", "output")}
-
-    def first(module, names):
-        return next(getattr(module, name) for name in names if hasattr(module, name))
 
     def keep(name):
         return lambda _, args, output=None: seen[name].append((args[0] if output is None else output).clone())
 
     with ExitStack() as stack:
         for block in blocks:
-            projection = first(first(block, ("self_attn", "attn")), ("o_proj", "out_proj", "proj", "c_proj"))
+            projection = heads_projection(block)
             norms = ("pre_feedforward_layernorm", "post_attention_layernorm", "layer_norm2", "norm2", "ln_2")
+            norms += ("layernorm_after",)
             stack.enter_context(block.register_forward_pre_hook(keep("input")))
             stack.enter_context(projection.register_forward_pre_hook(keep("heads")))
             stack.enter_context(first(block, norms).register_forward_pre_hook(keep("middle")))
@@ -42,11 +53,13 @@ def components(blocks, run):
                 stack.enter_context(block.per_layer_input_gate.register_forward_pre_hook(keep("after mlp")))
                 seen["after mlp"] = []
         run()
+    attention = zip(blocks, seen["input"], seen["middle"], strict=True)
+    mlp = zip(blocks, seen["middle"], seen.get("after mlp", seen["output"]), strict=True)
     return {
         "residual": [*seen["input"], seen["output"][-1]],
         "heads": [heads[..., : x.shape[-2], :] for heads, x in zip(seen["heads"], seen["input"], strict=True)],
-        "attention": [after - before for before, after in zip(seen["input"], seen["middle"], strict=True)],
-        "mlp": [b - a for a, b in zip(seen["middle"], seen.get("after mlp", seen["output"]), strict=True)],
+        "attention": [(after - before) / getattr(block, "lambda_1", 1) for block, before, after in attention],
+        "mlp": [(after - before) / getattr(block, "lambda_2", 1) for block, before, after in mlp],
     }
 
 
@@ -63,10 +76,12 @@ class Plain:
         self.tokenizer = getattr(self.processor, "tokenizer", self.processor)
         base = self.model.base_model
         tower = getattr(base, "text_model", None) or getattr(base, "language_model", base)
-        self.layers = [*tower.h, tower.ln_f] if self.kind == "gpt2" else [*tower.layers, tower.norm]
+        self.layers = [*first(tower, ("h", "layers")), first(tower, ("ln_f", "norm", "hyper_connection_mixer"))]
         names = ("vision_model", "vision_tower", "visual")
         if vision := next((getattr(base, name) for name in names if hasattr(base, name)), None):
-            self.tower_blocks = vision.blocks if hasattr(vision, "blocks") else vision.encoder.layers
+            self.tower_blocks = (
+                vision.blocks if hasattr(vision, "blocks") else first(vision.encoder, ("layers", "layer"))
+            )
         if resolution:
             self.processor.video_processor.max_image_size = {"longest_edge": resolution}
             self.processor.image_seq_len = (resolution // config.vision_config.patch_size // config.scale_factor) ** 2
@@ -87,12 +102,13 @@ class Plain:
         video = video_options(frames)
         if not self.kind.startswith("qwen"):
             return self.processor.apply_chat_template(turn, processor_kwargs=video, **options)
-        if self.kind == "qwen3_vl":  # As transformers 4.57 has it: only the processor writes the marks.
+        marks_frames = not self.kind.startswith("qwen2")
+        if marks_frames:  # As transformers 4.57 has it: only the processor writes the marks.
             options["chat_template"] = re.sub(r"<\|vision_(start|end)\|>", "", self.processor.chat_template)
         inputs = self.processor.apply_chat_template(
             turn, processor_kwargs=video | {"cap_pixels_per_frame": True}, **options
         )
-        return inputs if self.kind == "qwen3_vl" else {**inputs, "position_ids": self.qwen2_positions(inputs)}
+        return inputs if marks_frames else {**inputs, "position_ids": self.qwen2_positions(inputs)}
 
     def raw_inputs(self, clip, text):
         """Make the same with no chat template, from a text that holds its own placeholders."""

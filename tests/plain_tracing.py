@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import torch
+from plain import attention_of, heads_projection
 from torch.nn.functional import pad
 
 
@@ -39,10 +40,9 @@ class PlainRun:
             return blocks[-1].register_forward_hook(lambda _, args, output: function(output), prepend=True)
         module = block = blocks[point.layer]
         if point.component != "residual":
-            module = attention = block.self_attn if hasattr(block, "self_attn") else block.attn
+            module = attention_of(block)
         if point.head is not None:
-            names = ("o_proj", "out_proj", "c_proj", "proj")
-            module = next(getattr(attention, name) for name in names if hasattr(attention, name))
+            module = heads_projection(block)
         if point.component == "residual" or point.head is not None:
             return module.register_forward_pre_hook(lambda _, args: (function(args[0]), *args[1:]))
         if hasattr(block, "post_feedforward_layernorm"):
@@ -86,8 +86,7 @@ class PlainRun:
                 mask[..., query, [key for key in self.places(cut.keys) if key != query]] = -torch.inf
             return args, kwargs | {"attention_mask": mask}
 
-        blocks = self.plain.layers[cut.first : cut.last + 1]
-        attentions = [block.self_attn if hasattr(block, "self_attn") else block.attn for block in blocks]
+        attentions = map(attention_of, self.plain.layers[cut.first : cut.last + 1])
         return self.log_prob([each.register_forward_pre_hook(hide, with_kwargs=True) for each in attentions])
 
 

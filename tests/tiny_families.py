@@ -67,6 +67,43 @@ def qwen(version):
     return config, getattr(hf, f"Qwen{version}VLProcessor")(*parts, chat_template=template)
 
 
+def recurrent_qwen(model_type):
+    """Blocks 0 and 2 have linear attention. The template trims the whole turn, and closes the reasoning."""
+    known, processor = qwen("3")
+    ids = {name: value for name, value in known.to_dict().items() if name.endswith("token_id")}
+    text = TEXT | {name: getattr(known.text_config, name) for name in ("vocab_size", "eos_token_id", "pad_token_id")}
+    text |= {"rope_parameters": known.text_config.rope_parameters | {"partial_rotary_factor": 1.0}}
+    text |= {"layer_types": ["linear_attention", "full_attention"] * 2, "linear_num_key_heads": 1}
+    text |= {"linear_num_value_heads": 2, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+    if model_type != "qwen3_5":
+        del text["intermediate_size"]
+        text |= {"num_experts": 3, "num_experts_per_tok": 2}
+        text |= {"moe_intermediate_size": 16, "shared_expert_intermediate_size": 16}
+    if model_type == "qwen4_exp":  # Two streams make up the 32 features. The indexer picks fewer keys than there are.
+        text |= {"hidden_size": 16, "hc_count": 2, "hc_lowrank": 8, "ple_layer_ids": [3], "heads_per_ngram": 2}
+        text |= {"ngram_vocab_size_base": 50, "split_ngram_parts": 1, "indexer_n_heads": 8, "indexer_kv_heads": 1}
+        text |= {"indexer_head_dim": 8, "indexer_budget": 32, "indexer_compress_ratio": 16}
+    vision = known.vision_config.to_dict() | {"out_hidden_size": text["hidden_size"]}
+    del vision["model_type"], vision["deepstack_visual_indexes"]
+    video_part = "<|vision_start|><|video_pad|><|vision_end|>"
+    before = "<|im_start|>user\n{{ '' }}{% filter trim %}"
+    after = "{% endfilter %}{{ '<|im_end|>\\n<|im_start|>assistant\\n<think>\\n\\n</think>\\n\\n' }}"
+    processor.chat_template = chat(before, video_part, "") + after
+    return hf.AutoConfig.for_model(model_type, text_config=text, vision_config=vision, **ids), processor
+
+
+def internvl():
+    named = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<IMG_CONTEXT>"}
+    tokenizer, text, ids = tokenizer_with(*CHATML, adds_bos=False, **named, video_token="<video>")
+    vision = VISION | {"layer_scale_init_value": 0.5}
+    towers = {"text_config": TEXT | text | {"model_type": "qwen2"}, "vision_config": vision}
+    config = hf.InternVLConfig(**towers, image_token_id=ids["context_image_token"], image_seq_length=4)
+    size = {"size": {"height": 32, "width": 32}}
+    template = chat("<|im_start|>user\n", "<video>\n", "<|im_end|>\n<|im_start|>assistant\n")
+    parts = hf.GotOcr2ImageProcessor(**size), tokenizer, hf.InternVLVideoProcessor(**size)
+    return config, hf.InternVLProcessor(*parts, image_seq_length=4, chat_template=template)
+
+
 def gemma3():
     named = {"boi_token": "<start_of_image>", "eoi_token": "<end_of_image>", "image_token": "<soft>"}
     tokenizer, text, ids = tokenizer_with("<start_of_turn>", "<end_of_turn>", **named)
@@ -143,6 +180,8 @@ TEXT_ONLY = ("llama", "mistral", "gpt2")
 BUILDERS = {
     "qwen3_vl": lambda: qwen("3"),
     "qwen2_5_vl": lambda: qwen("2_5_"),
+    "qwen3_5": lambda: recurrent_qwen("qwen3_5"),
+    "internvl": internvl,
     "gemma3": gemma3,
     "gemma4": gemma4,
     "llava_next_video": lambda: llava("NextVideo"),
@@ -150,17 +189,22 @@ BUILDERS = {
     "qwen2_vl": qwen2_vl,
     **{name: lambda name=name: text_only(name) for name in TEXT_ONLY},
 }
+# These are slow, and differ from qwen3_5 only inside their blocks, so they get only the tests that reach there.
+QWEN3_5_RELATIVES = ("qwen3_5_moe", "qwen4_exp")
 
 
 def save_family(folder, name):
     if name == "smolvlm":
         return save_smolvlm(folder)
-    config, processor = BUILDERS[name]()
+    config, processor = recurrent_qwen(name) if name in QWEN3_5_RELATIVES else BUILDERS[name]()
     torch.manual_seed(0)
     auto_class = hf.AutoModelForCausalLM if name in TEXT_ONLY else hf.AutoModelForImageTextToText
     model = auto_class.from_config(config)
     for parameter in model.parameters():  # Several start at zero, which would hide mistakes.
         parameter.data += 0.05 * torch.randn_like(parameter)
+    for part in model.modules():
+        if hasattr(part, "A_log"):  # As drawn, a recurrent state is forgotten in a token or two, and mistakes with it.
+            part.A_log.data.fill_(-4)
     # Many stop tokens, so that the rows of a batch finish at different steps.
     model.generation_config.eos_token_id = [257, *range(0, 256, 9)]
     model.save_pretrained(folder)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from interp.compute.inputs import uncached_input
-from interp.compute.site_choice import choose_tower, require_transformers, stack_with, state_size
+from interp.compute.site_choice import choose_tower, require_transformers, state_size
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
@@ -43,9 +43,12 @@ def record_tokens(
     tower = choose_tower(model, tower)
     local = require_transformers(model)
     require_readable(component)
-    stack = stack_with(model, tower, component)
+    feeds_language = tower != model.sites[0].tower
+    stack = local.stack(feeds_language)
     numbers = _layer_numbers(stack, component, layers)
-    points = [HookPoint(layer, component, vision=tower != model.sites[0].tower) for layer in numbers]
+    points = [HookPoint(layer, component, feeds_language) for layer in numbers]
+    for point in points:
+        stack.require(point, model.identity.name)
 
     # A video is decoded again for its pass, so that the size is known before much is held.
     tables = [local.token_table(uncached_input(model, clip, regime), tower == "vision") for clip in clips]

@@ -15,6 +15,6 @@ def stack_of(model: Model, vision: bool, cache: str | Path | None) -> Stack:
     key = "vision" if vision else "own"
     if key not in store:
         stack = require_transformers(model).stack(vision)
-        store.add(key, [stack.blocks, stack.d_model, stack.heads, stack.components])
-    ((blocks, d_model, heads, components),) = store.read([key])
-    return Stack(blocks, d_model, heads, tuple(components))
+        store.add(key, [stack.blocks, stack.d_model, stack.heads, stack.components, *stack.recurrent])
+    ((blocks, d_model, heads, components, *recurrent),) = store.read([key])
+    return Stack(blocks, d_model, heads, tuple(components), tuple(recurrent))

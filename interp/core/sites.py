@@ -17,6 +17,8 @@ COMPONENTS = ("residual", "heads", "attention", "mlp")
 ATTENTION_MASK = "attention mask"
 """The hook point at which a block is told which tokens may attend to which. It holds no activations."""
 
+NOT_IN_RECURRENT_BLOCKS = ("heads", ATTENTION_MASK)
+
 _IN_PASS_ORDER = ("residual", ATTENTION_MASK, *COMPONENTS[1:])
 
 TOKEN_GROUPS = ("last", "visual", "question", "suffix", "prompt", "reply", "all")
@@ -100,16 +102,26 @@ class HookPoint:
 
 @dataclass(frozen=True)
 class Stack:
-    """The sizes of one tower. `components` are those that its blocks have, and `heads` is 0 where they are unknown."""
+    """The sizes of one tower. `components` are those that its blocks have, and `heads` is 0 where they are unknown.
+
+    The `recurrent` blocks have linear attention, in which no head attends to single tokens.
+    """
 
     blocks: int
     d_model: int
     heads: int
     components: tuple[str, ...]
+    recurrent: tuple[int, ...] = ()
 
     def layers(self, component: str) -> range:
-        """The layers at which a component exists. Only the residual stream goes on after the last block."""
+        """The layers that a component is numbered by. Only the residual stream goes on after the last block."""
         return range(self.blocks + 1 if component == "residual" else self.blocks)
+
+    def layers_with(self, component: str) -> list[int]:
+        """Those of its `layers` at which a component exists."""
+        whole = HookPoint(0, component).whole.component
+        lacking = self.recurrent if whole in NOT_IN_RECURRENT_BLOCKS else ()
+        return [layer for layer in self.layers(component) if layer not in lacking and whole in self.components]
 
     def parts(self, component: str) -> int:
         """Count the heads that lie side by side in a component. Any other is one part."""
@@ -131,6 +143,13 @@ class Stack:
         if point.layer not in layers:
             raise InterpError(
                 f"layer {point.layer} is out of range; {where} has its {point.component} at layers 0 to {layers[-1]}"
+            )
+        if point.layer in self.recurrent and point.whole.component in NOT_IN_RECURRENT_BLOCKS:
+            others = ", ".join(map(str, self.layers_with(point.component)))
+            raise InterpError(
+                f"block {point.layer} of {where} has linear attention, so it has no {point.component!r}; give patch, "
+                f"knockout or record_tokens the layers that do ({others}), or use the "
+                "component 'attention'"
             )
 
 

@@ -53,4 +53,5 @@ def vision_multiplications(module: PreTrainedModel, pixels: float) -> float:
     """Count the vision tower's work on this many pixels: its weights times the patches."""
     weights = sum(each.numel() for name, each in module.named_parameters() if "vision" in name or "visual" in name)
     patch_size = getattr(getattr(module.config, "vision_config", None), "patch_size", 16)
-    return weights * pixels / patch_size**2
+    height, width = (patch_size, patch_size) if isinstance(patch_size, int) else patch_size
+    return weights * pixels / (height * width)

@@ -136,7 +136,7 @@ def _generative_model(source: Source, family: type[GenerativeAdapter], options: 
         name=source.name,
         weights="",
         layers=block_count + 1,
-        d_model=d_model,
+        d_model=d_model * family.count_streams(source.config),
         dtype=options.dtype,
         frames=frames,
         resolution=family.choose_resolution(source.config, options.resolution),

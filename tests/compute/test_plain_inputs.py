@@ -27,6 +27,8 @@ VIDEO = ArrayVideo(noise_video(0, 9))
 RAW_TEXTS = {
     "smolvlm": "<video>",
     "qwen3_vl": "<|video_pad|>",
+    "qwen3_5": "<|video_pad|>",
+    "internvl": "<video>",
     "qwen2_5_vl": "<|vision_start|><|video_pad|><|vision_end|>",
     "qwen2_vl": "<|vision_start|><|video_pad|><|vision_end|>",
     "gemma3": "<start_of_image>" * FRAMES,

@@ -62,8 +62,9 @@ def test_language_sites_equal_plain_hooks(family_folder, family):
     cases = [
         ("attention", {}, "position == position.max()"),
         ("mlp", {"tokens": "all"}, "position >= 0"),
-        ("head:1", {"tokens": "question+last"}, "kind == 'question' or position == position.max()"),
     ]
+    if family != "qwen3_5":  # Only some of its blocks have heads.
+        cases.append(("head:1", {"tokens": "question+last"}, "kind == 'question' or position == position.max()"))
     if family in SEEING:
         cases.append(("residual", {"tokens": "frame:1"}, "frame <= 1 <= last_frame"))
     assert_sites_equal(model, clips, parts, 4, cases, regime="{question}")
@@ -81,7 +82,7 @@ def test_vision_sites_equal_plain_hooks(family_folder, family):
         ("mlp", {"tokens": "frame:2"}, "frame == 2 and kind != 'padding'"),
         ("head:1", {}, "kind != 'padding'"),
     ]
-    if family == "llava_next_video":
+    if family in ("llava_next_video", "internvl"):
         cases.append(("mlp", {"pooling": "class_token"}, "kind == 'class'"))
     assert_sites_equal(model, clips, parts, 2 if "qwen" in family else 4, cases, tower="vision")
 

@@ -13,11 +13,11 @@ from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, require_at_least
 from interp.core.model import Model
-from interp.core.sites import ATTENTION_MASK, HookPoint, Stack
+from interp.core.sites import ATTENTION_MASK, Stack
 from interp.core.tracing import Knockout
 from interp.methods.probing.direction import Direction
 from interp.methods.tracing.patching import listed
-from interp.methods.tracing.runs import chosen_layers, first_problem, lone_subjects, run_table
+from interp.methods.tracing.runs import first_problem, layers_of_component, lone_subjects, run_table
 from interp.stats.ratios import scene_mean
 
 _PATHS = ("visual>question+suffix", "visual>last+reply", "question+suffix>last+reply")
@@ -43,8 +43,9 @@ def knockout(
         paths: Each is two token groups, in the direction in which information flows: `visual>question` forbids the
             question's tokens to attend to the frames'. By default from the frames to the text after them, and from
             each of those to the last token and the reply.
-        layers: The first block of each window. By default every block.
-        window: How many blocks a knockout spans, or fewer at the model's end. By default a sixth of them.
+        layers: The first block of each window. By default every block whose attention is not linear.
+        window: How many blocks a knockout spans, or fewer at the model's end. By default a sixth of them, or
+            one where some have linear attention.
         measure: One or several of `answer`, `margin` and a `Direction`, as in `interp.patch`.
         regime: `standard`, `guided`, `raw`, or a prompt that holds `{question}`.
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
@@ -55,7 +56,14 @@ def knockout(
     """
     require_traceable(model)
     filmed = any(clip.video for clip in clips)
-    cuts = knockouts(stack_of(model, False, cache), paths, layers, window, filmed, model.identity.name)
+    stack = stack_of(model, False, cache)
+    cuts = knockouts(stack, paths, layers, window, filmed, model.identity.name)
+    if stack.recurrent:
+        message = (
+            f"{len(stack.recurrent)} of the {stack.blocks} blocks of {model.identity.name} have linear attention, "
+            "which no knockout cuts, so a small effect does not show that a path is unused"
+        )
+        warnings.warn(message, InterpWarning, stacklevel=1)
     runs = run_table(model, lone_subjects(model, clips, listed(measure), regime, cache), cuts, regime, cache)
     if runs["value"].isna().all():
         raise InterpError(f"nothing could be knocked out, because {runs['problem'].iloc[0]}; choose other paths")
@@ -77,9 +85,17 @@ def knockout(
 def knockouts(
     stack: Stack, paths: Sequence[str] | None, layers: Sequence[int] | None, window: int | None, filmed: bool, name: str
 ) -> list[Knockout]:
-    stack.require(HookPoint(0, ATTENTION_MASK), name)
-    window = max(stack.blocks // 6, 1) if window is None else window
+    firsts = layers_of_component(stack, ATTENTION_MASK, layers, False, name)
+    if window is None:
+        window = 1 if stack.recurrent else max(stack.blocks // 6, 1)
     require_at_least("window", window, 1)
+    lasts = [min(first + window, stack.blocks) - 1 for first in firsts]
+    for first, last in zip(firsts, lasts, strict=True):
+        if within := [block for block in stack.recurrent if first <= block <= last]:
+            raise InterpError(
+                f"a window of {window} from block {first} takes in block {within[0]} of {name}, whose linear "
+                "attention cannot be knocked out; use a window of 1"
+            )
     if paths is None:
         paths = _PATHS if filmed else _PATHS[-1:]
     cuts = []
@@ -87,6 +103,5 @@ def knockouts(
         keys, arrow, tokens = (part.strip() for part in path.partition(">"))
         if not arrow:
             raise InterpError(f"the path {path!r} has no '>'; write two token groups, as in 'visual>question'")
-        for first in chosen_layers(layers, range(stack.blocks), f"the attention of {name}"):
-            cuts.append(Knockout(first, min(first + window, stack.blocks) - 1, tokens, keys))
+        cuts += [Knockout(first, last, tokens, keys) for first, last in zip(firsts, lasts, strict=True)]
     return cuts

@@ -16,7 +16,7 @@ from interp.core.tracing import Patch
 from interp.methods.probing.direction import Direction
 from interp.methods.tracing.measures import Measures
 from interp.methods.tracing.recovery import summarise_patches
-from interp.methods.tracing.runs import Subject, chosen_layers, run_table
+from interp.methods.tracing.runs import Subject, layers_of_component, run_table
 from interp.methods.tracing.twins import match_twins
 
 METHODS = ("exact", "gradient")
@@ -48,7 +48,7 @@ def patch(
             or groups joined as in `last+reply`. `frames` stands for each frame in turn. By default `visual`,
             `question`, `suffix`, `last` and `reply`, or in the vision tower `all`.
         component: One or several of `residual`, `attention`, `mlp` and `head:K`. `heads` stands for each head in turn.
-        layers: The layers to patch, one at a time. By default all.
+        layers: The layers to patch, one at a time. By default all that have the component.
         tower: `language` or `vision`.
         measure: One or several of `answer` (the log-probability of the control's answer, as the model writes it),
             `margin` (the log-odds that the reply opens by abstaining) and a `Direction` (the last token's component
@@ -113,8 +113,7 @@ def points_to_patch(
     for component in components or [""]:
         if component == ATTENTION_MASK:
             require_choice("component", component, COMPONENTS)
-        stack.require(HookPoint(0, component, vision), name)
         parts = [f"head:{head}" for head in range(stack.heads)] if component == "heads" else [component]
-        own_layers = chosen_layers(layers, stack.layers(component), f"the {component} of {name}")
+        own_layers = layers_of_component(stack, component, layers, vision, name)
         points += [HookPoint(layer, part, vision) for layer in own_layers for part in parts]
     return list(dict.fromkeys(points))

@@ -17,7 +17,8 @@ _MOST = 0.5
 
 def trace_sections(findings: Findings) -> list[Section]:
     tables = findings.tables
-    return [_patching_section(findings), _knockout_section(tables["knockout"]), _lens_section(findings)]
+    knockouts = [_knockout_section(tables["knockout"])] if "knockout" in tables else []
+    return [_patching_section(findings), *knockouts, _lens_section(findings)]
 
 
 def _patching_section(findings: Findings) -> Section:

@@ -11,6 +11,7 @@ from interp.compute.traces import Trace, traced_outcomes
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError
 from interp.core.model import Model
+from interp.core.sites import HookPoint, Stack
 from interp.core.tracing import Change, Measure
 from interp.methods.probing.direction import Direction
 from interp.methods.tracing.measures import Measures
@@ -83,6 +84,18 @@ def chosen_layers(wanted: Sequence[int] | None, there_are: range, what: str) -> 
     if outside or not wanted:
         raise InterpError(f"layers is {outside or 'empty'}; {what} has layers 0 to {there_are[-1]}")
     return sorted({there_are[layer] for layer in wanted})
+
+
+def layers_of_component(
+    stack: Stack, component: str, wanted: Sequence[int] | None, vision: bool, name: str
+) -> list[int]:
+    """Check that the layers that are asked for have a component. By default they are all that have it."""
+    layers = chosen_layers(wanted, stack.layers(component), f"the {component} of {name}")
+    if wanted is None:
+        layers = stack.layers_with(component) or layers
+    for layer in layers:
+        stack.require(HookPoint(layer, component, vision), name)
+    return layers
 
 
 def first_problem(runs: pd.DataFrame) -> str:

@@ -19,7 +19,7 @@ from interp.core.errors import InterpError, require_choice
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sharing import Share
-from interp.core.sites import Stack
+from interp.core.sites import ATTENTION_MASK, Stack
 from interp.core.tracing import Patch
 from interp.media.scenes import share_of
 from interp.methods.probing.direction import Direction
@@ -83,7 +83,12 @@ def _layers(options: TraceOptions, stack: Stack, component: str, model: Model) -
     if not options.layers:
         return None
     layers = chosen_layers(options.layers, range(max(model.identity.layers, stack.blocks + 1)), model.identity.name)
-    return [layer for layer in layers if layer in stack.layers(component)] or layers
+    return [layer for layer in layers if layer in stack.layers_with(component)] or layers
+
+
+def _knocks_out(options: TraceOptions, language: Stack) -> bool:
+    """A model whose attention cannot be knocked out is traced without that, unless the options ask for it."""
+    return ATTENTION_MASK in language.components or bool(options.paths or options.window)
 
 
 def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: str | Path | None) -> dict[str, pd.DataFrame]:
@@ -113,11 +118,17 @@ def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: str | 
         for component, method in product(dict.fromkeys(options.components), dict.fromkeys(options.methods))
     ]
     tables = {"patching": pd.concat(patching)}
-    layers = _layers(options, language, "attention", model)
-    paths = options.paths or None
-    tables["knockout"] = knockout(
-        model, clips, paths=paths, layers=layers, window=options.window, measure=measures, regime=regime, cache=cache
-    )
+    if _knocks_out(options, language):
+        tables["knockout"] = knockout(
+            model,
+            clips,
+            paths=options.paths or None,
+            layers=_layers(options, language, ATTENTION_MASK, model),
+            window=options.window,
+            measure=measures,
+            regime=regime,
+            cache=cache,
+        )
     layers = _layers(options, language, "residual", model)
     lensed = _of_the_reply(options) or [MARGIN]
     tables["lens"] = logit_lens(model, clips, layers=layers, measure=lensed, regime=regime, cache=cache)
@@ -166,8 +177,10 @@ def workloads(model: Model, clips: ClipSet, options: TraceOptions) -> list[Workl
         for point in points_to_patch(patched, [component], _layers(options, patched, component, model), vision, name)
         for group in groups
     ]
-    layers = _layers(options, language, "attention", model)
-    cuts = knockouts(language, options.paths or None, layers, options.window, filmed, name)
+    cuts = []
+    if _knocks_out(options, language):
+        layers = _layers(options, language, ATTENTION_MASK, model)
+        cuts = knockouts(language, options.paths or None, layers, options.window, filmed, name)
     runs = len(cuts) + ("exact" in options.methods) * len(patches) * len(set(options.into)) / len(CONDITIONS)
     work = []
     for dataset in datasets:

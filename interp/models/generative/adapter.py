@@ -67,6 +67,13 @@ class GenerativeAdapter(FamilyAdapter):
     attends_ahead: ClassVar[bool] = False
     """Whether a frame's tokens also attend to later ones, under a mask that the model makes from the whole prompt."""
 
+    is_recurrent: ClassVar[bool] = False
+    """Whether some blocks sum all earlier tokens up in one state, as linear attention does, and keep no keys for each.
+
+    A cache of such states can be `forked` where a pass ended, and its rows can be chosen. It cannot be cut back to an
+    earlier token, and no mask hides a token from it: neither padding nor another branch of a tree.
+    """
+
     visual_token_ids: tuple[int, ...] = ()
     frames_a_step: int = 1
     crops_centre: bool = False
@@ -104,8 +111,16 @@ class GenerativeAdapter(FamilyAdapter):
         return range(count - (text_config.get("num_kv_shared_layers") or 0), count)
 
     @classmethod
-    def count_injected_blocks(cls, module: "PreTrainedModel") -> int:
-        """Count the first blocks, after each of which the model adds more visual features to its residual stream."""
+    def count_streams(cls, config: Config) -> int:
+        """Count the residual streams that lie side by side in a layer."""
+        return 1
+
+    @classmethod
+    def count_unbranched_blocks(cls, module: "PreTrainedModel") -> int:
+        """Count the first blocks, which must have as many rows as the input.
+
+        They are those after which the model adds more visual features, by a mask that has the input's rows.
+        """
         vision_config = getattr(module.config, "vision_config", None)
         return len(getattr(vision_config, "deepstack_visual_indexes", ()))
 
@@ -125,13 +140,15 @@ class GenerativeAdapter(FamilyAdapter):
         return ""
 
     def _trimmed(self, prompt: Prompt) -> Prompt:
-        """Take the white space off the prompt's ends, if the template does that."""
-        text = prompt.text.strip()
-        if prompt.raw or text == prompt.text:
+        """Take the white space off each of the prompt's ends at which the template does that."""
+        if prompt.raw or prompt.text.strip() == prompt.text:
             return prompt
-        if self._apply_template(prompt, f" {_SLOT} ") != self._apply_template(prompt, _SLOT):
-            return prompt
-        leading = len(prompt.text) - len(prompt.text.lstrip())
+        # A template that trims the whole turn leaves the space between a video and the text.
+        bare = self._apply_template(prompt, _SLOT)
+        text = prompt.text.lstrip() if self._apply_template(prompt, f" {_SLOT}") == bare else prompt.text
+        leading = len(prompt.text) - len(text)
+        if self._apply_template(prompt, f"{_SLOT} ") == bare:
+            text = text.rstrip()
         first, last = (min(max(at - leading, 0), len(text)) for at in prompt.question_span)
         return replace(prompt, text=text, question_span=(first, last))
 

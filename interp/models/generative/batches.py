@@ -1,5 +1,6 @@
 """Stacking prompts and frames into the tensors that a language model takes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -26,13 +27,15 @@ from interp.models.transformers_types import Arguments
 class Batch:
     """Prompts that are ready for one pass, with the `arguments` of `forward` and the `masks` of their token groups.
 
-    A row has `lengths` real tokens, and its response is numbered from `next_positions`.
+    A row has `lengths` real tokens, and its response is numbered from `next_positions`. `is_recurrent` is the
+    adapter's.
     """
 
     arguments: Arguments
     lengths: list[int]
     next_positions: list[int]
     masks: TokenMasks
+    is_recurrent: bool
 
     @cached_property
     def _pooling_weights(self) -> Float[Tensor, "row token pooling"]:
@@ -50,13 +53,20 @@ def batches(
 ) -> Iterator[tuple[list[int], Batch]]:
     """Yield batches in which no row can change another's result, each with its rows' indices in `inputs`.
 
-    That is a single batch, but for rows that could reach a length at which the model changes or stops.
+    That is a single batch, but for rows that could reach a length at which the model changes or stops. And a
+    recurrent block would take in the padding between a prompt and its `new_tokens`, so there each length is a batch.
     """
     rows = [_checked_row(adapter, module, model_input) for model_input in inputs]
     limits = length_limits(module)
-    together = [index for index, row in enumerate(rows) if limits.can_share_a_pass(len(row.ids) + new_tokens)]
-    alone = [[index] for index in range(len(rows)) if index not in together]
-    for indices in filter(None, [together, *alone]):
+    can_pad = not (adapter.is_recurrent and new_tokens)
+    together: dict[int | None, list[int]] = defaultdict(list)
+    alone = []
+    for index, row in enumerate(rows):
+        if limits.can_share_a_pass(len(row.ids) + new_tokens):
+            together[None if can_pad else len(row.ids)].append(index)
+        else:
+            alone.append([index])
+    for indices in (*together.values(), *alone):
         yield indices, _stack(adapter, module, [inputs[at] for at in indices], [rows[at] for at in indices])
 
 
@@ -116,7 +126,8 @@ def _stack(
     row_masks = [_token_groups(adapter, row, model_input) for row, model_input in zip(rows, inputs, strict=True)]
     groups = [group for group in row_masks[0] if all(group in each for each in row_masks)]
     masks = {group: pad_sequence([each[group] for each in row_masks], batch_first=True) for group in groups}
-    return Batch(move_to_model(arguments, module), lengths, [_next_position(row) for row in rows], masks)
+    next_positions = [_next_position(row) for row in rows]
+    return Batch(move_to_model(arguments, module), lengths, next_positions, masks, adapter.is_recurrent)
 
 
 def _next_position(row: Row) -> int:

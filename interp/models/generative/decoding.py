@@ -11,6 +11,7 @@ from transformers import DynamicCache
 from interp.core.errors import InterpError
 from interp.core.sites import HookPoint
 from interp.models.generative.batches import Batch
+from interp.models.generative.caches import empty_cache, forked, repeat_single_rows
 from interp.models.generative.lengths import length_limits
 from interp.models.generative.masks import attention_mask, require_continuable
 from interp.models.generative.prefixes import Prefix
@@ -41,14 +42,13 @@ class Continuation:
         every_token: bool = False,
     ) -> None:
         """Run the prompts, or the rest of one after its `prefix`. With `every_token`, what is read is not pooled."""
-        require_continuable(hooked.module)
+        require_continuable(hooked.module, batch.is_recurrent)
         self._hooked = hooked
         self._batch = batch
         self._edits = edits
         self._limits = length_limits(hooked.module)
         self._device = batch.arguments["input_ids"].device
-        # Without the model's configuration a cache keeps every token, so that a sliding window can be wound back.
-        self._cache = DynamicCache()
+        self._cache = self._empty_cache()
         self._read_after_prompt = read if every_token else ()
         self.read_after_prompt: list[Tensor] = []
         if prefix is not None:
@@ -73,8 +73,12 @@ class Continuation:
         columns = end_of_row if kept_only_ends else lengths - 1
         self.next_logits = _require_finite(output.logits[range(rows), columns.expand(rows).cpu()])
 
+    def _empty_cache(self) -> DynamicCache:
+        return empty_cache(self._hooked.module, self._batch.is_recurrent)
+
     def prefix(self, length: int) -> Prefix:
         """Give the first tokens of the single prompt, for other runs to start from. Call it before `generate`."""
+        assert not self._batch.is_recurrent, "a recurrent state cannot be cut back"
         return Prefix(self._cache, length)
 
     def log_probs(self, openings: Sequence[Sequence[int]]) -> Float[Tensor, "row opening"]:
@@ -89,14 +93,14 @@ class Continuation:
             )
         if self._limits.rescales(width, width + longest):
             return torch.stack([self._log_prob_by_rerunning(tokens) for tokens in openings], dim=1)
-        return self._log_probs_in_one_pass(openings)
+        return self._log_probs_on_the_cache(openings)
 
     def _log_prob_by_rerunning(self, tokens: Sequence[int]) -> Float[Tensor, " row"]:
-        logits = self._rerun_prompt([tokens], DynamicCache(), keep_last=len(tokens) + 1)[:, :-1]
+        logits = self._rerun_prompt([tokens], self._empty_cache(), keep_last=len(tokens) + 1)[:, :-1]
         return logits.log_softmax(-1)[:, range(len(tokens)), list(tokens)].sum(1).cpu()
 
-    def _log_probs_in_one_pass(self, openings: Sequence[Sequence[int]]) -> Float[Tensor, "row opening"]:
-        """Score all openings at once. A prefix that several share is run once."""
+    def _log_probs_on_the_cache(self, openings: Sequence[Sequence[int]]) -> Float[Tensor, "row opening"]:
+        """Score all openings from one tree of their prefixes."""
         totals = self.next_logits.log_softmax(-1)[:, [tokens[0] for tokens in openings]].cpu()
         # Each later token of an opening is one step: whose it is, the prefix that predicts it, and the token itself.
         steps = [
@@ -108,15 +112,36 @@ class Continuation:
             return totals
         owners, prefixes, targets = zip(*steps, strict=True)
         column_of = {prefix: column for column, prefix in enumerate(dict.fromkeys(prefixes))}
-        logits = self._logits_after(list(column_of))
+        logits_after = self._logits_by_branch if self._batch.is_recurrent else self._logits_in_one_pass
+        logits = logits_after(list(column_of))
         columns = [column_of[prefix] for prefix in prefixes]
         step_log_probs = logits[:, columns, list(targets)] - logits.logsumexp(-1)[:, columns]
         return totals.index_add(1, torch.tensor(owners), step_log_probs.cpu())
 
-    def _logits_after(self, prefixes: list[tuple[int, ...]]) -> Float[Tensor, "row prefix vocabulary"]:
+    def _logits_in_one_pass(self, prefixes: list[tuple[int, ...]]) -> Float[Tensor, "row prefix vocabulary"]:
+        logits = self._logits_after(self._cache, self._edits, prefixes)
+        self._cache.crop(-len(prefixes))
+        return logits
+
+    def _logits_by_branch(self, prefixes: list[tuple[int, ...]]) -> Float[Tensor, "row prefix vocabulary"]:
+        """Run a tree of prefixes with a pass for each leaf, since a recurrent block would mix the branches of one."""
+        parents = {prefix[:-1] for prefix in prefixes}
+        tokens: list[tuple[int, ...]] = []
+        passes = []
+        for leaf in (prefix for prefix in prefixes if prefix not in parents):
+            branch = [leaf[: depth + 1] for depth in range(len(leaf))]
+            edits = self._edits.of_reply_tokens(slice(len(tokens), len(tokens) + len(branch)))
+            passes.append((self._logits_after(forked(self._cache), edits, branch), *self.read_after_prompt))
+            tokens += branch
+        logits, *self.read_after_prompt = (torch.cat(parts, dim=1) for parts in zip(*passes, strict=True))
+        return logits[:, [tokens.index(prefix) for prefix in prefixes]]
+
+    def _logits_after(
+        self, cache: DynamicCache, edits: BatchEdits, prefixes: list[tuple[int, ...]]
+    ) -> Float[Tensor, "row prefix vocabulary"]:
         """Run a tree of prefixes in one pass. Each is its last token, which sees the prompt and its own ancestors."""
         device = self._device
-        width = self._cache.get_seq_length()
+        width = cache.get_seq_length()
         rows = len(self._batch.lengths)  # One, where the rows part only at an edit.
         ids = torch.tensor([prefix[-1] for prefix in prefixes], device=device).expand(rows, -1)
         depths = torch.tensor([len(prefix) - 1 for prefix in prefixes], device=device)
@@ -124,9 +149,8 @@ class Continuation:
         visible = pad(torch.tensor(is_ancestor, device=device), (width, 0), value=True).expand(rows, -1, -1)
         key_places = torch.cat([torch.arange(width, device=device), width + depths])
         distances = width + depths[:, None] - key_places
-        logits = self._extend(ids, self._next_positions[:rows, None] + depths, visible, distances[None])
-        self._cache.crop(-len(prefixes))
-        return logits
+        positions = self._next_positions[:rows, None] + depths
+        return self._extend(cache, edits, ids, positions, visible, distances[None])
 
     def generate(
         self,
@@ -147,7 +171,8 @@ class Continuation:
         width = self._cache.get_seq_length()
         max_new_tokens = int(min(max_new_tokens, self._limits.context - width + 1))
         if max_new_tokens > 1:
-            self._give_every_row_its_keys(len(responses))
+            assert not self._batch.is_recurrent or min(self._batch.lengths) == width, "padding has entered the state"
+            repeat_single_rows(self._cache, len(responses))
         for step in range(1, max_new_tokens + 1):
             if temperature:
                 tokens = _sample(logits / temperature, [generators[row] for row in running])
@@ -165,21 +190,15 @@ class Continuation:
             if len(staying) < len(running):
                 running = [running[place] for place in staying]
                 self._edits = self._edits.of_rows(staying)
-                self._cache.batch_select_indices(torch.tensor(staying))
+                self._cache.reorder_cache(torch.tensor(staying))
             so_far = [responses[row] for row in running]
             if width + step - 1 == self._limits.rope_switch and not self._limits.dynamic:
                 # LongRoPE's other frequencies start here, and the stored keys do not have them.
-                self._cache = DynamicCache()
+                self._cache = self._empty_cache()
                 logits = self._rerun_prompt(so_far, self._cache, keep_last=1)[:, -1]
             else:
                 logits = self._next_step(running, [each[-1] for each in so_far], width, step)
         return responses
-
-    def _give_every_row_its_keys(self, rows: int) -> None:
-        """Copy the keys and values of the blocks below an edit, which ran on a single row."""
-        for layer in self._cache.layers:
-            if len(layer.keys) < rows:
-                layer.batch_repeat_interleave(rows)
 
     def _next_step(self, rows: list[int], tokens: list[int], width: int, step: int) -> Float[Tensor, "row vocabulary"]:
         """Run the `step`th token of each row's response, after prompts that were padded to `width`."""
@@ -190,7 +209,8 @@ class Continuation:
         padding_between = torch.where(key_places < width, width - lengths, 0)
         distances = width + step - 1 - key_places - padding_between
         ids = torch.tensor(tokens, device=self._device)[:, None]
-        return self._extend(ids, self._next_positions[rows, None] + step - 1, visible, distances)[:, -1]
+        positions = self._next_positions[rows, None] + step - 1
+        return self._extend(self._cache, self._edits, ids, positions, visible, distances)[:, -1]
 
     def _rerun_prompt(
         self, responses: Sequence[Sequence[int]], cache: DynamicCache, keep_last: int
@@ -212,6 +232,8 @@ class Continuation:
 
     def _extend(
         self,
+        cache: DynamicCache,
+        edits: BatchEdits,
         ids: Int[Tensor, "row token"],
         positions: Int[Tensor, "row token"],
         visible: Bool[Tensor, "row token key"],
@@ -223,9 +245,9 @@ class Continuation:
             "position_ids": positions,
             "attention_mask": attention_mask(self._hooked.module, visible, distances),
             "use_cache": True,
-            "past_key_values": self._cache,
+            "past_key_values": cache,
         }
-        self.read_after_prompt, output = self._hooked.run(arguments, self._edits, read=self._read_after_prompt)
+        self.read_after_prompt, output = self._hooked.run(arguments, edits, read=self._read_after_prompt)
         return _require_finite(output.logits)
 
 

@@ -13,12 +13,16 @@ _FULL = "full_attention"
 _SLIDING = "sliding_attention"
 
 
-def require_continuable(module: PreTrainedModel) -> None:
-    """Refuse a model that cannot be given its own positions and attention mask for each new token."""
+def require_continuable(module: PreTrainedModel, is_recurrent: bool) -> None:
+    """Refuse a model that cannot be given its own positions and attention mask for each new token.
+
+    Other types of layer pass only if the model's adapter says that it `is_recurrent`.
+    """
     config = module.config.get_text_config()
     layer_types = {*(getattr(config, "layer_types", None) or ()), *getattr(config, "attention_layers", ())}
     takes_positions = "position_ids" in signature(type(module).forward).parameters
-    if layer_types - {_FULL, _SLIDING} or getattr(config, "alibi", False) or not takes_positions:
+    has_unknown_layers = layer_types - {_FULL, _SLIDING} and not is_recurrent
+    if has_unknown_layers or getattr(config, "alibi", False) or not takes_positions:
         raise InterpError(
             f"a {type(module).__name__} can be recorded, but interp generates only with full or sliding attention "
             "and explicit positions; serve it behind an endpoint for responses"

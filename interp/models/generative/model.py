@@ -168,8 +168,7 @@ class GenerativeModel(LocalModel):
 
         hooked = self._hooked
         batch_edits = BatchEdits(edits, branch_at=hooked.residuals[-1])
-        # Visual features are injected by a mask with the prompt's own rows, so those must not branch before that.
-        branches_early = batch_edits.rows_in_block(self._adapter.count_injected_blocks(hooked.module) - 1) > 1
+        branches_early = batch_edits.rows_in_block(self._adapter.count_unbranched_blocks(hooked.module) - 1) > 1
         batch = single_prompt_batch(self._adapter, hooked.module, model_input, len(edits) if branches_early else 1)
         continuation = Continuation(hooked, batch, batch_edits)
         rounding_errors = batch_edits.rounding_errors

@@ -1,7 +1,7 @@
 """Running only the end of a prompt, on the keys and values that its beginning has left."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from transformers import DynamicCache, PreTrainedModel
@@ -40,14 +40,18 @@ class Prefix:
             "position_ids": batch.arguments.get("position_ids", places[None])[..., self.length :],
             "attention_mask": attention_mask(module, distances >= 0, distances),
         }
-        return Batch(arguments, [length - self.length for length in batch.lengths], batch.next_positions, masks)
+        lengths = [length - self.length for length in batch.lengths]
+        return replace(batch, arguments=arguments, lengths=lengths, masks=masks)
 
 
 def reusable_length(adapter: GenerativeAdapter, batch: Batch, first_changed: int) -> int:
     """Count the tokens at a prompt's start that need not run again, if none before `first_changed` changes.
 
-    A model places its frames' features all at once, so a prefix holds all the visual tokens or none.
+    A model places its frames' features all at once, so a prefix holds all the visual tokens or none. A recurrent
+    block's state cannot be cut back to a prefix at all.
     """
+    if adapter.is_recurrent:
+        return 0
     visual = batch.masks["visual"][0].nonzero()
     if not len(visual) or first_changed > visual.max():
         return first_changed

@@ -127,8 +127,7 @@ class PromptTracer:
         changed = members(batch.masks, f"{first_edit.tokens}+last", batch.lengths[0])[0]
         start = reusable_length(self._adapter, batch, int(changed.nonzero().min()))
         layer = first_edit.point.layer
-        # Visual features are injected by a mask with the input's own rows, so those must not branch before that.
-        if layer < self._adapter.count_injected_blocks(self._hooked.module):
+        if layer < self._adapter.count_unbranched_blocks(self._hooked.module):
             return _Pass(start, copies=True)
         # A block that shares another's keys needs them in one row, or in as many rows as it has itself.
         return _Pass(start, staggered=not self._shared_blocks or layer >= self._shared_blocks.start)

@@ -46,6 +46,7 @@ class VideoAdapter(GenerativeAdapter):
     def __init__(self, processor: Processor, config: Config, resolution: int | None) -> None:
         super().__init__(processor, config, resolution)
         self._modality = "video" if getattr(processor, "video_processor", None) else "image"
+        self._encoded_as = self._modality  # The model may have one way in for both kinds.
         video_processor = getattr(processor, "video_processor", None)
         self.frames_a_step = getattr(video_processor, "temporal_patch_size", None) or 1
         self.crops_centre = bool(getattr(video_processor, "do_center_crop", False))
@@ -168,7 +169,7 @@ class VideoAdapter(GenerativeAdapter):
     def _video_features(self, module: "PreTrainedModel", processed: Arguments) -> Arguments:
         import torch
 
-        get_features = getattr(module.base_model, f"get_{self._modality}_features")
+        get_features = getattr(module.base_model, f"get_{self._encoded_as}_features")
         taken = {name: value for name, value in processed.items() if name in signature(get_features).parameters}
         with torch.no_grad():
             output = get_features(**move_to_model(taken, module), return_dict=True)
@@ -178,7 +179,7 @@ class VideoAdapter(GenerativeAdapter):
         joined = {name: _join_rows([visual[name] for visual in visuals]) for name in visuals[0]}
         if not self.tested:
             return joined
-        return {"mm_encoder_outputs": {self._modality: SimpleNamespace(**joined)}}
+        return {"mm_encoder_outputs": {self._encoded_as: SimpleNamespace(**joined)}}
 
 
 class SquareFrames(VideoAdapter):

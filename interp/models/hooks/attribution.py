@@ -8,7 +8,7 @@ from torch import Tensor
 
 from interp.core.edits import Replace
 from interp.core.sites import HookPoint
-from interp.models.hooks.edits import BatchEdits, head_columns, replaced
+from interp.models.hooks.edits import BatchEdits, head_columns
 from interp.models.hooks.tokens import TokenMasks, members
 
 
@@ -33,7 +33,7 @@ class Attribution(BatchEdits):
             columns = head_columns(edit.point, values.shape[-1], heads)
             chosen = members(masks, edit.tokens, values.shape[1], point.vision).to(values.device)
             step = torch.zeros_like(plain)
-            step[..., columns] = replaced(edit, plain[..., columns], chosen, masks is None) - plain[..., columns]
+            step[..., columns] = self._replaced(edit, plain[..., columns], chosen, masks is None) - plain[..., columns]
             values = values + self._weights[edit] * step
         return values
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 _OTHER_TOWERS = re.compile(r"vision|visual|audio|projector|connector")
 _INSIDE_A_LIST = re.compile(r"\.\d+\.")
-_FINAL_NORMS = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f", "final_norm")
+_FINAL_NORMS = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "norm_f", "final_norm", "hyper_connection_mixer")
 
 
 @dataclass(frozen=True)

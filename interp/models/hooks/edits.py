@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 
 import torch
 from jaxtyping import Bool, Float
@@ -65,6 +66,7 @@ class BatchEdits:
         self.hook_points = {*self._rows_from, *(edit.point for edits in self._rows for edit in edits)}
         self.rounding_errors = [0.0] * len(self._rows)
         self._measured: set[HookPoint] = set()
+        self._reply_tokens = slice(None)
 
     def _branches(self, branch_at: HookPoint | None, staggered: bool) -> dict[HookPoint, int]:
         """Give each point at which the batch grows, with its number of rows from there on."""
@@ -102,7 +104,7 @@ class BatchEdits:
         self, row: int, edit: Edit, values: Float[Tensor, "rows token d"], chosen: Bool[Tensor, "_ _"], in_reply: bool
     ) -> Float[Tensor, "rows token d"]:
         if isinstance(edit, Replace):
-            return replaced(edit, values, chosen, in_reply)
+            return self._replaced(edit, values, chosen, in_reply)
         assert not isinstance(edit, MaskAttention)
         change = _change(edit, values) * chosen[..., None]
         edited = values + change.to(values.dtype)
@@ -132,13 +134,19 @@ class BatchEdits:
             return self
         return BatchEdits([self._rows[row] for row in rows], prompt_masks=self._prompt_masks)
 
+    def of_reply_tokens(self, tokens: slice) -> "BatchEdits":
+        """Give the same edits for a pass that holds only these of the tokens that a `Replace` has reply values for."""
+        edits = copy(self)
+        edits._reply_tokens = tokens
+        return edits
 
-def replaced(
-    edit: Replace, values: Float[Tensor, "rows token d"], chosen: Bool[Tensor, "_ _"], in_reply: bool
-) -> Float[Tensor, "rows token d"]:
-    result = values.clone()
-    result[:, chosen[0]] = torch.from_numpy(edit.reply_values if in_reply else edit.prompt_values).to(values)
-    return result
+    def _replaced(
+        self, edit: Replace, values: Float[Tensor, "rows token d"], chosen: Bool[Tensor, "_ _"], in_reply: bool
+    ) -> Float[Tensor, "rows token d"]:
+        replacement = edit.reply_values[self._reply_tokens] if in_reply else edit.prompt_values
+        result = values.clone()
+        result[:, chosen[0]] = torch.from_numpy(replacement).to(values)
+        return result
 
 
 def _change(edit: Add | Project | Erase, values: Float[Tensor, "rows token d"]) -> Float[Tensor, "#rows #token d"]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from plain import Plain
 from samples import noise_video
-from tiny_families import BUILDERS, TEXT_ONLY
+from tiny_families import BUILDERS, QWEN3_5_RELATIVES, TEXT_ONLY
 
 import interp
 from interp.core.sites import Site
@@ -94,6 +94,14 @@ def test_the_doctor_passes_it(case):
     """Its checks include that a steer moves its own layer by αv and no earlier one, at every step."""
     checks = interp.doctor(case[0])
     assert checks.query("not passed").values.tolist() == [] and len(checks) == 8 + bool(case[0].identity.frames)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", QWEN3_5_RELATIVES, indirect=True)
+def test_qwen3_5s_relatives_equal_the_plain_model(case):
+    test_a_mixed_batch_equals_the_plain_model_one_clip_at_a_time(case)
+    test_batched_answers_equal_generate(case, "left")
+    test_doses_and_margins_equal_a_plain_hook(case, 1)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,17 @@ PROMPTS = {
         "<|im_start|>system\nHelp.<|im_end|>\n<|im_start|>user\n<|vision_start|>*<|vision_end|>Why?<|im_end|>\n"
         "<|im_start|>assistant\n",
     ),
+    "qwen3_5": (
+        3,
+        "<|im_start|>user\n<1.0 seconds><|vision_start|>*<|vision_end|><5.0 seconds><|vision_start|>*<|vision_end|>"
+        "Why?<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n",
+    ),
+    "internvl": (
+        3,
+        "<|im_start|>user\n"
+        + "".join(f"Frame{number}: <img>*</img>\n" for number in (1, 2, 3, 4))
+        + "Why?<|im_end|>\n<|im_start|>assistant\n",
+    ),
     "gemma3": (
         1,
         "<s><start_of_turn>user\n"
@@ -66,7 +77,7 @@ def given(model, clips):
 def test_each_version_of_a_family_has_one_prompt(family_folder, family):
     model = interp.load(family_folder(family), frames=4)
     text = model._adapter.tokenizer.decode(given(model, clip_of(noise_video(0, 7)))["input_ids"][0])
-    text = re.sub(r"(<\|video_pad\|>|<soft>|<\|video\|>|<video>)+", "*", text)
+    text = re.sub(r"(<\|video_pad\|>|<soft>|<\|video\|>|<video>|<IMG_CONTEXT>)+", "*", text)
     assert text == PROMPTS[family][1] and model.identity.input_version == PROMPTS[family][0]
 
 
@@ -100,6 +111,29 @@ def test_the_doctor_fails_qwens_inputs_as_transformers_makes_them(family_folder,
     monkeypatch.setattr(Qwen, step, getattr(VideoAdapter, step))
     failed = interp.doctor(interp.load(family_folder(family), frames=4)).query("not passed")
     assert failed.detail.iloc[0].startswith(f"{differing} differ") and "layers equal" in failed.check.iloc[1]
+
+
+def test_internvls_frames_are_sized_and_normalised_as_its_images_are(family_folder, tmp_path):
+    """InternVL3.5's published video settings are not those of its tower."""
+    folder = shutil.copytree(family_folder("internvl"), tmp_path / "model")
+    processor = AutoProcessor.from_pretrained(folder)
+    processor.image_processor.image_mean, processor.image_processor.image_std = [0.1, 0.2, 0.3], [0.5, 0.6, 0.7]
+    processor.video_processor.size = {"height": 24, "width": 24}
+    processor.save_pretrained(folder)
+    pixels = noise_video(0, 2)
+    model = interp.load(folder, frames=2)
+    expected = processor.image_processor(list(pixels), crop_to_patches=False, return_tensors="pt")["pixel_values"]
+    np.testing.assert_allclose(interp.inputs(model, clip_of(pixels)[0])["pixel_values"], expected, atol=1e-5)
+
+
+def test_a_template_that_trims_the_whole_turn_keeps_the_space_after_a_video(family_folder):
+    model, plain = interp.load(family_folder("qwen3_5"), frames=2), Plain(family_folder("qwen3_5"), 2)
+    for video, kept in ((ArrayVideo(noise_video(0)), " Why?"), (None, "Why?")):
+        clip = interp.Clip("a", video, question=" Why?\n")
+        ids = interp.inputs(model, clip, regime="{question}")["input_ids"]
+        assert ids.tolist() == plain.inputs(clip, clip.question)["input_ids"].tolist()
+        table = interp.record_tokens(model, interp.ClipSet([clip]), layers=[0], regime="{question}").table
+        assert "".join(table.query("kind == 'question'")["text"]) == kept
 
 
 def test_white_space_is_trimmed_where_the_template_does_it(family_folder):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from plain import Plain
+from plain import Plain, attention_of
 from samples import noise_video
 from tiny_families import TEXT_ONLY
 
@@ -19,6 +19,8 @@ SIZES = {
     "smolvlm": (32, 32),
     "qwen3_vl": (24, 40),
     "qwen2_5_vl": (24, 40),
+    "qwen3_5": (24, 40),
+    "internvl": (32, 32),
     "gemma3": (32, 32),
     "gemma4": (36, 60),
     "llava_next_video": (32, 32),
@@ -60,7 +62,7 @@ def test_a_spot_moves_the_token_that_the_table_puts_there(family_folder, family,
     model = interp.load(family_folder(family), frames=FRAMES)
     plain = Plain(family_folder(family), FRAMES)
     for block in plain.tower_blocks:  # Without attention, a token has only its own pixels.
-        attention = getattr(block, "self_attn", None) or block.attn
+        attention = attention_of(block)
         attention.register_forward_hook(lambda _, args, out: (0 * out[0], None) if isinstance(out, tuple) else 0 * out)
     pixels = noise_video(0, FRAMES, *SIZES[family]) // 4
     if family == "gemma4":  # Its processor enlarges the frames, so a patch is under two of these pixels wide.
@@ -77,6 +79,7 @@ def test_a_spot_moves_the_token_that_the_table_puts_there(family_folder, family,
     assert spans == ([[0, 1], [2, 2]] if "qwen" in family else [[0, 0], [1, 1], [2, 2]])
     special = {
         ("llava_next_video", True): "class",
+        ("internvl", True): "class",
         ("gemma4", True): "padding",
         ("llava_onevision", False): "separator",
     }

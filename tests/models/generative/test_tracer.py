@@ -9,7 +9,7 @@ import torch
 from plain import Plain
 from plain_tracing import PlainRun, token_places
 from samples import noise_video
-from tiny_families import TEXT_ONLY
+from tiny_families import BUILDERS, TEXT_ONLY
 from transformer_lens import patching
 from transformer_lens.model_bridge import TransformerBridge
 
@@ -19,7 +19,7 @@ from interp.core.sites import HookPoint
 from interp.core.tracing import Knockout, Lens, Openings, Patch, Readout
 from interp.media.array_video import ArrayVideo
 
-FILMED = ("smolvlm", "qwen3_vl", "qwen2_5_vl", "gemma3", "gemma4", "llava_next_video", "llava_onevision")
+FILMED = [name for name in ("smolvlm", *BUILDERS) if name not in (*TEXT_ONLY, "qwen2_vl")]
 FRAMES = 4
 ANSWER = Openings(("red",))
 HEADS = 4
@@ -40,9 +40,12 @@ class Side:
             )
         if hasattr(model, "encode"):
             self.input = replace(self.pixels, frames=model.encode(frames.pixels))
-        (ids,) = model._adapter.tokenise_openings(ANSWER.texts)
-        inputs = plain.inputs(interp.Clip("a", video), text)
-        self.run = PlainRun(plain, inputs, token_places(model.token_table(self.pixels)), ids)
+        self._tokenise = model._adapter.tokenise_openings
+        self._prompt = plain, plain.inputs(interp.Clip("a", video), text), token_places(model.token_table(self.pixels))
+        self.run = self.saying(*ANSWER.texts)
+
+    def saying(self, text):
+        return PlainRun(*self._prompt, *self._tokenise([text]))
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +73,9 @@ def values(outcomes):
 def some_patches(family):
     groups = ["question", "suffix", "last+reply", "all", *(["visual", "frame:2"] if family in FILMED else [])]
     points = [HookPoint(layer) for layer in (0, 1, 3, 4)]
-    points += [HookPoint(1, "attention"), HookPoint(2, "mlp"), HookPoint(0, "head:1"), HookPoint(3, "head:2")]
+    first_with_heads = 1 if family == "qwen3_5" else 0
+    points += [HookPoint(1, "attention"), HookPoint(2, "mlp")]
+    points += [HookPoint(first_with_heads, "head:1"), HookPoint(3, "head:2")]
     # Half of all the pairings, with every group and every point among them.
     return [Patch(point, tokens) for at, tokens in enumerate(groups) for point in points[at % 2 :: 2]]
 
@@ -83,6 +88,8 @@ def some_knockouts(family):
     ]
     if family in FILMED:
         cuts += [Knockout(0, 3, "question+suffix", "visual"), Knockout(1, 2, "frame:3", "frame:0")]
+    if family == "qwen3_5":  # Only blocks 1 and 3 have a mask.
+        cuts = [replace(cut, first=cut.first | 1, last=cut.first | 1) for cut in cuts]
     return cuts
 
 
@@ -118,12 +125,12 @@ def test_patches_of_the_vision_tower_equal_plain_hooks(twins, family):
     expected = [float(own.run.patched(donor.run, each.point, each.tokens, stack.heads)) for each in patches]
     np.testing.assert_allclose(values(tracer.outcomes(patches)), expected, atol=5e-4)
     assert len(set(np.round(expected, 3))) >= 4
-    assert values(tracer.estimates(patches[:1])) == pytest.approx(first_order(own, donor, patches[0]), abs=2e-3)
+    assert values(tracer.estimates(patches[:1])) == pytest.approx(first_order(own.run, donor.run, patches[0]), abs=2e-3)
 
 
 def first_order(own, donor, patch):
     share = torch.zeros((), requires_grad=True)
-    value = own.run.patched(donor.run, patch.point, patch.tokens, HEADS, share)
+    value = own.patched(donor, patch.point, patch.tokens, HEADS, share)
     return float(value.detach() + torch.autograd.grad(value, share)[0])
 
 
@@ -132,7 +139,23 @@ def test_estimates_are_the_first_order_of_plain_patches(twins, family):
     model, own, donor = twins(family)
     patches = some_patches(family)[::2]
     found = values(model.tracer(own.input, donor.input, patches, [ANSWER]).estimates(patches))
-    np.testing.assert_allclose(found, [first_order(own, donor, patch) for patch in patches], atol=2e-3)
+    np.testing.assert_allclose(found, [first_order(own.run, donor.run, patch) for patch in patches], atol=2e-3)
+
+
+@pytest.mark.parametrize("family", ["qwen3_5", pytest.param("qwen4_exp", marks=pytest.mark.slow)])
+def test_each_branch_of_a_recurrent_models_replies_gets_its_own_patch(twins, family):
+    """The texts share a beginning, and one ends inside another. "no" leaves a pass of a single token."""
+    model, own, donor = twins(family)
+    texts = ["It is", "no", "It was", "It"]
+    patches = [Patch(HookPoint(1), "reply"), Patch(HookPoint(2, "attention"), "all"), Patch(HookPoint(1), "frame:2")]
+    tracer = model.tracer(own.input, donor.input, patches, [Openings((text,)) for text in texts])
+    exact, estimates = tracer.outcomes(patches), tracer.estimates(patches[:1])
+    for column, text in enumerate(texts[:3]):
+        ours, theirs = own.saying(text), donor.saying(text)
+        expected = [float(ours.patched(theirs, patch.point, patch.tokens, HEADS)) for patch in patches]
+        assert [outcome.values[column] for outcome in exact] == pytest.approx(expected, abs=5e-4)
+        assert estimates[0].values[column] == pytest.approx(first_order(ours, theirs, patches[0]), abs=2e-3)
+        assert np.abs(np.array(expected) - float(ours.log_prob())).min() > 2e-3
 
 
 def test_a_readout_and_a_margin_beside_an_answer_with_a_lead_in(twins):
@@ -142,18 +165,8 @@ def test_a_readout_and_a_margin_beside_an_answer_with_a_lead_in(twins):
     patches = [Patch(HookPoint(layer), "visual") for layer in range(5)]
     outcomes = model.tracer(own.input, donor.input, patches, measures).outcomes(patches)
 
-    def plain(patch, text, hooks=()):
-        (ids,) = model._adapter.tokenise_openings([text])
-        runs = [
-            PlainRun(
-                side.run.plain,
-                side.run.plain.inputs(interp.Clip("a", ArrayVideo(side.pixels.frames)), side.pixels.prompt.text),
-                side.run.groups,
-                ids,
-            )
-            for side in (own, donor)
-        ]
-        return float(runs[0].patched(runs[1], patch.point, "visual", HEADS))
+    def plain(patch, text):
+        return float(own.saying(text).patched(donor.saying(text), patch.point, "visual", HEADS))
 
     for patch, outcome in zip(patches, outcomes, strict=True):
         seen = []
@@ -192,7 +205,7 @@ def test_patches_equal_transformer_lens_own(twins, family_folder):
         assert np.ptp(found) > 0.01
 
 
-@pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma4", "llava_onevision"])
+@pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "qwen4_exp", "gemma4", "llava_onevision"])
 def test_the_lens_at_the_last_layer_of_each_patch_is_the_models_own_logits(twins, family):
     model, own, _ = twins(family)
     table = model.lens_map(own.pixels, ["cat"])
