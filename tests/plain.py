@@ -77,11 +77,9 @@ class Plain:
         base = self.model.base_model
         tower = getattr(base, "text_model", None) or getattr(base, "language_model", base)
         self.layers = [*first(tower, ("h", "layers")), first(tower, ("ln_f", "norm", "hyper_connection_mixer"))]
-        names = ("vision_model", "vision_tower", "visual")
-        if vision := next((getattr(base, name) for name in names if hasattr(base, name)), None):
-            self.tower_blocks = (
-                vision.blocks if hasattr(vision, "blocks") else first(vision.encoder, ("layers", "layer"))
-            )
+        if hasattr(config, "vision_config"):
+            vision = first(base, ("vision_model", "vision_tower", "visual"))
+            self.tower_blocks = first(getattr(vision, "encoder", vision), ("blocks", "layers", "layer"))
         if resolution:
             self.processor.video_processor.max_image_size = {"longest_edge": resolution}
             self.processor.image_seq_len = (resolution // config.vision_config.patch_size // config.scale_factor) ** 2
