@@ -18,7 +18,7 @@ class _RecurrentLayer(LinearAttentionLayer):
 
     def __copy__(self) -> "_RecurrentLayer":
         layer = _RecurrentLayer()
-        vars(layer).update({name: copy(value) for name, value in vars(self).items()})
+        layer.__dict__ = {name: copy(value) for name, value in vars(self).items()}
         # These hold the last few tokens, and the convolution itself overwrites them.
         layer.conv_states = {at: state if state is None else state.clone() for at, state in self.conv_states.items()}
         return layer
