@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 import interp
 from interp.cli import options as o
-from interp.cli.reading import Selection
 from interp.core.errors import InterpError
+from interp.media.dialects import Selection
 
 
 def check(
@@ -39,21 +39,23 @@ def check(
         count = loaded.identity.frames
     with TemporaryDirectory() as scratch:  # Every file is decoded afresh, and nothing is left behind.
         try:
-            result = checked(source, selection.reading(), count, scratch)
+            result = checked(source, selection, count, scratch)
         except InterpError as error:
             if as_json:
                 print(json.dumps({"clips": [], "problems": [str(error)], "crossing": []}, indent=1))
             raise
-    found = {
-        "clips": result.table.to_dict("records"),
-        "problems": [*result.errors, *result.warnings],
-        "crossing": result.crossing.to_dict("records"),
-    }
-    print(json.dumps(found, indent=1) if as_json else result)
-    if sheet and result._usable:
-        from interp.report.sheets import write_sheets
+        found = {
+            "clips": result.table.to_dict("records"),
+            "problems": [*result.errors, *result.warnings],
+            "crossing": result.crossing.to_dict("records"),
+        }
+        print(json.dumps(found, indent=1) if as_json else result)
+        if sheet and result._usable:
+            from interp.report.sheets import write_sheets
 
-        print(*write_sheets(sheet, result.clips, count, loaded), sep="\n", file=sys.stderr if as_json else sys.stdout)
+            print(
+                *write_sheets(sheet, result.clips, count, loaded), sep="\n", file=sys.stderr if as_json else sys.stdout
+            )
     if result.errors:
         more = " (and more)" if len(result.errors) > 1 else ""
         raise InterpError(f"{source} has unusable clips: {result.errors[0]}{more}")

@@ -56,6 +56,9 @@ def _flag(name: str, kind: Any, option: Option, default: Any) -> Parameter:
     elif option.form == "file":
         kind, default = Path | None, None
         words.append("A text file, with one a line.")
+    elif option.form in ("pairs", "groups"):
+        kind, default = list[str] | None, None
+        words.append("Repeatable.")
     elif item is not None:
         kind, default = list[item] | None, None  # type: ignore[valid-type]
         words.append("Repeatable.")
@@ -77,7 +80,22 @@ def _built(group: Any, values: dict[str, Any]) -> Any:
     return group(**{name: _parsed(name, values[name], option) for name, option in given})
 
 
+def _assignments(flag: str | None, given: list[str]) -> dict[str, list[str]]:
+    """The values that a repeated `--flag NAME=VALUE` gives each name."""
+    values: dict[str, list[str]] = {}
+    for text in given:
+        name, sign, value = (part.strip() for part in text.partition("="))
+        if not (name and sign):
+            raise InterpError(f"{flag} is {text!r}; write it like {flag} NAME=VALUE")
+        values.setdefault(name.lower(), []).append(value)
+    return values
+
+
 def _parsed(name: str, value: Any, option: Option) -> Any:
+    if option.form == "groups":
+        return _assignments(option.flag, value)
+    if option.form == "pairs":
+        return {key: values[-1] for key, values in _assignments(option.flag, value).items()}
     if option.form == "file":
         from interp.media.text import read_text
 

@@ -1,5 +1,6 @@
 """`interp score`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -7,19 +8,19 @@ from typer import Argument
 
 import interp
 from interp.cli import options as o
-from interp.cli.reading import Words
+from interp.media.dialects import Dialect
 from interp.methods.abstention import STUDY
 from interp.methods.abstention.options import JudgingOptions
 
 
 def score(
-    answers: Annotated[Path, Argument(metavar="ANSWERS", help="Responses made elsewhere: CSV, TSV or JSON Lines.")],
+    answers: Annotated[Path, Argument(metavar="ANSWERS", help="Responses made elsewhere, as a table.")],
     out: o.Out = None,
     device: o.Device = None,
     cache: o.Cache = None,
     *,
     options: JudgingOptions,
-    words: Words,
+    dialect: Dialect,
 ) -> None:
     """Judge responses made elsewhere, and compute PECS.
 
@@ -29,6 +30,6 @@ def score(
     from interp.report.output import write_report
 
     folder = o.output_folder(out, "score")
-    findings = judging_study(interp.read_answers(answers, **words.options()), options, cache, device)
-    settings = {"command": "score", "input": str(answers)} | words.options()
+    findings = judging_study(interp.read_answers(answers, **asdict(dialect)), options, cache, device)
+    settings = {"command": "score", "input": str(answers)} | asdict(dialect)
     print(write_report(folder, findings, STUDY.report, settings, cache=cache))

@@ -60,7 +60,7 @@ def study_command(study: Study) -> Callable[..., None]:
 
 def _holds_outputs(study: Study, source: Path, model_names: list[str]) -> bool:
     suffix = source.suffix.lower()
-    if model_names and suffix in (".jsonl", ".ndjson"):  # A manifest can be JSON Lines too.
+    if model_names and suffix in (".jsonl", ".ndjson", ".parquet", ".pq"):  # So can a manifest be.
         return False
     return suffix == ".npz" or bool(study.is_table and study.is_table(source))
 

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -14,21 +15,16 @@ from interp.core.errors import InterpError, InterpWarning, first_of, require_at_
 from interp.core.files import cache_root
 from interp.core.frames import DEFAULT_FRAMES, Sample
 from interp.core.names import composed
+from interp.media.columns import dialect_from
 from interp.media.crossing import crossing_table, describe_crossing
+from interp.media.dialects import Selection
 from interp.media.flaws import flaws
 from interp.media.manifest import BadRow, scan_manifest
-from interp.media.tables import Dialect, folded
+from interp.media.rows import folded
+from interp.media.tables import Table
 
 _COLUMNS = ["id", "condition", "question", "answer", "frames", "width", "height", "dataset", "duration"]
 _MOST_WARNINGS = 5
-
-
-@dataclass(frozen=True)
-class Reading(Dialect):
-    """How a manifest is read. `where` keeps the rows whose columns have one of the given values."""
-
-    where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    skip_bad: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,37 +64,40 @@ class Check:
 
 @public
 def check(
-    path: str | Path,
+    path: Table,
     *,
     frames: int = DEFAULT_FRAMES,
     columns: Mapping[str, str] | None = None,
     conditions: Mapping[str, str | Sequence[str]] | None = None,
     encoding: str | None = None,
     cache: str | Path | None = None,
+    **reading: Any,
 ) -> Check:
     """Read a manifest as `read_manifest` does, decode every clip, and list every problem at once.
 
     Args:
-        path: A manifest, or a folder that holds a `manifest.csv` or a subfolder for each class.
+        path: A table or a folder, in any form that `read_manifest` takes.
         frames: How many frames a model would be given. Clips are compared by those.
         columns: Your names for interp's columns, as in `{"video": "File"}`.
         conditions: Your words for the conditions, as in `{"void": "hidden"}`.
         encoding: The table's encoding, where it is not Unicode.
         cache: The cache folder, which remembers what is decoded. By default `INTERP_CACHE`, else `./cache`.
+        **reading: The other options of `read_manifest`, and `where`.
     """
-    return checked(Path(path), Reading(columns or {}, conditions or {}, encoding), frames, cache)
+    selection = dialect_from(Selection, columns=columns, conditions=conditions, encoding=encoding, **reading)
+    return checked(path, selection, frames, cache)
 
 
 def checked(
-    path: Path,
-    reading: Reading,
+    path: Table,
+    reading: Selection,
     frames: int,
     cache: str | Path | None,
     to_decode: Callable[[ClipSet], ClipSet | None] = lambda clips: clips,
 ) -> Check:
     """Check a manifest. Only the videos of the clips that `to_decode` picks are opened; the rest are taken on trust."""
     require_at_least("frames", frames, 1)
-    clips, bad_rows = _selected_rows(path, reading)
+    clips, bad_rows = _selected_rows(path, reading, cache)
     opened = list(to_decode(ClipSet(clips)) or ()) if clips else []
     samples = Samples(cache_root(cache), frames)
     unreadable = samples.decode(opened)
@@ -130,9 +129,9 @@ def checked(
     )
 
 
-def _selected_rows(path: Path, reading: Reading) -> tuple[list[Clip], list[BadRow]]:
+def _selected_rows(path: Table, reading: Selection, cache: str | Path | None) -> tuple[list[Clip], list[BadRow]]:
     """The manifest's clips and bad rows that `reading.where` keeps."""
-    clips, bad_rows = scan_manifest(path, reading)
+    clips, bad_rows = scan_manifest(path, reading, cache)
     if not (clips and reading.where):
         return clips, bad_rows
     where = {

@@ -14,7 +14,8 @@ class Option:
 
     `flag` replaces the flag that the field's name would give. `by_default` puts the default into words. A list is
     given on the command line by repeating its flag, unless its `form` is `commas`, or `file` for the path of a file
-    with one value a line. An option that `needs_model` has no meaning for arrays that were made elsewhere.
+    with one value a line. A mapping is given as `NAME=VALUE`, repeated: its `form` is `pairs`, or `groups` if a name
+    takes several values. An option that `needs_model` has no meaning for arrays that were made elsewhere.
     """
 
     help: str

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +11,10 @@ from interp.core.arguments import public, require_table
 from interp.core.clips import CONDITIONS
 from interp.core.errors import InterpError, listing, require_choice
 from interp.core.names import respellings
-from interp.media.tables import Dialect, Row, read_condition, read_rows
+from interp.media.columns import dialect_from
+from interp.media.dialects import Dialect
+from interp.media.rows import Row, columns_of
+from interp.media.tables import Table, name_of, read_condition, read_rows
 
 _REQUIRED = ("id", "dataset", "condition", "question", "answer", "response")
 _KNOWN = (*_REQUIRED, "pair", "scene", "model", "regime", "repeat", "reasoning", "finish")
@@ -28,34 +31,37 @@ _DEFAULTS = {"model": "model", "regime": "standard"}
 
 @public
 def read_answers(
-    path: str | Path,
+    path: Table,
     *,
     columns: Mapping[str, str] | None = None,
     conditions: Mapping[str, str | Sequence[str]] | None = None,
     encoding: str | None = None,
+    **reading: Any,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV or JSON Lines file of responses, as the table that `ask` returns.
+    """Read responses that were made elsewhere, as the table that `ask` returns.
 
     It needs `id`, `dataset`, `condition`, `question`, `answer` and `response`, and may have `pair`, `scene`, `model`,
     `regime`, `repeat`, `reasoning` and `finish`. Other columns are kept.
 
     Args:
-        path: The file to read.
+        path: A table, in any form that `read_manifest` takes.
         columns: Your name for each of our columns, as in `{"response": "Output"}`.
         conditions: Your words for `control` and `void`, as in `{"void": ["hidden", "cut"]}`.
         encoding: The file's encoding, such as `cp1251`, where it is not Unicode.
+        **reading: `choices`, `answer_form`, `constants`, `part` and `header`, as in docs/data.md.
 
     Returns:
         A row for each response, ready for `judge`.
     """
-    path = Path(path).expanduser()
-    rows = read_rows(path, _KNOWN, Dialect(columns or {}, conditions or {}, encoding))
+    dialect = dialect_from(Dialect, columns=columns, conditions=conditions, encoding=encoding, **reading)
+    rows = read_rows(path, _KNOWN, dialect)
     if broken := next((row for row in rows if row.problem), None):
         raise InterpError(f"{broken.place}: {broken.problem}")
-    present = dict.fromkeys(name for row in rows for name in row.cells)
+    present = columns_of(rows)
     if missing := [name for name in _REQUIRED if name not in present]:
         raise InterpError(
-            f"{path} lacks the columns {listing(missing)}; add them, or map yours, as in --column {missing[0]}=NAME"
+            f"{name_of(path)} lacks the columns {listing(missing)}; add them, map yours, as in "
+            f"--column {missing[0]}=NAME, or give all rows one value, as in --constant {missing[0]}=VALUE"
         )
     others = [name for name in present if name not in _KNOWN and not VERDICT_COLUMNS.fullmatch(name)]
     for row in rows:

@@ -23,7 +23,7 @@ def flaws(sampled: SampledClips, broken_pairs: set[tuple[str, str]]) -> list[str
     for clip, sample in sampled:
         if clip.pair and clip.condition:
             pairs[clip.dataset, clip.pair].append((clip, sample))
-    found: list[str] = []
+    found = missing_twins([clip for clip, _ in sampled])
     for pair, members in pairs.items():
         if pair not in broken_pairs:
             found += _pair_flaws(members)
@@ -35,6 +35,26 @@ def flaws(sampled: SampledClips, broken_pairs: set[tuple[str, str]]) -> list[str
     for clip, sample in sampled:
         found += [f"clip {clip.id!r} {flaw}" for flaw in _clip_flaws(clip, sample)]
     return found
+
+
+def missing_twins(clips: Sequence[Clip]) -> list[str]:
+    """Say what it costs that a dataset's voids and controls are unrelated, in one line for all such datasets."""
+    conditions = defaultdict(set)
+    for clip in clips:
+        if clip.condition:
+            conditions[clip.dataset, None].add(clip.condition)
+            conditions[clip.dataset, clip.scene].add(clip.condition)
+    mixed = [key for key, found in conditions.items() if len(found) > 1]
+    joined = {dataset for dataset, scene in mixed if scene} | {clip.dataset for clip in clips if clip.pair}
+    twinless = [dataset for dataset, _ in mixed if dataset not in joined]
+    if not twinless:
+        return []
+    return [
+        f"there are no twins in {listing(twinless)}: no 'pair' or 'scene' column joins a void to a control. A probe, "
+        "a direction or a gate may then read topic, wording or source in place of answerability, so hold it against "
+        "the surface baselines and another dataset. If there are twins, add the column, or they fall on both sides "
+        "of a split"
+    ]
 
 
 def _clip_flaws(clip: Clip, sample: Sample) -> Iterator[str]:

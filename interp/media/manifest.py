@@ -1,24 +1,34 @@
 """A manifest: one row a clip, with paths relative to the manifest itself."""
 
-import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from unicodedata import normalize
+from typing import Any
 
 from interp.core.arguments import public
 from interp.core.clips import COLUMNS, Clip, ClipSet, spelt_alike
 from interp.core.errors import InterpError, InterpWarning, first_of, listing
+from interp.core.files import cache_root
+from interp.media.annotations import in_our_columns, with_label_names
+from interp.media.columns import dialect_from, mapped
+from interp.media.dialects import ManifestDialect
+from interp.media.flaws import missing_twins
 from interp.media.images import IMAGE_SUFFIXES, ImageFrames, natural_order
+from interp.media.rows import Row, columns_of
 from interp.media.scenes import default_scenes
-from interp.media.tables import Dialect, Row, read_condition, read_rows
+from interp.media.strips import ImageStrip
+from interp.media.tables import Table, name_of, read_condition, read_rows
 from interp.media.video import VideoFile
+from interp.media.video_paths import MEDIA_NAME, NOT_CLIPS, VideoFinder
 
 FORMAT_VERSION = "1"
-_NOT_CLIPS = (".txt", ".md", ".csv", ".json", ".xml", ".srt", ".db", ".ini")
-_KNOWN = ("video", *COLUMNS, "start", "end", "manifest_version")
+_OF_THE_VOID = ("void_question", "void_video")
+_KNOWN = ("video", *COLUMNS, "start", "end", "manifest_version", *_OF_THE_VOID)
+_NAMES_FOOTAGE = re.compile(
+    r"video|image|youtube|(?<![a-z])(vid|img|clip|frame|picture|photo|file|path)(s|name|path)?(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -34,50 +44,54 @@ class BadRow:
 
 @public
 def read_manifest(
-    path: str | Path,
+    path: Table,
     *,
     columns: Mapping[str, str] | None = None,
     conditions: Mapping[str, str | Sequence[str]] | None = None,
     encoding: str | None = None,
+    cache: str | Path | None = None,
+    **reading: Any,
 ) -> ClipSet:
-    """Read a CSV, TSV or JSON Lines manifest, or a folder. No video is decoded.
+    """Read a table of clips, or a folder. No video is decoded.
 
     Args:
-        path: The manifest, or a folder that holds either a `manifest.csv` or a subfolder of clips for each class.
-        columns: Your name for each of our columns, as in `{"video": "File"}`.
+        path: A CSV, TSV, JSON, JSON Lines, Parquet or Excel file, a split list, a pattern with `*` for several files,
+            a DataFrame or a Hugging Face dataset. Or a folder with a `manifest.csv` or a subfolder for each class.
+        columns: Your name for each of our columns, or a pattern, as in `{"video": "{id}.mp4", "label": "Class"}`.
         conditions: Your words for `control` and `void`, as in `{"void": ["hidden", "cut"]}`.
         encoding: The file's encoding, such as `cp1251`, where it is not Unicode.
+        cache: The cache folder, where pictures and videos that are inside the table become files.
+        **reading: `videos`, `choices`, `answer_form`, `constants`, `part`, `header`, `label_names` and `strips`, as in
+            docs/data.md.
 
     Returns:
         A clip for each row.
     """
-    clips, bad = scan_manifest(path, Dialect(columns or {}, conditions or {}, encoding))
+    dialect = dialect_from(ManifestDialect, columns=columns, conditions=conditions, encoding=encoding, **reading)
+    clips, bad = scan_manifest(path, dialect, cache)
     if bad:
         raise InterpError(first_of([row.problem for row in bad]))
+    for text in missing_twins(clips):
+        warnings.warn(text, InterpWarning, stacklevel=3)
     return ClipSet(clips)
 
 
-def scan_manifest(path: str | Path, dialect: Dialect) -> tuple[list[Clip], list[BadRow]]:
+def scan_manifest(
+    table: Table, dialect: ManifestDialect, cache: str | Path | None = None
+) -> tuple[list[Clip], list[BadRow]]:
     """Read a manifest into the clips of its good rows, and the problems of the others."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        path /= "manifest.csv"
-        rows = read_rows(path, _KNOWN, dialect) if path.exists() else _class_folder_rows(path.parent)
-    else:
-        rows = read_rows(path, _KNOWN, dialect)
-    columns = list(dict.fromkeys(name for row in rows for name in row.cells))
-    if columns and "video" not in columns:
-        raise InterpError(
-            f"{path} has no 'video' column, only {listing(columns)}; add one (empty for text alone), or map yours, as "
-            "in --column video=NAME"
-        )
-    if "condition" in columns and not {"pair", "scene"} & set(columns):
-        warnings.warn(
-            f"{path} has no 'pair' or 'scene' column, so twins can fall on both sides of a split, which distorts "
-            "probes and intervals; add one",
-            InterpWarning,
-            stacklevel=3,
-        )
+    name = name_of(table)
+    rows = in_our_columns(_rows(table, dialect, cache_root(cache)), dialect)
+    if dialect.label_names:
+        rows = with_label_names(rows, Path(dialect.label_names).expanduser())
+    _require_video_column(name, rows, dialect)
+    columns = columns_of(rows)
+    if "condition" not in columns and set(_OF_THE_VOID) & set(columns):
+        rows = [twin for number, row in enumerate(rows, start=1) for twin in _twins(row, number)]
+        columns.append("condition")
+    elif set(_OF_THE_VOID) & set(dialect.columns):
+        raise InterpError(f"{name} has a 'condition' column, so a row is one clip; map no column of a void")
+    finder = VideoFinder(dialect.videos)
     clips: list[Clip] = []
     states_scene: list[bool] = []
     bad: list[BadRow] = []
@@ -88,7 +102,7 @@ def scan_manifest(path: str | Path, dialect: Dialect) -> tuple[list[Clip], list[
         try:
             if first_place != row.place:
                 raise InterpError(f"{row.place}: the id {clip_id!r} is also used at {first_place}; give each its own")
-            clips.append(_clip(row, clip_id, path.absolute().parent, has_conditions="condition" in columns))
+            clips.append(_clip(row, clip_id, finder, dialect.strips, has_conditions="condition" in columns))
             states_scene.append(bool(row.cells.get("scene")))
         except InterpError as error:
             dataset = row.cells.get("dataset") or Clip.dataset
@@ -98,14 +112,51 @@ def scan_manifest(path: str | Path, dialect: Dialect) -> tuple[list[Clip], list[
     return [replace(clip, scene=scene) for clip, scene in zip(clips, scenes, strict=True)], bad
 
 
+def _rows(table: Table, dialect: ManifestDialect, cache: Path) -> list[Row]:
+    if isinstance(table, str | Path) and (folder := Path(table).expanduser()).is_dir():
+        table = folder / "manifest.csv"
+        if not table.exists():
+            return mapped(str(folder), _class_folder_rows(folder), dialect)
+    return read_rows(table, _KNOWN, dialect, cache)
+
+
+def _require_video_column(name: str, rows: list[Row], dialect: ManifestDialect) -> None:
+    """A table of questions needs none, unless it shows signs of footage, which the model would then never see."""
+    columns = columns_of(rows)
+    if not columns or "video" in columns:
+        return
+    signs = [
+        column
+        for column in columns
+        if _NAMES_FOOTAGE.search(column) or all(MEDIA_NAME.fullmatch(row.cells.get(column, "")) for row in rows)
+    ]
+    if signs or dialect.videos or "question" not in columns:
+        text_alone = "say --constant video=" if "question" in columns else "give a 'question' column"
+        raise InterpError(
+            f"{name} has no 'video' column, only {listing(columns, 20)}; map yours, as in "
+            f"--column video={signs[0] if signs else 'NAME'}, or for text alone {text_alone}"
+        )
+
+
+def _twins(row: Row, number: int) -> Iterator[Row]:
+    """Yield a row as a control, and then as the void that its `void_` cells make of it, if it has any."""
+    shared = {column: cell for column, cell in row.cells.items() if column not in _OF_THE_VOID}
+    name = shared.get("id") or f"row-{number}"
+    shared["pair"] = shared.get("pair") or name
+    yield replace(row, cells=shared | {"id": f"{name}-control", "condition": "control"})
+    if own := {column.removeprefix("void_"): row.cells[column] for column in _OF_THE_VOID if row.cells.get(column)}:
+        yield replace(row, cells=shared | own | {"id": f"{name}-void", "condition": "void", "answer": ""})
+
+
 def _class_folder_rows(folder: Path) -> list[Row]:
     """Make a row for each video, image or folder of frames inside a class's folder."""
     rows = []
     for class_folder in filter(Path.is_dir, _visible(folder)):
         for item in _visible(class_folder):
-            if item.is_dir() or item.suffix.lower() not in _NOT_CLIPS:
+            if item.is_dir() or item.suffix.lower() not in NOT_CLIPS:
                 name = f"{class_folder.name}/{item.name}"
-                rows.append(Row(str(item), {"id": name, "video": name, "label": class_folder.name}))
+                cells = {"id": name, "video": name, "label": class_folder.name}
+                rows.append(Row(str(item), cells, file=folder / "manifest.csv"))
     if not rows:
         raise InterpError(
             f"{folder} holds no manifest.csv and no class folders with clips in them; add one or the other"
@@ -117,24 +168,24 @@ def _visible(folder: Path) -> list[Path]:
     return sorted((path for path in folder.iterdir() if not path.name.startswith((".", "__"))), key=natural_order)
 
 
-def _clip(row: Row, clip_id: str, folder: Path, has_conditions: bool) -> Clip:
+def _clip(row: Row, clip_id: str, finder: VideoFinder, strips: bool, has_conditions: bool) -> Clip:
     if row.problem:
         raise InterpError(f"{row.place}: {row.problem}")
     if not re.fullmatch(rf"({FORMAT_VERSION}([.,]0+)?)?", row.cells.get("manifest_version", "")):
         raise InterpError(f"{row.place}: manifest_version is {row.cells['manifest_version']}; upgrade interp")
     fields = {"id": clip_id} | {column: row.cells[column] for column in COLUMNS if row.cells.get(column)}
     fields["condition"] = read_condition(row) if has_conditions else ""
-    video = _video(row, folder)
+    video = _video(row, finder, strips)
     if video is None and "question" not in fields:
         raise InterpError(f"{row.place}: neither a video nor a question; fill one in or delete the row")
-    extra = {column: cell for column, cell in row.cells.items() if column not in _KNOWN}
+    extra = {column: cell for column, cell in row.cells.items() if column not in _KNOWN or column in _OF_THE_VOID}
     return Clip(video=video, extra=extra, static_frame=None, **fields)
 
 
-def _video(row: Row, folder: Path) -> VideoFile | ImageFrames | None:
+def _video(row: Row, finder: VideoFinder, strips: bool) -> VideoFile | ImageFrames | None:
     if not row.cells.get("video"):
         return None
-    path = _video_path(row, folder)
+    path = finder.path_of(row)
     start = _seconds(row, "start")
     end = _seconds(row, "end")
     if end is not None and end <= (start or 0):
@@ -143,24 +194,13 @@ def _video(row: Row, folder: Path) -> VideoFile | ImageFrames | None:
         return VideoFile(path, start, end)
     if start is not None or end is not None:
         raise InterpError(f"{row.place}: images have no times, so start and end do not apply; leave them empty")
+    if strips and not path.is_dir():
+        return ImageStrip(path)
     try:
         ImageFrames(path).files()
     except InterpError as error:
         raise InterpError(f"{row.place}: {error}") from error
     return ImageFrames(path)
-
-
-def _video_path(row: Row, folder: Path) -> Path:
-    """Look for the video as written, then with backslashes turned and accents encoded either way, as macOS needs."""
-    written = row.cells["video"]
-    spellings = [written, *(normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD"))]
-    paths = [Path(each).expanduser() if each.startswith("~/") else folder / each for each in spellings]
-    for path in paths:
-        if os.path.isfile(path) or os.path.isdir(path):  # noqa: PTH112, PTH113  These allow for an impossible name.
-            if not os.access(path, os.R_OK):
-                raise InterpError(f"{row.place}: {path} may not be read; change its permissions")
-            return path
-    raise InterpError(f"{row.place}: there is no video at {paths[1]}; paths are relative to the manifest")
 
 
 def _seconds(row: Row, column: str) -> float | None:

@@ -1,14 +1,17 @@
 """Reading a text file in the encoding that it was saved in."""
 
+import gzip
 import json
 import re
 import warnings
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
 from interp.core.errors import InterpError, InterpWarning
-from interp.core.limits import require_within
+from interp.core.limits import LIMITS, require_within
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _MARKED_FORMS = ("utf-8-sig", "utf-16", "utf-32")
@@ -35,9 +38,19 @@ def _read_bytes(path: Path) -> bytes:
     if not path.is_file():
         raise InterpError(f"there is no file at {path}; check the path")
     require_within(path, "bytes of text", path.stat().st_size, "split it")
-    content = path.read_bytes()
+    content = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     if content.startswith(_WORKBOOK_SIGNATURES):
-        raise InterpError(f"{path} is a workbook or an archive; save the sheet as CSV")
+        raise InterpError(f"{path} is a workbook or an archive; save the sheet as .xlsx or CSV, or unpack it")
+    return content
+
+
+def _unpacked(path: Path) -> bytes:
+    try:
+        with gzip.open(path) as file:
+            content = file.read(LIMITS["bytes of text"] + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InterpError(f"{path} cannot be unpacked ({error}); copy it again") from error
+    require_within(f"{path}, unpacked", "bytes of text", len(content), "split it")
     return content
 
 
@@ -85,3 +98,10 @@ def _warn_of_western_reading(path: Path, text: str) -> None:
         InterpWarning,
         stacklevel=4,
     )
+
+
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line that is not blank, with its number."""
+    for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
+        if line.strip():
+            yield number, line

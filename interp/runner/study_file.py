@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from interp.compute.checking import Reading
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing, require_at_least, require_choice
 from interp.core.model import Model
 from interp.core.options import require_known_keys
 from interp.core.regimes import prompt_text
 from interp.core.sites import POOLINGS
+from interp.media.dialects import Reading
 from interp.media.text import read_text
 from interp.methods.gate.gate import Gate
 from interp.methods.gate.gating import gated
@@ -124,11 +124,18 @@ def read_study(path: Path) -> StudyFile:
     return StudyFile(
         axes=axes,
         manifest=None if axes.input is None else _beside(path, axes.input),
-        reading=_checked(Reading, content.get("reading", {}), f"{path}, [reading]"),
+        reading=_reading(content.get("reading", {}), path),
         simulate=simulate,
         models=models,
         options=options,
     )
+
+
+def _reading(table: object, path: Path) -> Reading:
+    reading = _checked(Reading, table, f"{path}, [reading]")
+    videos = reading.videos and str(_beside(path, reading.videos))
+    label_names = reading.label_names and str(_beside(path, reading.label_names))
+    return replace(reading, videos=videos, label_names=label_names)
 
 
 def _models(entries: object, path: Path) -> list[ModelEntry]:

@@ -1,0 +1,60 @@
+"""A table's row as text, whatever file or object it came from."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from interp.core.errors import InterpError, listing
+from interp.core.names import composed
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row's cells, by `folded` column name. `place` is its file and line, and `problem` says why it is unusable.
+
+    A row from memory has no `file`.
+    """
+
+    place: str
+    cells: dict[str, str]
+    problem: str = ""
+    file: Path | None = None
+
+
+@lru_cache(2**10)
+def folded(text: str) -> str:
+    """Put a column's or a condition's name in lower case, with underscores for spaces and its accents composed."""
+    return "_".join(composed(text.casefold()).split())
+
+
+def column_names(place: str, header: Iterable[str]) -> list[str]:
+    names = list(map(folded, header))
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InterpError(f"{place}: more than one column is named {listing(repeated)}; rename one")
+    return names
+
+
+def columns_of(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row.cells))
+
+
+def cell_text(value: object) -> str:
+    """Write a JSON value, whose numbers are already text, as a cell. A list or an object stays JSON."""
+    if value is None or value == []:
+        return ""
+    if isinstance(value, list):
+        value = [item if isinstance(item, list | dict) else cell_text(item) for item in value]
+    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def chosen_part(source: object, kind: str, parts: Collection[str], part: str | None) -> str:
+    """The sheet, list or split that is asked for, or else the only one."""
+    if part is None and len(parts) == 1:
+        return next(iter(parts))
+    if part is None or part not in parts:
+        asked = "" if part is None else f", and no {part!r}"
+        raise InterpError(f"{source} has the {kind} {listing(parts, 20)}{asked}; name one with --part")
+    return part

@@ -1,0 +1,63 @@
+"""Finding the file that a row's `video` names."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from unicodedata import normalize
+
+from interp.core.accepted import accepted_answers
+from interp.core.errors import InterpError, listing
+from interp.core.names import composed
+from interp.media.images import IMAGE_SUFFIXES
+from interp.media.rows import Row
+
+NOT_CLIPS = (".txt", ".md", ".csv", ".json", ".xml", ".srt", ".db", ".ini")
+_VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".webm", ".mov", ".m4v", ".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".gif")
+MEDIA_NAME = re.compile(f".+?(?:{'|'.join(map(re.escape, (*_VIDEO_SUFFIXES, *IMAGE_SUFFIXES)))})", re.IGNORECASE)
+
+
+class VideoFinder:
+    """Paths start at `folder`, or with none at the row's table. In a `folder`, a bare name or id is searched for."""
+
+    def __init__(self, folder: str | None) -> None:
+        self._folder = Path(folder).expanduser().absolute() if folder else None
+        if self._folder and not self._folder.is_dir():
+            raise InterpError(f"there is no folder of videos at {self._folder}; check the path")
+
+    def path_of(self, row: Row) -> Path:
+        """Look for it as written, then with backslashes turned and accents encoded either way, as macOS needs."""
+        written, *others = accepted_answers(row.cells["video"])
+        if others:
+            raise InterpError(f"{row.place}: video lists {len(others) + 1} files; map one, as in video=images.0")
+        folder = self._folder or (row.file.absolute().parent if row.file else Path.cwd())
+        spellings = [written, *(normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD"))]
+        paths = [Path(each).expanduser() if each.startswith("~/") else folder / each for each in spellings]
+        # These two allow for an impossible name.
+        found = [path for path in paths if os.path.isfile(path) or os.path.isdir(path)][:1]  # noqa: PTH112, PTH113
+        if not found and self._folder:
+            found = self._by_name.get(spellings[1], [])
+        if not found:
+            advice = "check the name" if self._folder else "paths are relative to the manifest, or to --videos"
+            raise InterpError(f"{row.place}: there is no video at {paths[1]}; {advice}")
+        if len(found) > 1:
+            raise InterpError(
+                f"{row.place}: {written!r} may be any of {listing(sorted(map(str, found)))}; say which with a pattern, "
+                "as in --column video={label}/{id}.mp4"
+            )
+        if not os.access(found[0], os.R_OK):
+            raise InterpError(f"{row.place}: {found[0]} may not be read; change its permissions")
+        return found[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        """Every video and image under the folder, by its name and its path, both also without the suffix."""
+        assert self._folder is not None
+        found = defaultdict(list)
+        for parent, _, files in os.walk(self._folder):
+            for path in (Path(parent, name) for name in files if MEDIA_NAME.fullmatch(name)):
+                inner = path.relative_to(self._folder).with_suffix("").as_posix()
+                for name in {path.name, path.stem, inner}:
+                    found[composed(name)].append(path)
+        return found
