@@ -48,20 +48,18 @@ def in_our_columns(rows: list[Row], dialect: Dialect) -> list[Row]:
     """Fill in what Kinetics, Something-Something and tables with an `image` mean. What the user has mapped stands."""
     columns = set(columns_of(rows))
     stated = {*dialect.columns, *dialect.constants}
-    if "video" in columns - stated:
+    if "video" in columns and "{" not in dialect.columns.get("video", ""):
         return rows
-    for signature, own_cells in _LAYOUTS:
+    for signature, our_cells in _LAYOUTS:
         if signature <= columns:
             return [
-                replace(
-                    row,
-                    cells=row.cells | {name: cell for name, cell in own_cells(row.cells).items() if name not in stated},
-                )
-                if signature <= row.cells.keys()
-                else row
-                for row in rows
+                _with_cells(row, our_cells(row.cells), stated) if signature <= set(row.cells) else row for row in rows
             ]
     return rows
+
+
+def _with_cells(row: Row, cells: dict[str, str], stated: set[str]) -> Row:
+    return replace(row, cells=row.cells | {name: cell for name, cell in cells.items() if name not in stated})
 
 
 def _kinetics(cells: dict[str, str]) -> dict[str, str]:
@@ -101,6 +99,7 @@ def with_label_names(rows: list[Row], path: Path) -> list[Row]:
         names = {str(number): line for number, line in enumerate(lines)}
         if "0" not in labels:
             raise InterpError(f"no label is 0, so {path} may count from 0 or from 1; start each line with its number")
+    names = {name: name for name in names.values()} | names
     if unnamed := sorted(labels - names.keys()):
         raise InterpError(f"{path} has no name for the labels {listing(unnamed)}; write lines of a number and a name")
     return [replace(row, cells=row.cells | {"label": names.get(row.cells.get("label", ""), "")}) for row in rows]

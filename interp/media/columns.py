@@ -68,7 +68,7 @@ def _mapped_row(row: Row, number: int, dialect: Dialect, constants: dict[str, st
     try:
         own = {ours: _filled(theirs, source) for ours, theirs in dialect.columns.items()} | constants
     except InterpError as error:
-        return replace(row, cells=dict.fromkeys(dialect.columns, ""), problem=row.problem or str(error))
+        return replace(row, cells=row.cells | dict.fromkeys(dialect.columns, ""), problem=row.problem or str(error))
     names = {ours: f"original_{ours}" for ours in own} | {
         folded(theirs): ours for ours, theirs in dialect.columns.items()
     }

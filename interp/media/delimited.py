@@ -74,11 +74,12 @@ def rows_under_header(place: str, records: list[Record], header: Header, given_n
     # A stray separator shifts the cells after it even if the last is empty. Only one at the end of every row is safe.
     narrowest = min((len(cells) for _, cells in records), default=0)
     width = max(len(names), narrowest)
+    advice = f"a cell that holds {header.separator!r} needs double quotes" if header.separator else "name each column"
     rows = []
     for line, cells in records:
         problem = ""
         if any(cells[len(names) :]) or len(cells) > width:
-            problem = f"{len(cells)} cells under {len(names)} names; a cell that holds {header.separator!r} needs double quotes"
+            problem = f"{len(cells)} cells under {len(names)} names; {advice}"
         named = dict(zip(names, chain(map(unguarded, cells), repeat("")), strict=False))
         named.pop("", None)
         rows.append(Row(f"{place} {line}", named, problem))

@@ -10,7 +10,7 @@ from typing import Any
 
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.limits import require_within
-from interp.media.rows import Row, cell_text, chosen_part, column_names, folded
+from interp.media.rows import Row, cell_text, chosen_part, column_names, folded, require_no_part
 from interp.media.text import numbered_lines
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -27,6 +27,7 @@ def json_rows(path: Path, text: str, known: Collection[str], part: str | None) -
     """Read one object a line, or one document. Numbers stay as they are written."""
     is_named_lines = path.suffix.lower() in (".jsonl", ".ndjson") and not text.lstrip().startswith("[")
     if is_named_lines or _OBJECT_A_LINE.match(text) or not text.strip():
+        require_no_part(path, part)
         return _rows(_lines(path, text), "not a valid JSON object; write one object a line")
     try:
         document = _DECODER.decode(text)
@@ -52,6 +53,7 @@ def _lines(path: Path, text: str) -> dict[str, object]:
 def _items(path: Path, document: Any, known: Collection[str], part: str | None) -> list[Any]:
     """Find the rows: a list, a list of objects under a key, an object for each key, or the one object itself."""
     if not isinstance(document, dict):
+        require_no_part(path, part)
         return document if isinstance(document, list) else [document]
     if part is not None:
         return _items(path, document[chosen_part(path, "keys", document, part)], known, None)

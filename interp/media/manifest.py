@@ -125,17 +125,18 @@ def _require_video_column(name: str, rows: list[Row], dialect: ManifestDialect) 
     columns = columns_of(rows)
     if not columns or "video" in columns:
         return
-    signs = [
-        column
-        for column in columns
-        if _NAMES_FOOTAGE.search(column) or all(MEDIA_NAME.fullmatch(row.cells.get(column, "")) for row in rows)
-    ]
+    signs = [column for column in columns if _NAMES_FOOTAGE.search(column) or _holds_files(rows, column)]
     if signs or dialect.videos or "question" not in columns:
         text_alone = "say --constant video=" if "question" in columns else "give a 'question' column"
         raise InterpError(
             f"{name} has no 'video' column, only {listing(columns, 20)}; map yours, as in "
             f"--column video={signs[0] if signs else 'NAME'}, or for text alone {text_alone}"
         )
+
+
+def _holds_files(rows: list[Row], column: str) -> bool:
+    cells = [row.cells[column] for row in rows if row.cells.get(column)]
+    return bool(cells) and all(MEDIA_NAME.fullmatch(cell.removesuffix('"]')) for cell in cells)
 
 
 def _twins(row: Row, number: int) -> Iterator[Row]:

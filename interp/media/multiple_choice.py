@@ -16,7 +16,7 @@ from interp.media.dialects import Dialect
 from interp.media.rows import Row, cell_text, columns_of, folded
 
 _ANSWER_FORMS = ("letter", "text", "from0", "from1")
-_USUAL_NAMES = ("options", "choices", "candidates", "option_a", "a0")
+_USUAL_NAMES = ("options", "choices", "candidates", "option_a", "option_0", "a0", "a")
 _LETTERED = re.compile(r"\(?([A-Za-z])(?:\)[.:]?\s*|[.:]\s+)(.+)")
 _CLOSING_LINE = "Which option is it?"
 """It keeps a regime's instruction, which follows the question, off the last option's line."""
@@ -48,14 +48,14 @@ def with_choices(name: str, rows: list[Row], dialect: Dialect) -> list[Row]:
 
 def _warn_of_unused_options(name: str, rows: list[Row]) -> None:
     columns = columns_of(rows)
-    for column in _USUAL_NAMES:
-        if (
-            column in columns
-            and "question" in columns
-            and not any("\n" in row.cells.get("question", "") for row in rows)
-        ):
-            text = f"{name} has a column {column!r}, which the model is not shown; to show it, give --choices {column}"
-            warnings.warn(text, InterpWarning, stacklevel=2)
+    unused = [column for column in _USUAL_NAMES if column in columns]
+    if unused and "question" in columns and not any("\n" in row.cells.get("question", "") for row in rows):
+        warnings.warn(
+            f"{name} has a column {unused[0]!r}; if it holds options, they are not part of the question until "
+            "--choices names their columns",
+            InterpWarning,
+            stacklevel=2,
+        )
 
 
 def _options(cells: list[str]) -> list[str]:

@@ -50,6 +50,12 @@ def cell_text(value: object) -> str:
     return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def require_no_part(source: object, part: str | None) -> None:
+    """Reading all of a table, when one part was asked for, would mix a test split with the others."""
+    if part is not None:
+        raise InterpError(f"{source} is one table, and has no part {part!r}; to choose rows, use --where")
+
+
 def chosen_part(source: object, kind: str, parts: Collection[str], part: str | None) -> str:
     """The sheet, list or split that is asked for, or else the only one."""
     if part is None and len(parts) == 1:

@@ -18,7 +18,7 @@ from interp.media.dialects import Dialect
 from interp.media.images import natural_order
 from interp.media.json_tables import is_json, json_rows
 from interp.media.multiple_choice import with_choices
-from interp.media.rows import Row, folded
+from interp.media.rows import Row, folded, require_no_part
 from interp.media.text import read_text
 from interp.media.typed_tables import HubDataset, dataset_rows, frame_rows, parquet_rows, sheet_rows
 
@@ -46,6 +46,7 @@ def read_rows(table: Table, known: Collection[str], dialect: Dialect, cache: Pat
     if isinstance(table, str | Path):
         found = _rows_of_files(_files(Path(name)), {*known, *names_used(dialect)}, dialect, cache, separators)
     elif isinstance(table, pd.DataFrame):
+        require_no_part(name, dialect.part)
         found = frame_rows(name, table, cache)
     else:
         found = dataset_rows(name, table, dialect.part, cache)
@@ -83,12 +84,14 @@ def _rows_of_files(
     for path in files:
         rows: Iterable[Row]
         if path.suffix.lower() in (".parquet", ".pq"):
+            require_no_part(path, dialect.part)
             rows = parquet_rows(path, cache)
         elif path.suffix.lower() in (".xlsx", ".xlsm"):
             rows = sheet_rows(path, known, dialect)
         elif is_json(path, text := read_text(path, dialect.encoding)):
             rows = json_rows(path, text, known, dialect.part)
         else:
+            require_no_part(path, dialect.part)
             header = headless(text, len(dialect.header)) if dialect.header else find_header(text, known)
             separators[path] = header.separator
             if not (dialect.header or header.known_names) and is_split_list(text):

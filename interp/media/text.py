@@ -40,7 +40,7 @@ def _read_bytes(path: Path) -> bytes:
     require_within(path, "bytes of text", path.stat().st_size, "split it")
     content = _unpacked(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     if content.startswith(_WORKBOOK_SIGNATURES):
-        raise InterpError(f"{path} is a workbook or an archive; save the sheet as .xlsx or CSV, or unpack it")
+        raise InterpError(f"{path} is a workbook or an archive; save the sheet as CSV or .xlsx, or unpack it")
     return content
 
 

@@ -5,6 +5,8 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -13,14 +15,15 @@ import pandas as pd
 from PIL import Image
 
 from interp.core.errors import InterpError
-from interp.core.limits import LIMITS, require_within
+from interp.core.limits import require_within
 from interp.media.delimited import Header, Record, best_header, rows_under_header
 from interp.media.dialects import Dialect
 from interp.media.embedded import stored
-from interp.media.rows import Row, cell_text, chosen_part, column_names
+from interp.media.rows import Row, cell_text, chosen_part, column_names, require_no_part
 
 _ROWS_A_BATCH = 64
 _BYTES_A_CELL = 8
+_ERROR_CELL = "\0"
 
 
 @runtime_checkable
@@ -44,6 +47,8 @@ def dataset_rows(name: str, dataset: HubDataset, part: str | None, cache: Path |
     split = dataset.with_format("arrow")
     if isinstance(split, Mapping):
         split = split[chosen_part(name, "splits", list(split), part)]
+    else:
+        require_no_part(name, part)
     features = split.features.to_dict() if split.features else {}
     return _arrow_rows(name, split.iter(_ROWS_A_BATCH), features, cache)
 
@@ -110,6 +115,8 @@ def _as_json(value: Any, cache: Path | None) -> Any:
         return None
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     # A column of whole numbers is held as floats once one of them is missing.
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
@@ -131,28 +138,19 @@ def sheet_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row
         return []
     name = chosen_part(path, "sheets", filled, None)
     header = Header("", 0) if dialect.header else best_header({"": filled[name]}, known)
-    return rows_under_header(f"{path}, sheet {name!r}, row", filled[name], header, dialect.header)
+    rows = rows_under_header(f"{path}, sheet {name!r}, row", filled[name], header, dialect.header)
+    problem = "a cell holds an error, such as #NAME?; correct it"
+    return [replace(row, problem=problem) if _ERROR_CELL in row.cells.values() else row for row in rows]
 
 
 def _sheet_records(path: Path, workbook: pd.ExcelFile, name: str) -> list[Record]:
     sheet = workbook.book[name]
     area = (sheet.max_row or 0) * (sheet.max_column or 0)  # pandas fills in every cell up to the furthest.
     require_within(f"{path}, unpacked", "bytes of text", _BYTES_A_CELL * area, "delete its empty rows and columns")
-    grid = pd.read_excel(
-        workbook, name, header=None, dtype=object, na_filter=False, nrows=2 * LIMITS["rows in a table"]
-    )
-    records = []
-    for number, values in enumerate(grid.to_numpy(), start=1):
-        if pd.isna(values).any():
-            raise InterpError(
-                f"{path}, sheet {name!r}, row {number}: a cell holds an error, such as #NAME?; correct it"
-            )
-        cells = [cell_text(_as_json(value, None)) for value in values]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            records.append((number, cells))
-    return records
+    grid = pd.read_excel(workbook, name, header=None, dtype=object, na_filter=False)
+    # With `na_filter` off, only a cell that holds an error is missing.
+    lines = ([cell_text(_as_json(value, None)) for value in row] for row in grid.to_numpy(na_value=_ERROR_CELL))
+    return [(number, cells) for number, cells in enumerate(lines, start=1) if any(cells)]
 
 
 @contextmanager

@@ -52,12 +52,15 @@ class VideoFinder:
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
-        """Every video and image under the folder, by its name and its path, both also without the suffix."""
+        """The videos under the folder, by name and by path, both also without the suffix."""
         assert self._folder is not None
+        walk = os.walk(self._folder)
+        paths = [Path(parent, name) for parent, _, files in walk for name in files if MEDIA_NAME.fullmatch(name)]
+        # Images count only where there are no videos, or a thumbnail would stand in for a video that is missing.
+        videos = [path for path in paths if path.suffix.lower() in _VIDEO_SUFFIXES]
         found = defaultdict(list)
-        for parent, _, files in os.walk(self._folder):
-            for path in (Path(parent, name) for name in files if MEDIA_NAME.fullmatch(name)):
-                inner = path.relative_to(self._folder).with_suffix("").as_posix()
-                for name in {path.name, path.stem, inner}:
-                    found[composed(name)].append(path)
+        for path in videos or paths:
+            inner = path.relative_to(self._folder).with_suffix("").as_posix()
+            for name in {path.name, path.stem, inner}:
+                found[composed(name)].append(path)
         return found
