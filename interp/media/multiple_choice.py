@@ -83,6 +83,8 @@ def _listed(cell: str) -> list[str]:
             value = ast.literal_eval(cell)
     if isinstance(value, dict) and "".join(sorted(str(key).upper() for key in value)) == ascii_uppercase[: len(value)]:
         value = [value[key] for key in sorted(value, key=str.upper)]
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], list):
+        value = value[0]
     if not isinstance(value, list | tuple) or not all(isinstance(item, str | int | float | None) for item in value):
         raise InterpError(
             f'the options are {cell[:60]!r}; write a list like ["red", "blue"], name a key, as in choices.text, or '

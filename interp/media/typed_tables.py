@@ -122,7 +122,7 @@ def _as_json(value: Any, cache: Path | None) -> Any:
 
 
 def sheet_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row]:
-    """Read the sheet that is asked for, or else the only visible one with any cells."""
+    """Read the sheet that is asked for, or else the only visible one that names a `known` column."""
     # A damaged workbook shows in whatever error its XML or its archive happens to raise.
     with _errors_of(path, "an Excel workbook", zipfile.BadZipFile, zlib.error, KeyError, SyntaxError, TypeError):
         with zipfile.ZipFile(path) as archive:
@@ -136,8 +136,10 @@ def sheet_rows(path: Path, known: Collection[str], dialect: Dialect) -> list[Row
             filled = {name: records for name in names if (records := _sheet_records(path, workbook, name))}
     if not filled:
         return []
-    name = chosen_part(path, "sheets", filled, None)
-    header = Header("", 0) if dialect.header else best_header({"": filled[name]}, known)
+    headers = {name: best_header({"": records}, known) for name, records in filled.items()}
+    tables = [name for name, header in headers.items() if header.known_names]
+    name = chosen_part(path, "sheets", tables or filled, None)
+    header = Header("", 0) if dialect.header else headers[name]
     rows = rows_under_header(f"{path}, sheet {name!r}, row", filled[name], header, dialect.header)
     problem = "a cell holds an error, such as #NAME?; correct it"
     return [replace(row, problem=problem) if _ERROR_CELL in row.cells.values() else row for row in rows]

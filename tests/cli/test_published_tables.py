@@ -38,7 +38,7 @@ def test_check_says_what_no_twins_cost(cli, twinless):
         ("evaluate", "verdicts", ["--max-new-tokens", 2, "--regime", "standard"]),
         ("probe", "transfer", ["--draws", 20]),
         ("steer", "dose_response", ["--layer", 2, "--alphas", "0,1", "--max-new-tokens", 2, "--scenes", 6]),
-        ("gate", "gate", ["--layer", 2, "--false-abstention", 0.4, "--max-new-tokens", 2]),
+        ("gate", "gate_rates", ["--layer", 2, "--false-abstention", 0.4, "--max-new-tokens", 2]),
     ],
 )
 def test_a_set_with_no_twins_is_studied_and_its_report_says_so(

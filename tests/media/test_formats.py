@@ -50,7 +50,9 @@ WRITERS = {
     "columns.json": lambda path: TABLE.assign(size=["2", None, "2.5"]).to_json(path),
     "plain.parquet": lambda path: TABLE.set_axis([5, 3, 9]).to_parquet(path),
     "indexed.parquet": lambda path: TABLE.set_index("id").to_parquet(path),
-    "titled.xlsx": lambda path: write_workbook(path, blank=pd.DataFrame(), clips=FLAT),
+    "titled.xlsx": lambda path: write_workbook(
+        path, blank=pd.DataFrame(), notes=pd.DataFrame({"by": ["us"]}), clips=FLAT
+    ),
     "packed.csv.gz": lambda path: FLAT.assign(size=["2", None, "2.5"]).to_csv(path, index=False),
 }
 

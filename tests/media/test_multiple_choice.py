@@ -20,6 +20,7 @@ def read(options, answers, **reading):
     [
         COLOURS,
         str(COLOURS),
+        str([COLOURS]),
         ["A. red", "B. dark\nblue", "C. green", None],
         ["(a) red", "(b) dark blue", "(c) green"],
         {"B": "dark blue", "A": "red", "C": "green"},
