@@ -39,10 +39,10 @@ def flaws(sampled: SampledClips, broken_pairs: set[tuple[str, str]]) -> list[str
 
 def missing_twins(clips: Sequence[Clip]) -> list[str]:
     """Say what it costs that a dataset's voids and controls are unrelated, in one line for all such datasets."""
-    conditions = defaultdict(set)
+    conditions = defaultdict(set)  # Of each scene, and under no scene's name those of the whole dataset.
     for clip in clips:
         if clip.condition:
-            conditions[clip.dataset, None].add(clip.condition)
+            conditions[clip.dataset, ""].add(clip.condition)
             conditions[clip.dataset, clip.scene].add(clip.condition)
     mixed = [key for key, found in conditions.items() if len(found) > 1]
     joined = {dataset for dataset, scene in mixed if scene} | {clip.dataset for clip in clips if clip.pair}

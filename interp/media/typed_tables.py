@@ -157,10 +157,11 @@ def _sheet_records(path: Path, workbook: pd.ExcelFile, name: str) -> list[Record
 
 @contextmanager
 def _errors_of(path: Path, kind: str, *errors: type[Exception]) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = (OSError, ValueError, *errors)
     try:
         yield
     except InterpError:
         raise
-    except (OSError, ValueError, *errors) as error:
+    except expected as error:
         reason = " ".join(str(error).split())
         raise InterpError(f"{path} cannot be read as {kind} ({reason}); save or copy it again") from error
