@@ -104,7 +104,8 @@ def test_a_pickle_is_refused_with_a_conversion_that_works(expected, cli, tmp_pat
     written = pd.read_csv(tmp_path / "out/biases.csv", dtype={"label": str})
     assert written["label"].tolist() == expected.biases["label"].tolist()
     np.testing.assert_allclose(written["score"], expected.biases["score"], atol=1e-6)
-    assert "already holds a model's outputs" in cli("trove", tmp_path / "t.parquet", "--model", "any")[2]
+    assert "already holds a model's outputs" in cli("trove", tmp_path / "t.parquet", "--where", "label=a")[2]
+    assert "has no 'video' column" in cli("trove", tmp_path / "t.parquet", "--model", "any")[2]
 
 
 def test_a_json_lines_manifest_is_still_a_manifest(cli, tmp_path):
