@@ -58,6 +58,8 @@ from .methods.trove.mitigation import mitigate as mitigate
 from .methods.trove.mitigation import project_out as project_out
 from .methods.trove.prompt_tuning import tune_prompts as tune_prompts
 from .methods.trove.tuned_prompts import TunedPrompts as TunedPrompts
+from .methods.twins.making import Twins as Twins
+from .methods.twins.making import make_twins as make_twins
 from .models.doctor import doctor as doctor
 from .models.hooks.transformer_lens import activation_cache as activation_cache
 from .models.loading import load as load

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from interp.cli import cache, check, classify, demo, doctor, generate, record, run, score
+from interp.cli import cache, check, classify, demo, doctor, generate, record, run, score, twins
 from interp.cli.groups import with_groups
 from interp.cli.studies import study_command
 from interp.core.errors import InterpError
@@ -24,6 +24,7 @@ app = typer.Typer(
 _COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
     generate.generate,
+    twins.twins,
     check.check,
     record.record,
     *map(study_command, STUDIES.values()),

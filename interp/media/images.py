@@ -46,19 +46,25 @@ class ImageFrames:
     def fingerprint(self) -> str:
         return digest(["images", self.content()])
 
+    def pages(self) -> list[tuple[Path, int, int]]:
+        """List each frame as its file, its page, and the number of pages that the file must have."""
+        if self.path.is_dir():
+            return [(file, 0, 1) for file in self.files()]
+        with _opened(self.path) as image:
+            count = _page_count(image)
+        return [(self.path, page, count) for page in range(count)]
+
+    def stream(self) -> Iterator[UInt8[np.ndarray, "height width 3"]]:
+        """Yield every frame, one at a time."""
+        return (_read_image(*page) for page in self.pages())
+
     def sample(self, count: int | None) -> Frames:
         """Pick `count` evenly spaced frames. One file with several pages, such as a TIFF, has a frame for each."""
-        files = self.files()
-        with _opened(files[0]) as first:
-            width, height = first.size
-            pages = 1 if self.path.is_dir() else _page_count(first)
-        frames = [(file, page) for file in files for page in range(pages)]
-        require_sample_fits(self.path, width, height, count or len(frames))
+        frames = self.pages()
+        with _opened(frames[0][0]) as first:
+            require_sample_fits(self.path, *first.size, count or len(frames))
         chosen = evenly_spaced(np.arange(len(frames), dtype=float), count).tolist()
-        images = {}
-        for index in set(chosen):
-            file, page = frames[index]
-            images[index] = _read_image(file, page, pages)
+        images = {index: _read_image(*frames[index]) for index in set(chosen)}
         if len({image.shape for image in images.values()}) > 1:
             raise InterpError(f"the images in {self.path} differ in size; resize them to one size")
         pixels = np.stack([images[index] for index in chosen])

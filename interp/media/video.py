@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _HDR_TRANSFERS = (16, 18)  # PQ and HLG
 _BT709_MATRIX = 1
 _UNSTATED_MATRICES = (2, 3)
 _BT601_PRIMARIES = (5, 6)
+_TICK = Fraction(1, 90_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,18 @@ class VideoFile:
             len(times) if self.end is None else max(len(times), len(packets)),
             decoded.hdr,
         )
+
+    def timeline(self) -> tuple[Int[np.ndarray, " frame"], Float[np.ndarray, " frame"], float]:
+        """Give the number and the time in the file of each of the clip's frames, and the usual gap between frames."""
+        decoded = self._decode(set(), None)
+        numbers = self._window(decoded.times)
+        return numbers, decoded.times[numbers], decoded.step
+
+    def stream(self, first: int, stop: int) -> Iterator[UInt8[np.ndarray, "height width 3"]]:
+        """Yield the frames with these numbers in the file, one at a time."""
+        with self._open() as (container, stream):
+            for frame in islice(container.decode(stream), first, stop):
+                yield _as_played(frame, stream)
 
     def is_untagged_hd(self) -> bool:
         """Tell whether its colours are taken for BT.709 on account of its size. Decodes one frame."""
@@ -146,9 +160,7 @@ class VideoFile:
                 shown_for = max(step, float((frame.duration or 0) * (stream.time_base or 0)))
                 if index in wanted:
                     require_sample_fits(self.path, frame.width, frame.height, count or len(wanted))
-                    if _is_untagged_hd(frame, stream):
-                        frame.colorspace = _BT709_MATRIX
-                    pixels[index] = _upright(frame)
+                    pixels[index] = _as_played(frame, stream)
                     hdr = hdr or frame.color_trc in _HDR_TRANSFERS
             else:
                 if not times:
@@ -184,6 +196,12 @@ def _is_untagged_hd(frame: av.VideoFrame, stream: VideoStream) -> bool:
     return untagged and has_chroma and large and "jpeg" not in stream.codec_context.name
 
 
+def _as_played(frame: av.VideoFrame, stream: VideoStream) -> UInt8[np.ndarray, "height width 3"]:
+    if _is_untagged_hd(frame, stream):
+        frame.colorspace = _BT709_MATRIX
+    return _upright(frame)
+
+
 def _upright(frame: av.VideoFrame) -> UInt8[np.ndarray, "height width 3"]:
     """Turn and mirror a frame as its display matrix says, so that it looks as it does in a player."""
     pixels = frame.to_ndarray(format="rgb24")
@@ -203,13 +221,30 @@ def _upright(frame: av.VideoFrame) -> UInt8[np.ndarray, "height width 3"]:
     return pixels
 
 
-def write_lossless(path: Path, pixels: UInt8[np.ndarray, "frame height width 3"], fps: int) -> None:
-    """Write RGB H.264 in MP4 with no quantisation, so that decoding returns every pixel."""
+def write_lossless(
+    path: Path,
+    pixels: Iterable[UInt8[np.ndarray, "height width 3"]],
+    fps: int | Fraction,
+    times: Float[np.ndarray, " frame"] | None = None,
+) -> None:
+    """Write RGB H.264 in MP4 with no quantisation, so that decoding returns every pixel.
+
+    `times` has each frame's time in seconds, where the rate varies.
+    """
     with publishing(path) as temporary, av.open(f"file:{temporary}", "w", format="mp4") as container:
         stream = container.add_stream("libx264rgb", rate=fps, options={"qp": "0", "preset": "veryfast"})
         assert isinstance(stream, VideoStream)
-        stream.height, stream.width = pixels.shape[1:3]
         stream.pix_fmt = "rgb24"
-        for image in pixels:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")))
+        if times is not None:
+            stream.codec_context.time_base = _TICK
+        tick = -1
+        for index, image in enumerate(pixels):
+            if index == 0:
+                stream.height, stream.width = image.shape[:2]
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
+            if times is not None:
+                tick = max(tick + 1, round(times[index] / _TICK))  # MP4 allows no two frames at one time.
+                frame.pts = tick
+                frame.time_base = _TICK
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())

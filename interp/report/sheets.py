@@ -1,6 +1,7 @@
 """Contact sheets: the frames that a model is given, a row for each clip."""
 
 import io
+from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -18,8 +19,13 @@ _ROWS_A_PAGE = 24
 _LONGEST_NAME = 48
 
 
-def write_sheets(path: Path, clips: ClipSet, frames: int, model: Model | None) -> list[Path]:
-    """Draw each clip's frames, after any model's resizing and cropping. Later pages are `sheet-2.png` and so on."""
+def write_sheets(
+    path: Path, clips: ClipSet, frames: int, model: Model | None, notes: Mapping[str, str] | None = None
+) -> list[Path]:
+    """Draw each clip's frames, after any model's resizing and cropping. Later pages are `sheet-2.png` and so on.
+
+    `notes` has a text to add to each clip's label, by id.
+    """
     if model is not None and not isinstance(model, Previews):
         raise InterpError(f"how {model.identity.name} crops frames is not known here; leave out --model")
     filmed = [(clip, clip.video) for clip in clips if clip.video is not None]
@@ -31,7 +37,8 @@ def write_sheets(path: Path, clips: ClipSet, frames: int, model: Model | None) -
             sampled = video.sample(frames)
             pixels = model.preview(sampled) if isinstance(model, Previews) else sampled.pixels
             times = f"{sampled.times[0]:g} to {sampled.times[-1]:g} s"
-            rows.append((f"{names[clip.id]}\n{clip.condition or clip.label} {times}", list(map(tile, pixels))))
+            note = f"\n{notes[clip.id]}" if notes else ""
+            rows.append((f"{names[clip.id]}\n{clip.condition or clip.label} {times}{note}", list(map(tile, pixels))))
         figure = Figure((1.6 * frames + 3.6, 1.6 * len(rows) + 0.2), layout="constrained")
         frame_rows(rows, ax=figure.add_subplot())
         add_fallback_fonts(figure)

@@ -1,0 +1,69 @@
+"""`interp twins`."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import interp
+from interp.cli import options as o
+from interp.cli.reading import Input
+from interp.core.errors import InterpError
+from interp.methods.abstention.options import RULES
+
+
+def twins(
+    source: Annotated[Path, Argument(metavar="INPUT", help="A manifest of controls, or a folder of class folders.")],
+    out: o.Out = None,
+    cut: Annotated[float | None, Option(metavar="SHARE", help="Keep this share, then hold the last frame.")] = None,
+    mask: Annotated[
+        str | None, Option(metavar="X,Y,W,H", help="Cover this box, in pixels or in shares of the frame.")
+    ] = None,
+    during: Annotated[str | None, Option(metavar="START,END", help="Mask only these seconds of the file.")] = None,
+    boxes: Annotated[Path | None, Option(metavar="TABLE", help="Cover the boxes of this table as they move.")] = None,
+    decoys: Annotated[bool, Option(help="Add controls with a like change that hides nothing.")] = False,
+    cross: Annotated[bool, Option(help="Cross the questions about different regions of one video.")] = True,
+    model: Annotated[str | None, Option(help="Report the voids that this model answers above chance.")] = None,
+    judge: Annotated[list[str] | None, Option(help="rules, or a model. Repeatable.  [default: rules]")] = None,
+    seed: o.Seed = 0,
+    *,
+    table: Input,
+    loading: o.Loading,
+) -> None:
+    """Make a void of each of your own clips, by a cut or a mask, and write both twins with a manifest.
+
+    Example: interp twins controls.csv --out twins --cut 0.2
+    """
+    from interp.compute.checking import checked, usable_clips
+
+    folder = o.output_folder(out, "twins")
+    has_classes = source.is_dir() and not (source / "manifest.csv").exists()
+    if has_classes and folder.resolve().is_relative_to(source.resolve()):
+        raise InterpError(f"{folder} would be read as a part of the class folders in {source}; choose another --out")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* has no 'pair' or 'scene' column")  # The pairs are yet to be made.
+        rows = checked(source, table.reading(), 1, loading.cache, to_decode=lambda clips: None)
+    judges = [
+        name if name == RULES else interp.load(name, device=loading.device, cache=loading.cache)
+        for name in judge or [RULES]
+    ]
+    made = interp.make_twins(
+        usable_clips(rows, table.skip_bad),
+        folder,
+        cut=cut,
+        mask=mask,
+        during=during,
+        boxes=boxes,
+        decoys=decoys,
+        cross=cross,
+        model=loading.load(model) if model else None,
+        judges=judges,
+        frames=loading.frames,
+        skip_bad=table.skip_bad,
+        seed=seed,
+        cache=loading.cache,
+    )
+    print(made, file=sys.stderr)
+    print(made.manifest)

@@ -1,0 +1,212 @@
+"""Reading what is to be hidden of each clip: from arguments, the clip's own columns, or a table of boxes."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from interp.core.clips import Clip
+from interp.core.errors import InterpError, listing
+from interp.core.names import composed
+from interp.media.manifest import _seconds
+from interp.media.tables import Dialect, Row, read_rows
+from interp.methods.twins.changes import Change, Cut, Mask
+from interp.methods.twins.footage import Footage
+
+CHANGE_COLUMNS = ("cut", "cut_at", "mask", "mask_start", "mask_end", "decoy_mask")
+_BOX = ("x", "y", "w", "h")
+_BOX_COLUMNS = ("id", "video", "track", "time", "frame", *_BOX)
+
+
+@dataclass(frozen=True)
+class _Track:
+    """One object's box at some moments, which are times or frame numbers as `clock` says."""
+
+    clock: str
+    boxes: dict[float, list[float]] = field(default_factory=dict)
+
+    def along(self, footage: Footage) -> Float[np.ndarray, "frame 4"]:
+        """Interpolate between the moments, and stay put before the first and after the last."""
+        moments = sorted(self.boxes)
+        known = np.array([self.boxes[moment] for moment in moments])
+        wanted = footage.times if self.clock == "time" else footage.numbers
+        if len(moments) > 1 and (moments[0] > wanted[-1] or moments[-1] < wanted[0]):
+            raise InterpError(
+                f"its boxes run from {self.clock} {moments[0]:g} to {moments[-1]:g}, and the clip from {wanted[0]:g} "
+                f"to {wanted[-1]:g}; count from the first frame of the file"
+            )
+        return np.column_stack([np.interp(wanted, moments, side) for side in _in_pixels(known, footage).T])
+
+
+class Regions:
+    """What is to be hidden. An argument sets the kind of change for all clips, and a clip's own cell its value."""
+
+    def __init__(
+        self,
+        cut: float | None,
+        mask: str | Sequence[float] | None,
+        during: str | Sequence[float] | None,
+        boxes: str | Path | None,
+    ) -> None:
+        given = [name for name, value in {"cut": cut, "mask": mask, "boxes": boxes}.items() if value is not None]
+        if len(given) > 1:
+            raise InterpError(f"{' and '.join(given)} are given together; a void has one change, so give one")
+        if cut is not None and during is not None:
+            raise InterpError("during limits a mask, and a cut has none; leave one out")
+        self._cut = None if cut is None else _share(cut)
+        self._mask = None if mask is None else _box("mask", mask)
+        self._during = (0.0, math.inf) if during is None else _numbers("during", during, "START,END")
+        self._tracks = {} if boxes is None else _read_tracks(Path(boxes).expanduser())
+
+    def change(self, clip: Clip, footage: Footage) -> Change:
+        row = _own_row(clip)
+        cuts = "cut" in row.cells or "cut_at" in row.cells
+        if self._mask is None and not self._tracks:
+            if self._cut is None and cuts == ("mask" in row.cells):
+                raise InterpError(
+                    f"it has {'both a cut and a mask' if cuts else 'no cut and no mask'}; give --cut, --mask or "
+                    "--boxes, or fill in one of the columns cut, cut_at and mask"
+                )
+            if cuts or self._cut is not None:
+                return self._cut_of(row, footage)
+        if tracks := self._tracks_of(clip):
+            return self._mask_of(np.array([track.along(footage) for track in tracks]), row, footage)
+        box = _box("mask", row.cells["mask"]) if "mask" in row.cells else self._mask
+        if box is None:
+            raise InterpError("the table of boxes has none for its id or its video; add them, or give it a mask")
+        return self._mask_of(_in_pixels(np.array([box]), footage)[None], row, footage)
+
+    def decoy(self, clip: Clip, footage: Footage, change: Change) -> Change | None:
+        row = _own_row(clip)
+        if not (isinstance(change, Mask) and "decoy_mask" in row.cells):
+            return change.decoy(footage)
+        box = _box("decoy_mask", row.cells["decoy_mask"])
+        decoy = self._mask_of(_in_pixels(np.array([box]), footage)[None], row, footage)
+        if decoy.overlaps(change):
+            raise InterpError("its decoy_mask overlaps its mask; move the decoy to where it hides nothing")
+        return decoy
+
+    def _tracks_of(self, clip: Clip) -> list[_Track]:
+        """Find a clip's tracks by its id, else by the longest ending of its video's path."""
+        parts = getattr(clip.video, "path", Path()).parts
+        keys = [("id", clip.id), *(("video", str(Path(*parts[start:]))) for start in range(len(parts)))]
+        found = (self._tracks.get((column, composed(name))) for column, name in keys)
+        return list(next(filter(None, found), {}).values())
+
+    def _cut_of(self, row: Row, footage: Footage) -> Cut:
+        if "cut" in row.cells and "cut_at" in row.cells:
+            raise InterpError("it has both cut and cut_at; empty one")
+        if len(footage) == 1:
+            raise InterpError("it has one frame, so there is nothing to cut; mask it")
+        moment = _seconds(row, "cut_at")
+        if moment is None:
+            share = _share(_number("cut", row.cells["cut"])) if "cut" in row.cells else self._cut
+            assert share is not None
+            moment = footage.times[0] + max(share * (footage.end - footage.times[0]), footage.step / 2)
+        kept = int(footage.before(moment).sum())
+        if not 0 < kept < len(footage):
+            raise InterpError(
+                f"a cut at {moment:g} s keeps {kept} of its {len(footage)} frames; cut within {footage.span}, before "
+                "the last frame"
+            )
+        return Cut(kept)
+
+    def _mask_of(self, boxes: Float[np.ndarray, "track _ 4"], row: Row, footage: Footage) -> Mask:
+        """Cover each box to the whole pixel, within the frame and the span of time."""
+        own = _seconds(row, "mask_start"), _seconds(row, "mask_end")
+        start, end = (common if given is None else given for given, common in zip(own, self._during, strict=True))
+        inside = footage.before(end) & ~footage.before(start)
+        if not inside.any():
+            raise InterpError(f"it has no frame from {start:g} to {end:g} s; mask a part of {footage.span}")
+        size = footage.width, footage.height
+        near = np.floor(boxes[..., :2].round(6)).clip(0, size)
+        far = np.ceil((boxes[..., :2] + boxes[..., 2:]).round(6)).clip(0, size)
+        drawn = inside & (far > near).all(axis=-1)
+        if not drawn.any():
+            raise InterpError(
+                f"its mask lies outside its frames of {footage.width} × {footage.height} pixels; measure from the top "
+                "left corner of the upright picture"
+            )
+        return Mask(np.where(drawn[..., None], np.concatenate([near, far], axis=-1), 0).astype(np.int64))
+
+
+def _own_row(clip: Clip) -> Row:
+    cells = {name: text for name in CHANGE_COLUMNS if (text := str(clip.extra.get(name, "")).strip())}
+    return Row("its row", cells | {name: _pointed(text) for name, text in cells.items() if not name.endswith("mask")})
+
+
+def _in_pixels(boxes: Float[np.ndarray, "box 4"], footage: Footage) -> Float[np.ndarray, "box 4"]:
+    """Boxes of at most 1 × 1 would hide nothing as pixels, so they are shares of the frame."""
+    return boxes * np.tile((footage.width, footage.height), 2) if (boxes[:, 2:] <= 1).all() else boxes
+
+
+def _pointed(text: str) -> str:
+    """Turn a decimal comma into a point. 1,500 may be fifteen hundred, so it is left to be refused."""
+    return text if re.fullmatch(r"[1-9]\d?\d?,\d{3}", text) else text.replace(",", ".")
+
+
+def _number(name: str, text: str) -> float:
+    if not re.fullmatch(r"[+-]?(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?", text):
+        raise InterpError(f"{name} is {text!r}; write a number, such as 0.5")
+    return float(text)
+
+
+def _numbers(name: str, given: str | Sequence[float], form: str) -> list[float]:
+    texts = re.split(r"[,;\s]+", given.strip("[]() ")) if isinstance(given, str) else list(map(str, given))
+    if len(texts) != len(form.split(",")):
+        raise InterpError(f"{name} is {given!r}; give the numbers {form}")
+    return [_number(f"a part of {name}", text) for text in texts]
+
+
+def _share(share: float) -> float:
+    if not 0 < share < 1:
+        raise InterpError(f"cut is {share:g}; give the share of the clip to keep, between 0 and 1")
+    return share
+
+
+def _box(name: str, given: str | Sequence[float]) -> list[float]:
+    box = _numbers(name, given, "X,Y,W,H")
+    if min(box[2:]) <= 0:
+        raise InterpError(f"{name} is {given!r}; its width and height must be above 0")
+    if min(box[2:]) < 1 < max(box[2:]):
+        raise InterpError(f"{name} is {given!r}; give all four in pixels, or all as shares of the frame")
+    return box
+
+
+def _read_tracks(path: Path) -> dict[tuple[str, str], dict[str, _Track]]:
+    """Read the tracks by name, under the column that names their clip and its value."""
+    rows = read_rows(path, _BOX_COLUMNS, Dialect())
+    tracks: dict[tuple[str, str], dict[str, _Track]] = defaultdict(dict)
+    for row in rows:
+        if row.problem:
+            raise InterpError(f"{row.place}: {row.problem}")
+        owner, clock = _one_of(row, "video", "id"), _one_of(row, "time", "frame")
+        cells = {name: _pointed(row.cells.get(name, "")) for name in (clock, *_BOX)}
+        if set(_BOX) <= set(row.cells) and not any(cells[name] for name in _BOX):
+            continue  # The tracker lost its object here.
+        moment = _seconds(Row(row.place, cells), clock)
+        assert moment is not None
+        box = _box(f"{row.place}: the box", [_number(f"{row.place}: {name}", cells[name]) for name in _BOX])
+        name = row.cells[owner] if owner == "id" else str(Path(row.cells[owner].replace("\\", "/")))
+        track = tracks[owner, composed(name)].setdefault(row.cells.get("track", ""), _Track(clock))
+        if track.clock != clock or moment in track.boxes:
+            raise InterpError(
+                f"{row.place}: a track needs one box at each moment, all by time or all by frame; tell objects apart "
+                "with a 'track' column"
+            )
+        track.boxes[moment] = box
+    if not tracks:
+        raise InterpError(f"{path} has no box; fill in {listing(_BOX)}")
+    return tracks
+
+
+def _one_of(row: Row, *columns: str) -> str:
+    filled = [name for name in columns if row.cells.get(name)]
+    if len(filled) != 1:
+        raise InterpError(f"{row.place}: fill in one of the columns {listing(columns)}, and not both")
+    return filled[0]
