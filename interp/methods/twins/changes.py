@@ -29,8 +29,8 @@ class Mask:
         covered = np.flatnonzero(self.boxes.any(axis=(0, 2)))
         (left, top, right, bottom), *others = np.unique(self._drawn(), axis=0)
         place = "following boxes" if others else f"{left},{top},{right - left},{bottom - top}"
-        first, last = footage.times[covered[[0, -1]]]
-        return f"mask {place}" + (f" on the frames from {first:g} to {last:g} s" if len(covered) < len(footage) else "")
+        first, last = footage.times[covered[[0, -1]]].round(3)
+        return f"mask {place}" + (f" from {first:g} to {last:g} s" if len(covered) < len(footage) else "")
 
     def frames(self, footage: Footage) -> Iterator[Picture]:
         for frame, boxes in zip(footage.frames(), self.boxes.swapaxes(0, 1), strict=True):
@@ -50,7 +50,7 @@ class Mask:
         drawn = self._drawn()
         least = -drawn[:, :2].min(axis=0)
         most = (footage.width, footage.height) - drawn[:, 2:].max(axis=0)
-        shifts = product(*np.linspace(least, most, _PLACES_A_SIDE).round().astype(int).T)
+        shifts = product(*np.linspace(least, most, _PLACES_A_SIDE).round().astype(int).T.tolist())
         clear = [shift for shift in shifts if not self._shifted(shift).overlaps(self)]
         if not clear:
             return None
@@ -86,7 +86,8 @@ class Cut:
         return ["cut", self.kept, self.hurried]
 
     def describe(self, footage: Footage) -> str:
-        return f"{'sped up, and held' if self.hurried else 'held'} from {footage.times[self.kept - 1]:g} s"
+        held = round(footage.times[self.kept - 1], 3)
+        return f"{'sped up, and held' if self.hurried else 'held'} from {held:g} s"
 
     def frames(self, footage: Footage) -> Iterator[Picture]:
         shown = np.arange(self.kept)

@@ -54,7 +54,7 @@ def _crossing(sources: Sequence[Source]) -> list[int]:
     """
     costs = np.array([[0 if _can_cross(ours, theirs) else np.inf for theirs in sources] for ours in sources], float)
     np.fill_diagonal(costs, 1)
-    return list(scipy.optimize.linear_sum_assignment(costs)[1])
+    return scipy.optimize.linear_sum_assignment(costs)[1].tolist()
 
 
 def _can_cross(ours: Source, theirs: Source) -> bool:
