@@ -70,5 +70,6 @@ def read_footage(video: Video, fingerprint: str) -> Footage:
         numbers = np.arange(middle.total)
         times = numbers.astype(float)
         step = 1.0
-        stream = video.stream if isinstance(video, ImageFrames) else lambda: video.sample(None).pixels
+        # Any other kind of video, even one made from images, is known only by its `sample`.
+        stream = video.stream if type(video) is ImageFrames else lambda: video.sample(None).pixels
     return Footage(video, fingerprint, numbers, times, step, width, height, middle.hdr, stream)

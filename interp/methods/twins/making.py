@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from interp.compute.checking import Check, Reading, checked, usable_clips
+from interp.compute.checking import Check, check, usable_clips
 from interp.core.arguments import public
 from interp.core.cells import as_csv
 from interp.core.clips import Clip, ClipSet, require_answers
@@ -103,13 +103,13 @@ def make_twins(
     manifest = folder.path / "manifest.csv"
     with folder.staging(replacing=True) as staging:
         publish(staging / manifest.name, as_csv(pd.DataFrame(rows)))
-    check = checked(manifest, Reading(), frames, cache)
-    twins = usable_clips(check, skip_bad=False)
-    _require_equal_lengths(check)
+    read_back = check(manifest, frames=frames, cache=cache)
+    twins = usable_clips(read_back, skip_bad=False)
+    _require_equal_lengths(read_back)
     with folder.staging() as staging:
         sheets = [folder.path / page.name for page in _write_sheets(staging / "sheet.png", twins, frames)]
     notes = [
-        *describe_crossing(check.crossing[check.crossing["dataset"].str.endswith(CROSSED)]),
+        *describe_crossing(read_back.crossing[read_back.crossing["dataset"].str.endswith(CROSSED)]),
         f"{len(twins) // 2} pairs. Check that no void shows its answer, and that every control does: {sheets[0]}",
     ]
     leaks = voids = None
@@ -215,9 +215,9 @@ def _pair_rows(pair: Pair, scene: str, folder: TwinFolder) -> Iterator[dict[str,
         yield row | {name: cell for name, cell in kept.items() if name not in row}
 
 
-def _require_equal_lengths(check: Check) -> None:
+def _require_equal_lengths(read_back: Check) -> None:
     """Hold the twins to their promise as they are read back, since a decoder infers a part of a file's duration."""
-    table = check.table.assign(pair=check.clips.column("pair"))
+    table = read_back.table.assign(pair=read_back.clips.column("pair"))
     unequal = table.groupby("pair")[["frames", "duration"]].nunique().max(axis=1) > 1
     if unequal.any():
         raise InterpError(
@@ -237,7 +237,7 @@ def _write_sheets(path: Path, twins: ClipSet, frames: int) -> list[Path]:
         lines = textwrap.wrap(clip.question, _NOTE_WIDTH, max_lines=3, placeholder="…")
         lines += textwrap.wrap(answers[clip.pair] and f"answer: {answers[clip.pair]}", _NOTE_WIDTH, max_lines=1)
         notes[clip.id] = "\n".join([*lines, clip.extra["twin_change"]]).strip()
-    return write_sheets(path, ClipSet(shown.values()), frames, None, notes)
+    return write_sheets(path, ClipSet(shown.values()), frames, model=None, notes=notes)
 
 
 def _warn(message: str) -> None:
