@@ -107,7 +107,7 @@ def _caveats(findings: GateFindings) -> list[str]:
             "so a gate that stops them has learnt the wall."
         )
         if DECOY_CONTROLS not in set(findings.tables["gate_rates"]["setting"]):
-            surface_cue += " These clips have none; `--decoys` on `interp generate` or `interp twins` makes them."
+            surface_cue += " These clips have none; `interp generate --decoys` makes them."
         caveats.append(surface_cue)
     caveats.append(
         f"The steered model has α = {findings.settings['alpha']:g} added on every clip, at layer "

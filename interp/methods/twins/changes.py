@@ -1,5 +1,6 @@
 """The changes that make a void, and for each a decoy: a change that looks the same and is meant to hide nothing."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product, repeat
@@ -60,7 +61,7 @@ class Mask:
         def cost(shift: tuple[int, ...]) -> tuple[int, float]:
             left, top, right, bottom = (drawn + np.tile(shift, 2)).T
             hidden = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-            return int(hidden.sum()), -float(np.hypot(*shift))
+            return int(hidden.sum()), -math.hypot(*shift)
 
         return self._shifted(min(clear, key=cost))
 

@@ -23,8 +23,8 @@ from interp.methods.abstention.rules.questions import read_question
 from interp.stats.permutation import SIGNIFICANT, holm, permutation_p_value
 
 _DRAWS = 2000
-_SCENES_ALIKE = 24
-"""The most scenes that swap footage where they ask the same questions, which takes no further response."""
+_SCENES_ALIKE = 12
+"""How many scenes swap footage where they ask the same questions, which takes no further response."""
 _SCENES_UNLIKE = 4
 """The same where they do not, and each question has to be asked again on each scene's footage."""
 _GUESSABLE = 0.9
@@ -88,8 +88,9 @@ def _blocks(voids: Sequence[Clip], rng: np.random.Generator) -> Iterator[list[_S
     yield from _parts(unlike, _SCENES_UNLIKE)
 
 
-def _parts(scenes: list[_Scene], most: int) -> list[list[_Scene]]:
-    count = -(-len(scenes) // most)
+def _parts(scenes: list[_Scene], size: int) -> list[list[_Scene]]:
+    """Split the scenes evenly, into parts of at least `size` where there are that many."""
+    count = max(len(scenes) // size, 1) if scenes else 0
     return [scenes[len(scenes) * part // count : len(scenes) * (part + 1) // count] for part in range(count)]
 
 

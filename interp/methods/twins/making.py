@@ -231,7 +231,7 @@ def _write_sheets(path: Path, twins: ClipSet, frames: int) -> list[Path]:
     shown: dict[object, Clip] = {}
     for clip in twins:
         shown.setdefault((clip.pair, clip.video), clip)
-    answers = {clip.pair: clip.answer for clip in twins if clip.condition == "control"}
+    answers = {clip.pair: str(clip.answer) for clip in twins if clip.condition == "control"}
     notes = {}
     for clip in shown.values():
         lines = textwrap.wrap(clip.question, _NOTE_WIDTH, max_lines=3, placeholder="…")
