@@ -23,7 +23,7 @@ PIXELS = noise_video(0, frames=10, height=21, width=33)
 def quick_sheets(request, monkeypatch):
     """Drawing takes longer than all the rest, so only the slow tests do it."""
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("interp.methods.twins.making.write_sheets", lambda path, *_: path.touch() or [path])
+        monkeypatch.setattr("interp.methods.twins.making.write_sheets", lambda path, *_, **__: path.touch() or [path])
 
 
 def one(pixels=PIXELS, **extra):
