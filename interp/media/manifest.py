@@ -187,8 +187,8 @@ def _video(row: Row, finder: VideoFinder, strips: bool) -> VideoFile | ImageFram
     if not row.cells.get("video"):
         return None
     path = finder.path_of(row)
-    start = _seconds(row, "start")
-    end = _seconds(row, "end")
+    start = seconds_in(row, "start")
+    end = seconds_in(row, "end")
     if end is not None and end <= (start or 0):
         raise InterpError(f"{row.place}: end ({end} s) is not after start ({start or 0} s); correct one of them")
     if not path.is_dir() and path.suffix.lower() not in IMAGE_SUFFIXES:
@@ -204,7 +204,7 @@ def _video(row: Row, finder: VideoFinder, strips: bool) -> VideoFile | ImageFram
     return ImageFrames(path)
 
 
-def _seconds(row: Row, column: str) -> float | None:
+def seconds_in(row: Row, column: str) -> float | None:
     """Read a time that is written as seconds, or as minutes:seconds with or without hours."""
     text = row.cells.get(column, "")
     if not text:

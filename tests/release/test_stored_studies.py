@@ -50,7 +50,9 @@ def assert_same_results(released, now):
     for name, study in old["studies"].items():
         assert (study["model"] or {}).items() <= (new["studies"][name]["model"] or {}).items()
         for key, value in study["settings"].items():
-            assert key == "models" or new["studies"][name]["settings"][key] == value
+            # A fitted temperature is among them, and its last digits depend on the processor.
+            expected = pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
+            assert key == "models" or new["studies"][name]["settings"][key] == expected
 
 
 @pytest.mark.parametrize(("study", "kinds"), [("vlm", ["evaluate", "probe", "steer"]), ("xclip", ["trove"])])
