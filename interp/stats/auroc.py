@@ -1,7 +1,7 @@
 """AUROC and its interval."""
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Float, Float32, Int, Shaped
 
 from interp.stats.intervals import FEW_SCENES, Z, defined_mean, estimate_and_interval, student_widening
 
@@ -118,3 +118,18 @@ def weighted_auroc(
         wins += np.einsum("cd,cd->d", weights[positives], twice_beaten, dtype=np.float64) / 2
         couples += weights[positives].sum(axis=0, dtype=np.float64) * weight_below[-1]
     return np.divide(wins, couples, out=np.full_like(wins, np.nan), where=couples > 0)
+
+
+def row_wins(
+    scores: Float32[np.ndarray, "draw clip"], positive: Bool[np.ndarray, "#draw clip"]
+) -> Float[np.ndarray, " draw"]:
+    """Count in each row the (positive, negative) couples in which the positive scores higher. A tie counts half."""
+    # A plain sort is many times quicker than ranking, so each label rides in the last bit of an integer that sorts as
+    # its score does. One sort puts tied positives last, and the other first.
+    magnitudes = np.abs(scores).view(np.int32).astype(np.int64, order="C")
+    keys = np.where(scores < 0, -2, 2) * magnitudes
+    places = np.arange(scores.shape[1])
+    ties_won = (np.sort(keys + positive) & 1) @ places
+    ties_lost = places.sum() - (np.sort(keys + ~positive) & 1) @ places
+    positives = positive.sum(axis=1)
+    return (ties_won + ties_lost - positives * (positives - 1)) / 2

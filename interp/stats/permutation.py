@@ -1,7 +1,7 @@
 """Shuffling labels in a way that respects scenes, and p-values from such shuffles."""
 
 import numpy as np
-import scipy
+import pandas as pd
 from jaxtyping import Bool, Float, Shaped
 
 SIGNIFICANT = 0.05
@@ -70,7 +70,7 @@ def shuffled_target_aurocs(
     labels = np.vstack([void, shuffled_conditions(void, scenes, draws, rng)]).astype(float)
     voids = labels.sum(axis=1)
     # The Mann-Whitney statistic: the voids' rank sum, less the least that it could be.
-    wins = scipy.stats.rankdata(scores, axis=1) @ labels.T - voids * (voids + 1) / 2
+    wins = pd.DataFrame(scores).rank(axis=1).to_numpy() @ labels.T - voids * (voids + 1) / 2
     return wins / (voids * (len(void) - voids))
 
 

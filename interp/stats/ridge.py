@@ -1,10 +1,12 @@
 """Ridge regression on standardised features."""
 
+from collections.abc import Callable
+
 import numpy as np
 from jaxtyping import Float, Shaped
 from scipy.linalg import cho_factor, cho_solve, get_blas_funcs
 
-from interp.stats.logistic import standardised
+from interp.stats.training import TrainingSet
 
 # A smaller penalty fits the noise where clips are about as many as features. A larger one leaves the strongest
 # components in every refit, which costs power on a spectrum as steep as a model's.
@@ -21,18 +23,41 @@ def ridge_weights(
 
     The weights that are returned apply to unstandardised features.
     """
-    x, _, scale = standardised(features, dtype)
-    y = (labels - labels.mean(axis=1, keepdims=True)).T.astype(dtype)
-    wide = len(x) <= x.shape[1]
-    # As in the logistic solver, products go through SciPy's BLAS, whose threads would otherwise fight NumPy's.
-    syrk, gemm = get_blas_funcs(("syrk", "gemm"), [x])
-    gram = syrk(1.0, x.T, trans=wide)
-    varying_features = max(int(np.count_nonzero(scale)), 1)
-    gram.flat[:: len(gram) + 1] += _PENALTY_PER_FEATURE * varying_features / c
-    factor = cho_factor(gram, overwrite_a=True, check_finite=False)
-    if wide:
-        weights = gemm(1.0, x.T, cho_solve(factor, y, check_finite=False))
-    else:
-        weights = cho_solve(factor, gemm(1.0, x.T, y), check_finite=False)
-    weights *= scale[:, None].astype(dtype)
-    return weights
+    return _Ridge(TrainingSet(features), c, dtype).weights(labels)
+
+
+def ridge_scorer(training: TrainingSet, others: Float[np.ndarray, "row d"]) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function from `[draw, clip]` labels to `[draw, row]` scores: `others` times their `ridge_weights`."""
+    ridge = _Ridge(training, 1.0, np.float32)
+    others = others.astype(np.float32, copy=False)
+    if not training.is_wide:
+        return lambda labels: ridge.gemm(1.0, ridge.weights(labels), others.T, trans_a=True)
+    # Scores are linear in the labels. With that matrix, no refit has to pass through the features.
+    hat = ridge.solve(ridge.gemm(1.0, ridge.x.T, (others * ridge.scale).T, trans_a=True))
+    return lambda labels: ridge.gemm(1.0, ridge.centred(labels), hat, trans_a=True)
+
+
+class _Ridge:
+    """One factorisation, for any labels. As in the logistic solver, products go through SciPy's BLAS."""
+
+    def __init__(self, training: TrainingSet, c: float, dtype: type) -> None:
+        self.x, _, scale = training.standardised(dtype)
+        self.scale = scale.astype(dtype)
+        self.gemm = get_blas_funcs("gemm", [self.x])
+        self._is_wide = training.is_wide
+        gram = training.gram(dtype).copy("F")
+        varying_features = max(int(np.count_nonzero(scale)), 1)
+        gram.flat[:: len(gram) + 1] += _PENALTY_PER_FEATURE * varying_features / c
+        self._factor = cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
+
+    def solve(self, right: Float[np.ndarray, "n k"]) -> Float[np.ndarray, "n k"]:
+        return cho_solve(self._factor, right, check_finite=False)
+
+    def centred(self, labels: Shaped[np.ndarray, "draw clip"]) -> Float[np.ndarray, "clip draw"]:
+        return (labels - labels.mean(axis=1, keepdims=True)).T.astype(self.x.dtype)
+
+    def weights(self, labels: Shaped[np.ndarray, "draw clip"]) -> Float[np.ndarray, "d draw"]:
+        y = self.centred(labels)
+        weights = self.gemm(1.0, self.x.T, self.solve(y)) if self._is_wide else self.solve(self.gemm(1.0, self.x.T, y))
+        weights *= self.scale[:, None]
+        return weights

@@ -9,10 +9,10 @@ from jaxtyping import Bool, Float
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
-from interp.methods.probing.refits import ridge_weights
 from interp.methods.probing.transfer import probe
 from interp.stats.auroc import plain_auroc
-from interp.stats.logistic import standardised
+from interp.stats.ridge import ridge_weights
+from interp.stats.training import standardised
 
 Mask = Bool[np.ndarray, " clip"]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,14 +15,12 @@ from interp.core.activations import Activations
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
-from interp.core.progress import tracked
+from interp.methods.probing.fits import fit_layers
 from interp.methods.probing.layer_choice import best_layers
 from interp.methods.probing.metrics import labelled_like, metric_of
-from interp.methods.probing.nulls import nulls_for
 from interp.methods.probing.predicted import Predicted, probed
-from interp.methods.probing.refits import BAND_DRAWS, mean_and_band
-from interp.methods.probing.transfer import sweep_layers
-from interp.stats.folds import TransferPath, path_size
+from interp.methods.probing.shuffled_labels import ShuffledLabels
+from interp.methods.probing.transfer import Transfer
 from interp.stats.permutation import SIGNIFICANT
 
 SHUFFLED = "shuffled labels"
@@ -73,23 +72,57 @@ def probe_baselines(
         _require_twins(acts, untrained)
     ids = acts.clips.column("id")
     acts, predicted = probed(acts, predict, predict_as)
+    if untrained is not None:
+        untrained = untrained._subset(np.isin(ids, acts.clips.column("id")))
+    transfer = partial(Transfer, acts.clips, predicted, c=c, folds=folds, leave_out=leave_out, draws=draws, seed=seed)
+    rivals = _rivals(acts, untrained, predicted, transfer, classifier, seed)
+    paths = predicted.paths(acts.clips, folds, seed, leave_out)
+    shuffled = ShuffledLabels(acts.clips, predicted, paths, seed)
+    fit_layers(acts, paths, [shuffled], "Refitting on shuffled labels")
+    return _stacked(rivals | {SHUFFLED: shuffled.table()})
+
+
+def probe_and_baselines(
+    acts: Activations, untrained: Activations | None, predicted: Predicted, classifier: Any, seed: int, **options: Any
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the tables of `probe` and `probe_baselines` from one pass, given what `probed` returned."""
+    if untrained is not None:
+        _require_twins(acts, untrained)
+    transfer = partial(Transfer, acts.clips, predicted, seed=seed, **options)
+    of_model = transfer(classifier)
+    shuffled = ShuffledLabels(acts.clips, predicted, of_model.paths, seed)
+    table = of_model.table_of(acts, shuffled)
+    rivals = _rivals(acts, untrained, predicted, transfer, classifier, seed)
+    return table, _stacked(rivals | {SHUFFLED: shuffled.table()})
+
+
+def _rivals(
+    acts: Activations,
+    untrained: Activations | None,
+    predicted: Predicted,
+    transfer: Callable[[Any], Transfer],
+    classifier: Any,
+    seed: int,
+) -> dict[str, pd.DataFrame]:
+    """Return the table of each baseline that has features of its own. `transfer` takes a classifier."""
     features = {}
     if acts._origin is not None and any(clip.video for clip in acts.clips):
         features = {"pixels": acts._named("pixels"), "clip metadata": acts._named("metadata")}
     if any(clip.question for clip in acts.clips):
         features["question words"] = _word_features(acts.clips)
-    probe = partial(sweep_layers, predicted=predicted, c=c, folds=folds, leave_out=leave_out, draws=draws, seed=seed)
-    tables = {name: probe(_as_layer(acts, values), classifier=classifier) for name, values in features.items()}
+    tables = {name: transfer(classifier).table_of(_as_layer(acts, values)) for name, values in features.items()}
     if "pixels" in features and "question words" in features and predicted.classes:
         from interp.methods.probing.interaction import InteractionClassifier  # scikit-learn is slow to import.
 
         both = _as_layer(acts, np.hstack([features["pixels"], features["question words"]]))
         nonlinear = InteractionClassifier(features["pixels"].shape[1], seed)
-        tables[PIXELS_AND_WORDS] = probe(both, classifier=nonlinear)
+        tables[PIXELS_AND_WORDS] = transfer(nonlinear).table_of(both)
     if untrained is not None:
-        untrained = untrained._subset(np.isin(ids, acts.clips.column("id")))
-        tables[UNTRAINED] = probe(replace(untrained, clips=acts.clips), classifier=classifier)
-    tables[SHUFFLED] = _shuffled_labels(acts, predicted, predicted.paths(acts.clips, folds, seed, leave_out), seed)
+        tables[UNTRAINED] = transfer(classifier).table_of(untrained)
+    return tables
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, names=["baseline"]).reset_index("baseline").reset_index(drop=True)
 
 
@@ -154,24 +187,3 @@ def _word_features(clips: ClipSet) -> Float[np.ndarray, "clip word"]:
         row[[column_of[word] for word in words if word in column_of]] = 1
         row[-1] = len(clip.question)
     return features
-
-
-def _shuffled_labels(acts: Activations, predicted: Predicted, paths: list[TransferPath], seed: int) -> pd.DataFrame:
-    nulls = nulls_for(acts.clips, predicted, BAND_DRAWS, seed)
-    name = predicted.metric.column
-    figures = np.empty((len(paths), 3, len(acts), BAND_DRAWS))  # [path, split, layer, shuffle]
-    for layer in tracked(range(len(acts)), "Refitting on shuffled labels"):
-        refits = nulls.refits(acts[layer])
-        for of_path, path in zip(figures, paths, strict=True):
-            of_path[:, layer] = [refits.figures(path, split) for split in (path.whole, path.selection, path.held_out)]
-    tables = []
-    for (whole, selection, held_out), path in zip(figures, paths, strict=True):
-        table = pd.DataFrame({"source": path.source, "target": path.target, "layer": range(len(acts))})
-        table[[name, "low", "high"]] = [mean_and_band(of_layer) for of_layer in whole]
-        table[f"selection_{name}"] = np.nan  # Each shuffle has a layer of its own, so there is none to choose.
-        chosen_layers = np.nan_to_num(selection).argmax(axis=0)
-        at_chosen = held_out[chosen_layers, np.arange(BAND_DRAWS)]
-        table[[f"held_out_{name}", "held_out_low", "held_out_high"]] = mean_and_band(at_chosen)
-        tables.append(table.assign(p_value=np.nan, **path_size(path, acts.clips.column("scene"))))
-    table = pd.concat(tables, ignore_index=True)
-    return table if predicted.is_condition else table.assign(predict=predicted.column, metric=predicted.metric.key)

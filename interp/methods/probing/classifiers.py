@@ -7,15 +7,16 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from interp.core.errors import InterpError, listing
-from interp.stats.logistic import LinearProbe, fit_logistic, have_equal_means, standardised
+from interp.stats.logistic import LinearProbe, fit_logistic
 from interp.stats.ridge import ridge_weights
+from interp.stats.training import TrainingSet, have_equal_means, standardised
 
 BUILT_IN = ("logistic", "centroid", "cosine")
 
 Scorer = Callable[[np.ndarray], np.ndarray]
 """Gives each row of features a score. A higher one means more like the positive class, or a higher number."""
 
-Fitter = Callable[[np.ndarray, np.ndarray], Scorer]
+Fitter = Callable[[TrainingSet, np.ndarray], Scorer]
 """Fits a probe to features and labels."""
 
 
@@ -27,15 +28,15 @@ def fitter(classifier: Any, c: float, seed: int, number: bool = False) -> Fitter
     """
     _require_positive(c)
     if number and classifier == "logistic":
-        return lambda features, values: _ridge_scorer(features, values, c)
+        return lambda training, values: _ridge_scorer(training.features, values, c)
     if number:
         return _scikit_learn_fitter(_regressor(classifier), seed, number)
     if classifier == "logistic":
-        return lambda features, labels: fit_logistic(features, labels, c).scores
+        return lambda training, labels: fit_logistic(training, labels, c).scores
     if classifier == "centroid":
-        return lambda features, labels: fit_centroids(features, labels).scores
+        return lambda training, labels: fit_centroids(training.features, labels).scores
     if classifier == "cosine":
-        return cosine_scorer
+        return lambda training, labels: cosine_scorer(training.features, labels)
     return _scikit_learn_fitter(_classifier(classifier), seed, number)
 
 
@@ -130,8 +131,8 @@ def _scikit_learn_fitter(estimator: Any, seed: int, number: bool) -> Fitter:
 
     unseeded = [key for key, value in estimator.get_params().items() if key.endswith("random_state") and value is None]
 
-    def fit(features: Float[np.ndarray, "clip d"], labels: Shaped[np.ndarray, " clip"]) -> Scorer:
-        x, centre, scale = standardised(features)
+    def fit(training: TrainingSet, labels: Shaped[np.ndarray, " clip"]) -> Scorer:
+        x, centre, scale = standardised(training.features)
         if not scale.any():
             return lambda others: np.full(len(others), labels.mean() if number else 0.0)
         try:

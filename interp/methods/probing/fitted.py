@@ -4,46 +4,38 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
 from interp.core.errors import require_at_least
-from interp.methods.probing.classifiers import Fitter, Scorer, fitter, linear_weights
+from interp.methods.probing.classifiers import Fitter, fitter, linear_weights
 from interp.methods.probing.direction import Direction
+from interp.methods.probing.fits import LayerFit, layer_fits, plan_fits
 from interp.methods.probing.predicted import Predicted, probed
 from interp.stats.folds import Split
 
 
 class Probes:
-    """One layer's probes, each fitted once however many targets need it."""
+    """The scores of one layer's probes."""
 
-    def __init__(self, features: Float[np.ndarray, "clip d"], predicted: Predicted, fit: Fitter) -> None:
-        self.features = features
+    def __init__(self, predicted: Predicted, fit: Fitter) -> None:
         self._labels = predicted.labels
         self._fit = fit
-        self._fitted: dict[bytes, dict[int, Scorer]] = {}
-        self._scored: dict[Split, np.ndarray] = {}
+        self._scores: dict[Split, np.ndarray] = {}
+
+    def add_fit(self, fit: LayerFit) -> None:
+        for probe, labels in enumerate(self._labels[:, fit.rows]):
+            if (labels != labels[0]).any():
+                scores = self._fit(fit.training, labels)(fit.scored)
+                for part, columns in fit.columns.items():
+                    self.scores(part.split)[probe, part.places] = scores[columns]
 
     def scores(self, split: Split) -> Float[np.ndarray, "probe scored"]:
-        """Score the split's rows. A class has NaN in a part that had none of it to be fitted on."""
-        if split not in self._scored:
-            scores = np.full((len(self._labels), len(split.rows)), np.nan)
-            for part, training in split.training.items():
-                inside = split.parts == part
-                features = self.features[split.rows[inside]]
-                for probe, scorer in self._fitted_on(training).items():
-                    scores[probe, inside] = scorer(features)
-            self._scored[split] = scores
-        return self._scored[split]
-
-    def _fitted_on(self, training: Int[np.ndarray, " training"]) -> dict[int, Scorer]:
-        key = training.tobytes()
-        if key not in self._fitted:
-            features = self.features[training]
-            varying = {probe: own for probe, own in enumerate(self._labels[:, training]) if (own != own[0]).any()}
-            self._fitted[key] = {probe: self._fit(features, labels) for probe, labels in varying.items()}
-        return self._fitted[key]
+        """Return the scores of the split's rows. A class has NaN in a part that had none of it to be fitted on."""
+        if split not in self._scores:
+            self._scores[split] = np.full((len(self._labels), len(split.rows)), np.nan)
+        return self._scores[split]
 
 
 @public
@@ -81,11 +73,14 @@ def probe_scores(
     require_at_least("folds", folds, 2)
     require_at_least("seed", seed, 0)
     acts, predicted = probed(acts, predict, predict_as)
-    probes = Probes(acts[layer], predicted, fitter(classifier, c, seed, number=not predicted.classes))
+    probes = Probes(predicted, fitter(classifier, c, seed, number=not predicted.classes))
+    paths = predicted.paths(acts.clips, folds, seed, leave_out)
+    for fit in layer_fits(plan_fits((path, path.whole) for path in paths), acts[layer]):
+        probes.add_fit(fit)
     ids, scenes = acts.clips.column("id"), acts.clips.column("scene")
     values = np.array(predicted.classes)[predicted.values] if predicted.classes else predicted.values
     tables = []
-    for path in predicted.paths(acts.clips, folds, seed, leave_out):
+    for path in paths:
         rows = path.whole.rows
         about = {"source": path.source, "target": path.target, "layer": range(len(acts))[layer]}
         clips = {"id": ids[rows], "scene": scenes[rows], "fold": path.whole.parts, "value": values[rows]}

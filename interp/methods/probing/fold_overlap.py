@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from interp.stats.folds import TransferPath
-from interp.stats.logistic import standardised
+from interp.stats.training import standardised
 
 # A cosine needs no more features than this, and every layer of every path takes one.
 _MOST_FEATURES = 256

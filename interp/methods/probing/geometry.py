@@ -1,6 +1,6 @@
 """How the datasets' directions lie to each other, and how much of that is noise."""
 
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +21,20 @@ _FEWEST_SCENES_FOR_A_NULL = 8
 _FULL_SVD_BELOW = 100
 
 
-class _Directions(NamedTuple):
-    """One dataset's unit directions at one layer, each as `[row, d]`. A direction that is zero is NaN."""
+class _Rows(NamedTuple):
+    """Directions as `[row, d]`, and their lengths, which are NaN for one that is zero."""
 
-    whole: np.ndarray
-    first_halves: np.ndarray
-    second_halves: np.ndarray
-    shuffled: np.ndarray
+    vectors: np.ndarray
+    lengths: np.ndarray
+
+
+class _Directions(NamedTuple):
+    """One dataset's directions at one layer."""
+
+    whole: _Rows
+    first_halves: _Rows
+    second_halves: _Rows
+    shuffled: _Rows
 
 
 @public
@@ -56,10 +63,16 @@ def cosines(acts: Activations, *, splits: int = 200, seed: int = 0) -> pd.DataFr
     for layer in tracked(range(len(acts)), "Comparing directions"):
         features = acts[layer]
         directions = {name: _directions(features[datasets == name], weights[name], splits) for name in weights}
+        reliability = {name: _mean(_cosines(own.first_halves, own.second_halves)) for name, own in directions.items()}
+        compared = {}
+        for a, b in combinations_with_replacement(directions, 2):
+            with_null = a != b and has_null[a] and has_null[b]
+            compared[a, b] = compared[b, a] = _compare(directions[a], directions[b], with_null)
         for a, b in product(directions, repeat=2):
-            figures = _compare(directions[a], directions[b], with_null=a != b and has_null[a] and has_null[b])
-            rows.append({"layer": layer, "a": a, "b": b, **figures})
-    return pd.DataFrame(rows)
+            cosine, across_halves, *null = compared[a, b]
+            rows.append((layer, a, b, cosine, across_halves, reliability[a], reliability[b], *null))
+    figures = ("cosine", "across_halves", "reliability_a", "reliability_b", "null_low", "null_high")
+    return pd.DataFrame(rows, columns=["layer", "a", "b", *figures])
 
 
 @public
@@ -77,7 +90,8 @@ def layer_cosines(acts: Activations) -> pd.DataFrame:
     layer_a, layer_b = np.indices((len(acts), len(acts))).reshape(2, -1)
     tables = []
     for name in acts.clips.datasets:
-        vectors = _unit(np.array([directions[name].vector for directions in by_layer], float), 0.0)
+        vectors = np.array([directions[name].vector for directions in by_layer], float)
+        vectors /= _lengths(vectors, 0.0)[:, None]
         cosine = (vectors @ vectors.T).clip(-1, 1).ravel()
         if acts.site.whole.component == "heads":
             cosine[layer_a != layer_b] = np.nan
@@ -146,36 +160,32 @@ def _contrast_weights(clips: ClipSet, splits: int, seed: int) -> dict[str, Float
 def _directions(
     features: Float[np.ndarray, "clip d"], weights: Float[np.ndarray, "subset clip"], splits: int
 ) -> _Directions:
-    floor = ROUNDING * np.linalg.norm(features, axis=1).mean()
-    centred = (features - features.mean(axis=0, dtype=np.float64)).astype(np.float32)
-    units = _unit((weights @ centred).astype(np.float64), floor)
-    return _Directions(*np.split(units, [1, 1 + splits, 1 + 2 * splits]))
+    floor = ROUNDING * np.sqrt(np.vecdot(features, features)).mean()
+    # Taken from one row first, so that float32 is spent on the differences.
+    centred = (features - features[0]).astype(np.float32, copy=False)
+    centred -= centred.mean(axis=0)
+    vectors = np.split(weights @ centred, [1, 1 + splits, 1 + 2 * splits])
+    return _Directions(*(_Rows(each, _lengths(each, floor)) for each in vectors))
 
 
-def _compare(a: _Directions, b: _Directions, with_null: bool) -> dict[str, float]:
-    across = np.concatenate([_dots(a.first_halves, b.second_halves), _dots(a.second_halves, b.first_halves)])
-    null = _dots(a.shuffled, b.shuffled)
-    null_low, null_high = np.percentile(null, [2.5, 97.5]) if with_null and len(null) else (np.nan, np.nan)
-    return {
-        "cosine": _mean(_dots(a.whole, b.whole)),
-        "across_halves": _mean(across),
-        "reliability_a": _mean(_dots(a.first_halves, a.second_halves)),
-        "reliability_b": _mean(_dots(b.first_halves, b.second_halves)),
-        "null_low": null_low,
-        "null_high": null_high,
-    }
+def _compare(a: _Directions, b: _Directions, with_null: bool) -> tuple[float, float, float, float]:
+    """Return the cosine, that across halves, and the two ends of the null."""
+    across = np.concatenate([_cosines(a.first_halves, b.second_halves), _cosines(a.second_halves, b.first_halves)])
+    null = _cosines(a.shuffled, b.shuffled) if with_null else np.empty(0)
+    null_low, null_high = np.percentile(null, [2.5, 97.5]) if len(null) else (np.nan, np.nan)
+    return _mean(_cosines(a.whole, b.whole)), _mean(across), null_low, null_high
 
 
-def _unit(vectors: Float[np.ndarray, "row d"], floor: float | np.floating) -> Float[np.ndarray, "row d"]:
-    """Scale each row to length 1. A row no longer than `floor` becomes NaN."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return vectors / np.where(lengths > floor, lengths, np.nan)
+def _lengths(vectors: Float[np.ndarray, "row d"], floor: float | np.floating) -> Float[np.ndarray, " row"]:
+    """Return each row's length, or NaN for one no longer than `floor`."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors), dtype=np.float64)
+    return np.where(lengths > floor, lengths, np.nan)
 
 
-def _dots(a: Float[np.ndarray, "row d"], b: Float[np.ndarray, "row d"]) -> Float[np.ndarray, " defined"]:
-    """Return the cosine of each two unit rows, leaving out those that are NaN."""
-    dots = np.einsum("rd,rd->r", a, b)
-    return dots[~np.isnan(dots)].clip(-1, 1)
+def _cosines(a: _Rows, b: _Rows) -> Float[np.ndarray, " defined"]:
+    """Return the cosine of each two rows, leaving out those that are NaN."""
+    values = np.vecdot(a.vectors, b.vectors) / (a.lengths * b.lengths)
+    return values[~np.isnan(values)].clip(-1, 1)
 
 
 def _mean(values: Float[np.ndarray, " value"]) -> float:

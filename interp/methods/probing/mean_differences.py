@@ -23,15 +23,16 @@ def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Di
         A `Direction` under each dataset's name. It is zero where the two means do not differ.
     """
     require_both_conditions(acts.clips)
-    features = acts[layer].astype(np.float64)
+    features = acts[layer]
     datasets = acts.clips.column("dataset")
     void = acts.clips.column("condition") == "void"
+    lengths = np.sqrt(np.einsum("nd,nd->n", features, features, dtype=float))
     directions = {}
     for name in acts.clips.datasets:
         rows = datasets == name
-        difference = features[rows & void].mean(axis=0) - features[rows & ~void].mean(axis=0)
+        difference = features[rows & void].mean(axis=0, dtype=float) - features[rows & ~void].mean(axis=0, dtype=float)
         norm = float(np.linalg.norm(difference))
-        residual_norm = float(np.linalg.norm(features[rows], axis=1).mean())
+        residual_norm = float(lengths[rows].mean())
         if norm <= ROUNDING * residual_norm:
             norm = 0.0
         directions[name] = Direction(

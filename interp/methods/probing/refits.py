@@ -4,15 +4,16 @@ Where a target is easy to separate, nearly any direction ranks it well or badly,
 of the source. The refits are ridge probes, which are linear in the labels: one factorisation serves every shuffle.
 """
 
+from collections.abc import Set
+
 import numpy as np
-import scipy
-from jaxtyping import Bool, Float, Int
-from scipy.linalg import get_blas_funcs
+from jaxtyping import Bool, Float
 
 from interp.core.clips import ClipSet
-from interp.stats.folds import Split, TransferPath
+from interp.methods.probing.fits import LayerFit
+from interp.stats.auroc import row_wins
+from interp.stats.folds import Split
 from interp.stats.permutation import shuffled_conditions
-from interp.stats.ridge import ridge_weights
 
 BAND_DRAWS = 200
 """How many refits give the null band."""
@@ -30,60 +31,59 @@ def real_and_shuffled_labels(clips: ClipSet, draws: int, seed: int) -> Bool[np.n
     return labels
 
 
-def ridge_scores(
-    features: Float[np.ndarray, "row d"], weights: Float[np.ndarray, "d draw"]
-) -> Float[np.ndarray, "draw row"]:
-    """Return each refit's scores, less a constant."""
-    # Taken from one row, so that float32 is spent on the differences, and equal rows score exactly alike.
-    x = (features - features[0]).astype(np.float32, copy=False)
-    return get_blas_funcs("gemm", [x])(1.0, x.T, weights, trans_a=True).T
-
-
 class Refits:
-    """One layer's ridge probes, one for each row of `real_and_shuffled_labels`."""
+    """One layer's ridge probes, one for each row of `real_and_shuffled_labels`.
 
-    def __init__(self, features: Float[np.ndarray, "clip d"], labels: Bool[np.ndarray, "draw clip"]) -> None:
-        self._features = features
+    `figured` are the splits that will be asked for `figures`, and `tested` those that will be asked for `gaps`.
+    """
+
+    def __init__(self, labels: Bool[np.ndarray, "draw clip"], figured: Set[Split], tested: Set[Split]) -> None:
         self._labels = labels
-        self._weights: dict[bytes, np.ndarray] = {}
+        self._counts = {split: np.zeros((2, BAND_DRAWS)) for split in figured}
+        self._tested = tested
+        self._gaps: dict[Split, np.ndarray] = {}
+
+    def add_fit(self, fit: LayerFit) -> None:
+        figured = [part for part in fit.columns if part.split in self._counts]
+        tested = [part for part in fit.columns if part.split in self._tested]
+        if not figured and not tested:
+            return
+        scores = fit.ridge_scores(self._labels[: None if tested else 1 + BAND_DRAWS, fit.rows])
+        band = slice(1, 1 + BAND_DRAWS)
+        for part in figured:
+            void = self._labels[band if part.path.source == part.path.target else slice(1), part.rows]
+            voids = void.sum(axis=1)
+            wins, couples = self._counts[part.split]
+            wins += row_wins(scores[band, fit.columns[part]], void)
+            couples += voids * (len(part.rows) - voids)
+        for part in tested:
+            void, columns = self._labels[0, part.rows], fit.columns[part]
+            self._gaps[part.split] = _gaps(scores[:, columns[void]], scores[:, columns[~void]])
 
     def gaps(self, split: Split) -> Float[np.ndarray, " draw"]:
         """Return how far each probe puts the voids above the controls, in standard deviations within a condition.
 
         Unlike AUROC, this still tells probes apart once they all rank a target perfectly. The split has one part.
         """
-        (training,) = split.training.values()
-        scores = self._scores(training, split.rows, len(self._labels)).astype(np.float64)
-        void = self._labels[0, split.rows]
-        gap = scores[:, void].mean(axis=1) - scores[:, ~void].mean(axis=1)
-        spread = np.sqrt((scores[:, void].var(axis=1) + scores[:, ~void].var(axis=1)) / 2)
-        spread = np.maximum(spread, 1e-4 * np.abs(gap))  # Clips may not vary at all within a condition.
-        return np.divide(gap, spread, out=np.zeros_like(gap), where=spread > 0)
+        return self._gaps[split]
 
-    def figures(self, path: TransferPath, split: Split) -> Float[np.ndarray, " shuffle"]:
+    def figures(self, split: Split) -> Float[np.ndarray, " shuffle"]:
         """Return the AUROC of the first `BAND_DRAWS` shuffles' probes, comparing only clips of one part.
 
         Another dataset keeps its real conditions. Within a dataset, the scored clips are shuffled with the rest.
         """
-        wins = np.zeros(BAND_DRAWS)
-        couples = np.zeros(BAND_DRAWS)
-        for part, training in split.training.items():
-            rows = split.rows[split.parts == part]
-            shuffled_scores = self._scores(training, rows, 1 + BAND_DRAWS)[1:]
-            ranks = scipy.stats.rankdata(shuffled_scores, axis=1)
-            void = self._labels[1 : 1 + BAND_DRAWS, rows] if path.source == path.target else self._labels[:1, rows]
-            voids = void.sum(axis=1)
-            wins += (ranks * void).sum(axis=1, dtype=np.float64) - voids * (voids + 1) / 2
-            couples += voids * (len(rows) - voids)
+        wins, couples = self._counts[split]
         return np.divide(wins, couples, out=np.full_like(wins, np.nan), where=couples > 0)
 
-    def _scores(
-        self, training: Int[np.ndarray, " training"], rows: Int[np.ndarray, " row"], draws: int
-    ) -> Float[np.ndarray, "draw row"]:
-        key = training.tobytes()
-        if key not in self._weights or self._weights[key].shape[1] < draws:
-            self._weights[key] = ridge_weights(self._features[training], self._labels[:draws, training])
-        return ridge_scores(self._features[rows], self._weights[key][:, :draws])
+
+def _gaps(
+    voids: Float[np.ndarray, "draw void"], controls: Float[np.ndarray, "draw control"]
+) -> Float[np.ndarray, " draw"]:
+    voids, controls = voids.astype(np.float64), controls.astype(np.float64)
+    gap = voids.mean(axis=1) - controls.mean(axis=1)
+    spread = np.sqrt((voids.var(axis=1) + controls.var(axis=1)) / 2)
+    spread = np.maximum(spread, 1e-4 * np.abs(gap))  # Clips may not vary at all within a condition.
+    return np.divide(gap, spread, out=np.zeros_like(gap), where=spread > 0)
 
 
 def mean_and_band(figures: Float[np.ndarray, " shuffle"]) -> tuple[float, float, float]:

@@ -30,7 +30,7 @@ from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses
 from interp.methods.abstention.options import RULES, TOLERANCE
 from interp.methods.abstention.panel import Panel, load_panel
-from interp.methods.probing.baselines import matching_baselines, probe_baselines
+from interp.methods.probing.baselines import matching_baselines, probe_and_baselines
 from interp.methods.probing.classifiers import BUILT_IN, fitter
 from interp.methods.probing.confabulated import confabulated
 from interp.methods.probing.direction import Direction
@@ -121,8 +121,8 @@ def probe_findings(
         untrained = untrained._subset(np.isin(ids, acts.clips.column("id")))
 
     def sweeps() -> dict[str, pd.DataFrame]:
-        transfer = probe(acts, **keywords)
-        baselines = probe_baselines(acts, untrained=untrained, **keywords)
+        fitting = {name: value for name, value in keywords.items() if name not in ("predict", "predict_as")}
+        transfer, baselines = probe_and_baselines(acts, untrained, predicted, **fitting)
         tables = {
             "transfer": transfer,
             "best_layers": best_layers(transfer),

@@ -1,5 +1,6 @@
 """Layer-sweep probes, within and across datasets."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from interp.core.activations import Activations
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import require_at_least
-from interp.core.progress import tracked
 from interp.methods.probing.classifiers import fitter
+from interp.methods.probing.fits import Collector, LayerFit, fit_layers
 from interp.methods.probing.fitted import Probes
 from interp.methods.probing.fold_overlap import added_variance
 from interp.methods.probing.metrics import AUROC, CORRELATION, metric_of
@@ -71,36 +72,49 @@ def probe(
         wherever `auroc` would, and `r2` is R².
     """
     acts, predicted = probed(acts, predict, predict_as)
-    return sweep_layers(acts, predicted, classifier, c, folds, leave_out, draws, seed)
+    return Transfer(acts.clips, predicted, classifier, c, folds, leave_out, draws, seed).table_of(acts)
 
 
-def sweep_layers(
-    acts: Activations,
-    predicted: Predicted,
-    classifier: Any,
-    c: float,
-    folds: int,
-    leave_out: str | None,
-    draws: int,
-    seed: int,
-) -> pd.DataFrame:
-    """Return `probe`'s table, given what `probed` returned."""
-    require_at_least("folds", folds, 2)
-    require_at_least("draws", draws, 0)
-    require_at_least("seed", seed, 0)
-    fit = fitter(classifier, c, seed, number=not predicted.classes)
-    clips = acts.clips
-    paths = predicted.paths(clips, folds, seed, leave_out)
-    bootstrap = _Bootstrap(clips, seed)
-    nulls = nulls_for(clips, predicted, draws, seed)
-    sweeps = [_Sweep(path, clips, predicted, bootstrap, draws) for path in paths]
-    for layer in tracked(range(len(acts)), "Probing layers"):
-        features = acts[layer]
-        probes = Probes(features, predicted, fit)
-        refits = nulls.refits(features)
-        for sweep in sweeps:
-            sweep.add_layer(probes, refits)
-    return _with_source_figure(pd.concat([sweep.table(nulls) for sweep in sweeps], ignore_index=True))
+class Transfer:
+    """Collects `probe`'s table for one set of activations, given what `probed` returned."""
+
+    def __init__(
+        self,
+        clips: ClipSet,
+        predicted: Predicted,
+        classifier: Any,
+        c: float,
+        folds: int,
+        leave_out: str | None,
+        draws: int,
+        seed: int,
+    ) -> None:
+        require_at_least("folds", folds, 2)
+        require_at_least("draws", draws, 0)
+        require_at_least("seed", seed, 0)
+        self._new_probes = partial(Probes, predicted, fitter(classifier, c, seed, number=not predicted.classes))
+        self.paths = predicted.paths(clips, folds, seed, leave_out)
+        bootstrap = _Bootstrap(clips, seed)
+        self._sweeps = [_Sweep(path, clips, predicted, bootstrap, draws) for path in self.paths]
+        self._nulls = nulls_for(clips, predicted, draws, seed)
+        figured = {path.whole for path in self.paths if draws}
+        tested = {path.unseen for path, sweep in zip(self.paths, self._sweeps, strict=True) if sweep.tests_source}
+        self._new_refits = partial(self._nulls.refits, figured, tested)
+        self._probes, self._refits = self._new_probes(), self._new_refits()
+
+    def table_of(self, acts: Activations, *others: Collector) -> pd.DataFrame:
+        """Probe every layer. `others` are given the same fits."""
+        fit_layers(acts, self.paths, [self, *others], "Probing layers")
+        return _with_source_figure(pd.concat([sweep.table(self._nulls) for sweep in self._sweeps], ignore_index=True))
+
+    def add_fit(self, fit: LayerFit) -> None:
+        self._probes.add_fit(fit)
+        self._refits.add_fit(fit)
+
+    def end_layer(self, features: Float[np.ndarray, "clip d"]) -> None:
+        for sweep in self._sweeps:
+            sweep.add_layer(features, self._probes, self._refits)
+        self._probes, self._refits = self._new_probes(), self._new_refits()
 
 
 def _with_source_figure(table: pd.DataFrame) -> pd.DataFrame:
@@ -143,21 +157,22 @@ class _Sweep:
             all(len(set(labels[rows].tolist())) > 1 for rows in (path.unseen.rows, *path.unseen.training.values()))
             for labels in predicted.labels
         )
+        self.tests_source = self._testable and path.source != path.target
         self._rows: list[dict[str, float]] = []
         self._unseen_scores: list[np.ndarray] = []
         self._refit_gaps: list[np.ndarray] = []
 
-    def add_layer(self, probes: Probes, refits: Refits | ColumnRefits) -> None:
+    def add_layer(self, features: Float[np.ndarray, "clip d"], probes: Probes, refits: Refits | ColumnRefits) -> None:
         path = self._path
         metric = self._predicted.metric
-        added = max(added_variance(path, probes.features, labels, self._scene_of) for labels in self._predicted.labels)
+        added = max(added_variance(path, features, labels, self._scene_of) for labels in self._predicted.labels)
         figure, low, high = self._figure(probes, path.whole, self._draws, np.sqrt(1 + added))
         selection, _, _ = self._figure(probes, path.selection, draws=0)
         held_out, held_out_low, held_out_high = self._figure(probes, path.held_out, self._draws)
         self._unseen_scores.append(probes.scores(path.unseen))
-        if self._testable and path.source != path.target:
+        if self.tests_source:
             self._refit_gaps.append(refits.gaps(path.unseen)[: 1 + self._draws])
-        _, null_low, null_high = mean_and_band(refits.figures(path, path.whole) if self._draws else np.empty(0))
+        _, null_low, null_high = mean_and_band(refits.figures(path.whole) if self._draws else np.empty(0))
         self._rows.append(
             {
                 "layer": len(self._rows),

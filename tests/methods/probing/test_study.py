@@ -13,7 +13,7 @@ CHANGES = [{"seed": 1}, {"classifier": "centroid"}, {"regime": "guided"}, {"pool
 
 def test_tables_are_kept_until_a_label_or_a_setting_changes(model, clips, monkeypatch):
     first = probe_study(model, clips, ProbeOptions(), None).tables
-    monkeypatch.setattr(probing, "probe", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(probing, "probe_and_baselines", lambda *_, **__: 1 / 0)
     again = probe_study(model, clips, ProbeOptions(), None).tables
     assert list(again) == list(first)
     for name, table in again.items():
