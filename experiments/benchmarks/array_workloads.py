@@ -1,5 +1,6 @@
 """Workloads with no model, on made-up arrays of the papers' sizes."""
 
+import io
 import os
 import tempfile
 from collections.abc import Iterator
@@ -7,11 +8,13 @@ from pathlib import Path
 
 import faiss
 import numpy as np
+import pandas as pd
 from harness import Workload, close
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from study_workloads import Ran, run
 
 import interp
 from interp.core.identity import ModelIdentity
@@ -58,52 +61,91 @@ def probe_fits() -> Iterator[Workload]:
     def alike(ours: list[np.ndarray], expected: list[np.ndarray]) -> None:
         assert min(np.corrcoef(a, b)[0, 1] for a, b in zip(ours, expected, strict=True)) > 0.99
 
-    for name, slope in (("probe fits, 2,808 clips, d = 4096", MEASURED_SLOPE), ("the same, flat spectrum", FLAT_SLOPE)):
+    spectra = ("probe fits, 2,808 clips, d = 4096", MEASURED_SLOPE, 6), ("the same, flat spectrum", FLAT_SLOPE, 3)
+    for name, slope, target in spectra:
         layers = [paper_layer(clips, seed, slope) for seed in range(3)]
         fits = [(layer[datasets == each], void[datasets == each], layer[::28]) for layer in layers for each in PAIRS]
         yield Workload(
             name,
-            6,
+            target,
             lambda _, fits=fits: [fit_logistic(x, y, 1.0).scores(others) for x, y, others in fits],
             lambda fits=fits: [scikit_learn(x, y).decision_function(others) for x, y, others in fits],
             alike,
         )
 
 
+def scikit_learn_cells(clips: interp.ClipSet, features: np.ndarray) -> Iterator[list[tuple[np.ndarray, ...]]]:
+    """For each source and target, each fold's conditions, scores and scene numbers. No probe is fitted twice."""
+    void, scenes, fitted = clips.column("condition") == "void", clips.column("scene"), {}
+    for path in plan_paths(clips, 5, 0):
+        folds, scene_of = [], np.unique(scenes[path.whole.rows], return_inverse=True)[1]
+        for part, training in path.whole.training.items():
+            if (key := training.tobytes()) not in fitted:
+                fitted[key] = scikit_learn(features[training], void[training])
+            inside = path.whole.parts == part
+            scored = path.whole.rows[inside]
+            folds.append((void[scored], fitted[key].decision_function(features[scored]), scene_of[inside]))
+        yield folds
+
+
+def bootstrapped(folds: list[tuple[np.ndarray, ...]], draws: int = 1000) -> tuple[float, ...]:
+    """The folds' mean AUROC and the ends of its interval."""
+    count = max(own.max() for _, _, own in folds) + 1
+    weights = [np.ones(count), *np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)]
+    aurocs = [np.mean([roc_auc_score(y, s, sample_weight=w[own]) for y, s, own in folds]) for w in weights]
+    return aurocs[0], *np.percentile(aurocs[1:], [2.5, 97.5])
+
+
 def transfer() -> Iterator[Workload]:
+    """The loop gives only `auroc`, `low` and `high`; ours also chooses a layer and runs a permutation test."""
     clips = paper_clips()
-    void, scenes, layers = (
-        clips.column("condition") == "void",
-        clips.column("scene"),
-        [paper_layer(clips, 0, MEASURED_SLOPE)],
-    )
+    layers = [paper_layer(clips, 0, MEASURED_SLOPE)]
     acts = interp.Activations(clips, ModelIdentity("made up", "", 1, D_MODEL), Site(), layers.__getitem__)
-
-    def transfer_loop() -> list[tuple[float, ...]]:
-        """Only `auroc`, `low` and `high`; ours also chooses a layer on held-out scenes and runs a permutation test."""
-        fitted, rows, rng = {}, [], np.random.default_rng(0)
-        for path in plan_paths(clips, 5, 0):
-            folds, scene_of = [], np.unique(scenes[path.whole.rows], return_inverse=True)[1]
-            for part, training in path.whole.training.items():
-                if (key := training.tobytes()) not in fitted:
-                    fitted[key] = scikit_learn(layers[0][training], void[training])
-                scored = path.whole.rows[path.whole.parts == part]
-                folds.append(
-                    (void[scored], fitted[key].decision_function(layers[0][scored]), scene_of[path.whole.parts == part])
-                )
-            count = scene_of.max() + 1
-            draws = [np.ones(count), *rng.multinomial(count, np.full(count, 1 / count), 1000)]
-            aurocs = [np.mean([roc_auc_score(y, s, sample_weight=w[own]) for y, s, own in folds]) for w in draws]
-            rows.append((aurocs[0], *np.percentile(aurocs[1:], [2.5, 97.5])))
-        return rows
-
     yield Workload(
         "the whole transfer matrix, 1,000 draws",
         25,
         lambda _: interp.probe(acts)[["auroc", "low", "high"]].to_numpy(),
-        transfer_loop,
+        lambda: [bootstrapped(folds) for folds in scikit_learn_cells(clips, layers[0])],
         close(0.03),  # Our cross-validated intervals are wider by design.
     )
+
+
+def probe_command(layers: int = 37, draws: int = 1000) -> Iterator[Workload]:
+    """A whole process, with its nulls, directions and report, against a loop that gives only AUROCs and intervals.
+
+    The loop pools a cell's folds, so that a draw is one call. Its time leaves out imports and reading.
+    """
+    names = np.repeat(list(PAIRS), 200)
+    columns = {
+        "dataset": names,
+        "scene": [f"{name[0]}{row % 200 // 2}" for row, name in enumerate(names)],
+        "condition": np.tile(["control", "void"], 400),
+    }
+    values = np.random.default_rng(0).standard_normal((layers, len(names), D_MODEL), np.float32)
+    clips = interp.read_activations(columns | {"activations": values[:1]}).clips
+
+    def first_layer() -> list[tuple[float, ...]]:
+        pooled = (
+            tuple(map(np.concatenate, zip(*folds, strict=True))) for folds in scikit_learn_cells(clips, values[0])
+        )
+        return [bootstrapped([cell], draws) for cell in pooled]
+
+    def alike(ran: Ran, expected: list[tuple[float, ...]]) -> None:
+        """scikit-learn stops short of the optimum, and our cross-validated intervals are wider by design."""
+        table = pd.read_csv(io.BytesIO(ran.tables["transfer.csv"])).query("layer == 0")
+        assert (np.abs(table[["auroc", "low", "high"]].to_numpy() - expected) < [0.03, 0.07, 0.07]).all()
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "noise.npz")
+        np.savez(path, activations=values, **columns)
+        yield Workload(
+            f"`interp probe` on noise, {layers} × 800 × 4,096; the baseline is one layer's time × {layers}",
+            25,
+            lambda cache: run(["probe", str(path), "--cache", cache]),
+            first_layer,
+            alike,
+            baseline_share=1 / layers,
+        )
 
 
 def audit_arrays(sequences: int, classes: int, d: int) -> dict[str, np.ndarray]:

@@ -16,7 +16,8 @@ import numpy as np
 class Workload:
     """`ours` is given an empty folder for a cache. `agree` raises unless the two results are the same.
 
-    `target` is the least ratio of the baseline's time to ours.
+    `target` is the least ratio of the baseline's time to ours. A baseline that is too slow to run whole does
+    `baseline_share` of the work, and its time is scaled up.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Workload:
     ours: Callable[[str], Any]
     baseline: Callable[[], Any]
     agree: Callable[[Any, Any], None]
+    baseline_share: float = 1.0
 
 
 def megabytes(file: str, field: str) -> float:
@@ -45,6 +47,7 @@ def compare(workload: Workload, repeats: int) -> str:
     rows = []
     for _ in range(repeats):
         expected, *baseline = measured(workload.baseline)
+        baseline[0] /= workload.baseline_share
         with tempfile.TemporaryDirectory() as cache:
             result, *ours = measured(workload.ours, cache)
         workload.agree(result, expected)

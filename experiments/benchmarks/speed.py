@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 GROUPS = {
     "probe_fits": ("array_workloads", 1),
     "transfer": ("array_workloads", 0),
+    "probe_command": ("array_workloads", 0),
     "trove": ("array_workloads", 1),
     "reading": ("array_workloads", 5),
     "recording": ("model_workloads", 1),
@@ -21,7 +22,7 @@ GROUPS = {
 }
 
 # scikit-learn's thread pools fight each other, which makes it several times slower on two threads than on one.
-ON_ONE_THREAD = ("probe_fits", "transfer")
+ON_ONE_THREAD = ("probe_fits", "transfer", "probe_command")
 
 
 def main(only: list[str] | None = None, repeats: int = 3) -> None:

@@ -124,6 +124,7 @@ class _Planner:
         self._datasets = clips.column("dataset")
         self._values = values
         self._strata = np.zeros(len(values), int) if values.dtype.kind == "f" else values
+        self._contrasts: dict[bytes, int] = {}
         self._by_scene = _Planner(clips, values, folds, seed, None) if leave_out else self
 
     def path(self, source_name: str, target_name: str) -> TransferPath:
@@ -160,9 +161,10 @@ class _Planner:
         groups = self._groups[source]
         if self._most_folds is None:
             return len(set(groups))
-        fewest = scenes_with_contrast(groups, self._values[source])
+        if (key := source.tobytes()) not in self._contrasts:
+            self._contrasts[key] = scenes_with_contrast(groups, self._values[source])
         # A small dataset gets fewer folds: in a tiny fold most comparisons are between twins, an easier task.
-        return min(self._most_folds, max(2, fewest // _FEWEST_SCENES_IN_A_FOLD))
+        return min(self._most_folds, max(2, self._contrasts[key] // _FEWEST_SCENES_IN_A_FOLD))
 
     def _one_probe(self, source: Int[np.ndarray, " source"], target: Int[np.ndarray, " target"]) -> Split:
         return self._usable(Split(target, np.zeros(len(target), int), {0: source}))

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from interp.stats import newton_steps
 from interp.stats.logistic import fit_logistic
 
 
@@ -54,3 +55,30 @@ def test_float32_features_reach_the_same_optimum_however_correlated_or_repeated(
 def test_a_probe_fitted_on_identical_twins_ranks_nothing(dtype):
     x, others = np.random.default_rng(0).standard_normal((2, 30, 200)).astype(dtype)
     assert len(set(fit_logistic(np.repeat(x, 2, axis=0), np.arange(60) % 2 == 0, 1.0).scores(others))) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("slope", "distinct", "c"), [(0, 150, 1), (1, 150, 0.01), (1, 9, 1), (2.4, 150, 100), (8, 150, 1)]
+)
+def test_conjugate_gradients_reach_the_optimum_that_factorising_does(monkeypatch, slope, distinct, c, dtype):
+    rng = np.random.default_rng(0)
+    y, latent = np.arange(150) % 4 == 0, rng.standard_normal((300, 200)) * np.arange(1, 201) ** (-slope / 2)
+    x, others = np.split((latent @ rng.standard_normal((200, 200)) + 100).astype(dtype), 2)
+    x = x[np.arange(150) % distinct]
+    exact = fit_logistic(x, y, c).scores(others)
+    monkeypatch.setattr(newton_steps, "_FEWEST_CLIPS_TO_ITERATE", 1)
+    if slope <= 1:
+        monkeypatch.setattr(newton_steps, "cho_factor", lambda *_, **__: pytest.fail("the iterations gave up"))
+    np.testing.assert_allclose(fit_logistic(x, y, c).scores(others), exact, atol=2e-3)
+
+
+def test_a_large_flat_fit_has_scikit_learns_optimum_whether_or_not_the_iterations_give_up(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % 3 == 0
+    x = rng.standard_normal((600, 640), np.float32) + np.float32(0.1) * y[:, None]
+    reference = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cg"))
+    expected = reference.fit(x.astype(float), y).decision_function(x)
+    for iterations in (60, 2):
+        monkeypatch.setattr(newton_steps, "_MOST_ITERATIONS", iterations)
+        np.testing.assert_allclose(fit_logistic(x, y, 1.0).scores(x), expected, atol=2e-3)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -84,6 +84,7 @@ def layer_fits(fits: Iterable[Fit], features: Float[np.ndarray, "clip d"]) -> It
     return (LayerFit(fit, features, first_equal) for fit in fits)
 
 
+@runtime_checkable
 class Collector(Protocol):
     """Makes a table from every fit of every layer."""
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy.linalg import eigh
 from scipy.sparse.linalg import svds
 
 from interp.core.activations import Activations
@@ -18,7 +19,8 @@ from interp.methods.probing.mean_differences import ROUNDING, mean_differences
 from interp.stats.folds import fewest_scenes
 
 _FEWEST_SCENES_FOR_A_NULL = 8
-_FULL_SVD_BELOW = 100
+# Up to this size, a Gram matrix costs less than the hundreds of iterations that a flat spectrum takes.
+_LARGEST_GRAM = 1500
 
 
 class _Rows(NamedTuple):
@@ -115,17 +117,24 @@ def principal_components(acts: Activations, layer: int) -> pd.DataFrame:
     x -= x.mean(axis=0)
     scores = np.zeros((len(x), 2))
     if np.linalg.norm(x) > floor:
-        if min(x.shape) < _FULL_SVD_BELOW:
-            left, values, _ = np.linalg.svd(x, full_matrices=False)
-        else:
-            left, values, _ = svds(x, 2, random_state=0)
-        order = np.argsort(-values)[:2]
-        scores[:, : len(order)] = left[:, order] * values[order]
+        leading = _leading_scores(x)
+        scores[:, : leading.shape[1]] = leading
         # A component's sign is arbitrary, so its most extreme clip is put on the positive side.
         scores *= np.where(scores.max(axis=0) >= -scores.min(axis=0), 1, -1)
     shares = (scores**2).sum(axis=0) / max((x**2).sum(), np.finfo(float).tiny)
     table = pd.DataFrame({name: acts.clips.column(name) for name in ("id", "dataset", "condition")})
     return table.assign(layer=layer % len(acts), pc1=scores[:, 0], pc2=scores[:, 1], share1=shares[0], share2=shares[1])
+
+
+def _leading_scores(x: Float[np.ndarray, "clip d"]) -> Float[np.ndarray, "clip component"]:
+    """Project centred rows on their first two principal components, or on the only one."""
+    size = min(x.shape)
+    if size > _LARGEST_GRAM:
+        left, values, _ = svds(x, 2, random_state=0)
+        return (left * values)[:, np.argsort(-values)]
+    wide = size == len(x)
+    squares, vectors = eigh(x @ x.T if wide else x.T @ x, subset_by_index=(max(size - 2, 0), size - 1))
+    return (vectors * np.sqrt(squares.clip(0)) if wide else x @ vectors)[:, ::-1]
 
 
 def _contrast_weights(clips: ClipSet, splits: int, seed: int) -> dict[str, Float[np.ndarray, "subset _"]]:

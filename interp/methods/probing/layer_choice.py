@@ -81,8 +81,9 @@ def _informative(sweep: pd.DataFrame) -> pd.DataFrame:
 
 def _highest(sweep: pd.DataFrame, ranking: pd.Series) -> pd.Series:
     """Return the middle one of the rows that rank highest. With too few scenes to rank on, all rows tie."""
-    best = sweep[ranking == ranking.max()] if ranking.notna().any() else sweep
-    return best.iloc[(len(best) - 1) // 2]
+    values = ranking.to_numpy(float, na_value=-np.inf)
+    best = np.flatnonzero(values == values.max())
+    return sweep.iloc[best[(len(best) - 1) // 2]]
 
 
 def _figures(row: pd.Series, held_out: bool, name: str) -> dict[str, Any]:

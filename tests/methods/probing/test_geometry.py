@@ -29,8 +29,9 @@ def test_cosines_across_layers_equal_those_of_the_directions(tmp_path):
     assert table["b", 1, 2] == pytest.approx(one @ two, abs=1e-6) and np.isnan(table["b", 0, 2])
 
 
-@pytest.mark.parametrize("d", [24, 150])
-def test_principal_components_equal_scikit_learn(tmp_path, d):
+@pytest.mark.parametrize(("d", "largest_gram"), [(24, 1500), (400, 1500), (150, 100)])
+def test_principal_components_equal_scikit_learn(tmp_path, monkeypatch, d, largest_gram):
+    monkeypatch.setattr("interp.methods.probing.geometry._LARGEST_GRAM", largest_gram)
     arrays = planted_arrays(d=d)
     table, reference = interp.principal_components(as_activations(tmp_path, arrays), 2), PCA(2, svd_solver="full")
     np.testing.assert_allclose(

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
@@ -10,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import interp
-from interp.methods.probing.baselines import matching_baselines
+from interp.methods.probing.baselines import matching_baselines, probe_and_baselines
+from interp.methods.probing.predicted import probed
 from interp.methods.probing.refits import real_and_shuffled_labels
 from interp.validation.probe_nulls import easy_target
 
@@ -87,3 +89,28 @@ def test_a_shared_layer_is_found_beside_one_where_only_the_target_is_easy():
     table = interp.probe(interp.read_activations(arrays | {"dataset": np.repeat(["source", "target"], 80)}))
     assert across(table).p_value.max() < 0.01
     assert (across(table).layer_p_value < 0.05).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("d", [6, 150], ids=["tall", "wide"])
+def test_equal_rows_of_a_target_tie_under_every_refit(d):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.standard_normal((46, d)), rng.standard_normal((23, d)).repeat(2, axis=0)]).astype(
+        np.float32
+    )
+    arrays = {"activations": x[None], "condition": np.tile(["control", "void"], 46), "scene": np.arange(92) // 2}
+    acts = interp.read_activations(arrays | {"dataset": np.repeat(["source", "target"], 46)})
+    assert across(interp.probe(acts, draws=20))[["auroc", "null_low", "null_high"]].eq(0.5).all(axis=None)
+
+
+@pytest.mark.parametrize("predict", [None, "size"])
+def test_one_pass_gives_the_tables_of_probe_and_of_probe_baselines(predict):
+    rng = np.random.default_rng(0)
+    scenes = np.tile([*np.arange(16) // 2, *range(8, 16)], 2)  # Scenes of one clip are shuffled in another way.
+    arrays = {"activations": rng.standard_normal((2, 48, 30), np.float32), "scene": scenes, "size": rng.random(48)}
+    acts = interp.read_activations(
+        arrays | {"condition": ["control", "void"] * 24, "dataset": np.repeat(["a", "b"], 24)}
+    )
+    options = {"c": 1.0, "folds": 2, "leave_out": None, "draws": 250, "seed": 3}
+    together = probe_and_baselines(acts, None, probed(acts, predict, None)[1], "logistic", **options)
+    for table, alone in zip(together, (interp.probe, interp.probe_baselines), strict=True):
+        pd.testing.assert_frame_equal(table, alone(acts, predict=predict, **options), atol=1e-5)
