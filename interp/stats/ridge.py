@@ -42,7 +42,7 @@ class _Ridge:
 
     def __init__(self, training: TrainingSet, c: float, dtype: type) -> None:
         self.x, _, scale = training.standardised(dtype)
-        self.scale = scale.astype(dtype)
+        self.scale = scale.astype(self.x.dtype)
         self.gemm = get_blas_funcs("gemm", [self.x])
         self._is_wide = training.is_wide
         gram = training.gram(dtype).copy("F")

@@ -89,7 +89,7 @@ def probe_and_baselines(
     if untrained is not None:
         _require_twins(acts, untrained)
     transfer = partial(Transfer, acts.clips, predicted, seed=seed, **options)
-    of_model = transfer(classifier)
+    of_model = transfer(classifier=classifier)
     shuffled = ShuffledLabels(acts.clips, predicted, of_model.paths, seed)
     table = of_model.table_of(acts, shuffled)
     rivals = _rivals(acts, untrained, predicted, transfer, classifier, seed)
@@ -100,7 +100,7 @@ def _rivals(
     acts: Activations,
     untrained: Activations | None,
     predicted: Predicted,
-    transfer: Callable[[Any], Transfer],
+    transfer: Callable[..., Transfer],
     classifier: Any,
     seed: int,
 ) -> dict[str, pd.DataFrame]:
@@ -110,15 +110,17 @@ def _rivals(
         features = {"pixels": acts._named("pixels"), "clip metadata": acts._named("metadata")}
     if any(clip.question for clip in acts.clips):
         features["question words"] = _word_features(acts.clips)
-    tables = {name: transfer(classifier).table_of(_as_layer(acts, values)) for name, values in features.items()}
+    tables = {
+        name: transfer(classifier=classifier).table_of(_as_layer(acts, values)) for name, values in features.items()
+    }
     if "pixels" in features and "question words" in features and predicted.classes:
         from interp.methods.probing.interaction import InteractionClassifier  # scikit-learn is slow to import.
 
         both = _as_layer(acts, np.hstack([features["pixels"], features["question words"]]))
         nonlinear = InteractionClassifier(features["pixels"].shape[1], seed)
-        tables[PIXELS_AND_WORDS] = transfer(nonlinear).table_of(both)
+        tables[PIXELS_AND_WORDS] = transfer(classifier=nonlinear).table_of(both)
     if untrained is not None:
-        tables[UNTRAINED] = transfer(classifier).table_of(untrained)
+        tables[UNTRAINED] = transfer(classifier=classifier).table_of(untrained)
     return tables
 
 
