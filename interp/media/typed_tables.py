@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -67,7 +67,25 @@ def parquet_rows(path: Path, cache: Path | None) -> Iterator[Row]:
         require_within(f"{path}, unpacked", "bytes in an array", largest, "write it in smaller row groups")
         about = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
         features = about.get("info", {}).get("features", {})
-        yield from _arrow_rows(str(path), file.iter_batches(_ROWS_A_BATCH), features, cache)
+        yield from _arrow_rows(str(path), _batches_with_index(file), features, cache)
+
+
+def _batches_with_index(file: Any) -> Iterator[Any]:
+    """Add a named index of evenly spaced numbers, of which pandas stores only the start and the step."""
+    import pyarrow
+
+    indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    ranges = [
+        each for each in indexes if isinstance(each, dict) and each["name"] not in (None, *file.schema_arrow.names)
+    ]
+    done = 0
+    for batch in file.iter_batches(_ROWS_A_BATCH):
+        table = pyarrow.Table.from_batches([batch])
+        for index in ranges:
+            numbers = index["start"] + index["step"] * np.arange(done, done + len(table))
+            table = table.add_column(0, str(index["name"]), [numbers])
+        yield table
+        done += len(table)
 
 
 def _arrow_rows(name: str, batches: Iterable[Any], features: dict[str, Any], cache: Path | None) -> Iterator[Row]:
@@ -80,11 +98,19 @@ def _arrow_rows(name: str, batches: Iterable[Any], features: dict[str, Any], cac
     done = 0
     for batch in batches:
         columns = [column for column in batch.schema.names if not column.startswith("__index_level_")]
-        cells = batch.to_pydict()
+        cells = dict(zip(batch.schema.names, map(_values, batch.columns), strict=True))
         for column in class_names.keys() & cells.keys():
             cells[column] = [class_names[column].get(number, number) for number in cells[column]]
         yield from _rows(name, columns, zip(*map(cells.get, columns), strict=True), cache, done + 1)
         done += batch.num_rows
+
+
+def _values(column: Any) -> Iterable[Any]:
+    """Keep 32-bit floats as they are, since as Python's own 0.1 would be written 0.10000000149011612."""
+    kind = column.type
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    return column.to_pandas().array if str(kind) == "float" else column.to_pylist()
 
 
 def _rows(
@@ -101,6 +127,9 @@ def _as_json(value: Any, cache: Path | None) -> Any:
     """Turn a value into text, or into lists and objects of text. A picture or a video becomes its file's path."""
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes) and b"\0" not in value:  # TensorFlow's datasets, for one, hold their texts as bytes.
+        with suppress(UnicodeDecodeError):
+            return value.decode()
     if isinstance(value, bytes | Image.Image):
         return str(stored(value, cache)) if cache else None
     if isinstance(value, Mapping):

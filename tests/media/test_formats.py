@@ -63,6 +63,16 @@ def test_every_format_gives_the_same_clips(tmp_path, name):
     assert cells(interp.read_manifest(tmp_path / name)) == EXPECTED
 
 
+def test_bytes_short_floats_and_an_index_of_even_steps_are_read_alike_from_memory_and_parquet(tmp_path):
+    tenths = np.float32([0.1, 2.3])
+    columns = {"question": ["é?".encode()] * 70, "size": [*tenths, *np.float32([np.nan] * 68)], "answer": [tenths] * 70}
+    table = pd.DataFrame(columns, index=pd.RangeIndex(10, 150, 2, name="id"))
+    table.to_parquet(tmp_path / "table.parquet")
+    sizes = ["0.1", "2.3", *[""] * 68]
+    expected = [(str(10 + 2 * row), "", "", "é?", '["0.1", "2.3"]', {"size": sizes[row]}) for row in range(70)]
+    assert cells(interp.read_manifest(table)) == cells(interp.read_manifest(tmp_path / "table.parquet")) == expected
+
+
 @pytest.mark.parametrize("table", [TABLE, TABLE.set_index("id"), FLAT.convert_dtypes()])
 def test_so_does_a_dataframe(table):
     assert cells(interp.read_manifest(table)) == EXPECTED
