@@ -10,7 +10,7 @@ import interp
 from interp.cli import options as o
 from interp.cli.reading import Input
 from interp.core.errors import InterpError
-from interp.methods.abstention.options import RULES
+from interp.methods.abstention.options import RULES, TOLERANCE
 
 
 def twins(
@@ -36,16 +36,14 @@ def twins(
     Example: interp twins controls.csv --out twins --cut 0.2
     """
     from interp.compute.checking import checked, usable_clips
+    from interp.methods.abstention.panel import load_panel
 
     folder = o.output_folder(out, "twins")
     has_classes = source.is_dir() and not (source / "manifest.csv").exists()
     if has_classes and folder.resolve().is_relative_to(source.resolve()):
         raise InterpError(f"{folder} would be read as a part of the class folders in {source}; choose another --out")
     rows = checked(source, table, 1, loading.cache, to_decode=lambda clips: None)
-    judges = [
-        name if name == RULES else interp.load(name, device=loading.device, cache=loading.cache)
-        for name in judge or [RULES]
-    ]
+    panel = load_panel(judge or [RULES], TOLERANCE, False, loading.cache, loading.device)
     made = interp.make_twins(
         usable_clips(rows, table.skip_bad),
         folder,
@@ -56,8 +54,9 @@ def twins(
         decoys=decoys,
         cross=cross,
         model=loading.load(model) if model else None,
-        judges=judges,
+        judges=panel.judges,
         frames=loading.frames,
+        fps=loading.fps,
         skip_bad=table.skip_bad,
         seed=seed,
         cache=loading.cache,

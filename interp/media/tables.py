@@ -31,10 +31,16 @@ def name_of(table: Table) -> str:
     return str(Path(table).expanduser()) if isinstance(table, str | Path) else f"the {type(table).__name__}"
 
 
-def read_rows(table: Table, known: Collection[str], dialect: Dialect, cache: Path | None = None) -> list[Row]:
+def read_rows(
+    table: Table,
+    known: Collection[str],
+    dialect: Dialect,
+    cache: Path | None = None,
+    numbers: Collection[str] = ("start", "end"),
+) -> list[Row]:
     """Read every row that is not blank. The header is the first row that names the most `known` columns.
 
-    Cells stay as written, so `007` and `NA` survive. Only a decimal comma in a number, and conditions, are rewritten.
+    Cells stay as written, so `007` and `NA` survive. Only conditions, and a decimal comma in `numbers`, are rewritten.
     A picture or a video inside the table becomes a file in the `cache`, and with no cache an empty cell.
     """
     for ours in dialect.columns:
@@ -59,7 +65,7 @@ def read_rows(table: Table, known: Collection[str], dialect: Dialect, cache: Pat
         _translate_condition(row.cells, our_conditions)
     rows = with_choices(name, rows, dialect)
     for row in rows:
-        _translate_decimal_commas(row.cells, separators.get(row.file, ","))
+        _translate_decimal_commas(row.cells, numbers, separators.get(row.file, ","))
     for column in (*NAME_COLUMNS, "model", "regime"):
         _spell_alike(rows, column)
     return rows
@@ -142,13 +148,14 @@ def _translate_condition(cells: dict[str, str], our_conditions: dict[str, str]) 
         cells["condition"] = our_conditions.get(word, cells["condition"])
 
 
-def _translate_decimal_commas(cells: dict[str, str], separator: str) -> None:
-    # Semicolons show that the comma is the decimal mark. Elsewhere 1,500 may be fifteen hundred, and 1,3 a list.
-    columns = ("start", "end", "answer") if separator == ";" else ("start", "end")
-    for name in columns:
-        number = cells.get(name, "")
-        if "," not in number:
-            continue
-        thousands = separator != ";" and re.fullmatch(r"[1-9]\d?\d?,\d{3}", number)
-        if re.fullmatch(r"-?[\d:]+,\d+", number) and not thousands:
-            cells[name] = number.replace(",", ".")
+def _translate_decimal_commas(cells: dict[str, str], numbers: Collection[str], separator: str) -> None:
+    # Semicolons show that the comma is the decimal mark. Elsewhere an answer of 1,3 may be a list.
+    for name in (*numbers, "answer") if separator == ";" else numbers:
+        if "," in cells.get(name, ""):
+            cells[name] = pointed(cells[name], surely=separator == ";")
+
+
+def pointed(number: str, surely: bool = False) -> str:
+    """Turn a decimal comma into a point. Unless it is `surely` one, 1,500 stays, since it may be fifteen hundred."""
+    thousands = not surely and re.fullmatch(r"[1-9]\d?\d?,\d{3}", number)
+    return number.replace(",", ".") if re.fullmatch(r"-?[\d:]+,\d+", number) and not thousands else number

@@ -11,18 +11,20 @@ from pathlib import Path
 import pandas as pd
 
 from interp.compute.checking import Check, check, usable_clips
+from interp.core.accepted import accepted_answers
 from interp.core.arguments import public
 from interp.core.cells import as_csv
 from interp.core.clips import Clip, ClipSet, require_answers
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
 from interp.core.files import publish
-from interp.core.frames import DEFAULT_FRAMES
+from interp.core.frames import DEFAULT_FRAMES, require_rate
 from interp.core.model import Generates, Model
 from interp.core.progress import tracked
 from interp.media.crossing import describe_crossing
 from interp.media.manifest import FORMAT_VERSION
 from interp.methods.abstention.judging import Judge
 from interp.methods.abstention.options import RULES
+from interp.methods.abstention.rules.questions import read_question
 from interp.methods.twins.folder import TwinFolder
 from interp.methods.twins.footage import Footage, read_footage
 from interp.methods.twins.leaks import describe_leaks, find_leaks
@@ -65,6 +67,7 @@ def make_twins(
     model: Model | None = None,
     judges: Sequence[Model | str | Judge] = (RULES,),
     frames: int | None = None,
+    fps: float | None = None,
     skip_bad: bool = False,
     seed: int = 0,
     cache: str | Path | None = None,
@@ -85,6 +88,7 @@ def make_twins(
         model: From `interp.load`. It is asked every question, to find voids that it answers above chance.
         judges: The judges of its responses, as for `interp.judge`.
         frames: How many frames of each clip are drawn and compared. By default the model's number, else 8.
+        fps: The rate at which they are taken, as in `load`. By default the model's.
         skip_bad: Leave out, with a warning, a clip that cannot be read or changed.
         seed: The seed of the test for leaks.
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
@@ -93,7 +97,11 @@ def make_twins(
     if frames is None:
         frames = (model and model.identity.frames) or DEFAULT_FRAMES
     require_at_least("frames", frames, 1)
-    fps = model.identity.fps if model else None
+    if fps is None and model:
+        fps = model.identity.fps
+    require_rate(fps)
+    if model is None and list(judges) != [RULES]:
+        raise InterpError("judges mark a model's responses to the voids; give a model too, or leave judges out")
     _require_controls(clips, model)
     folder = TwinFolder(Path(out).expanduser(), clips)
     problems = _Problems(skip_bad)
@@ -155,6 +163,7 @@ class _Problems:
 
 def _sources(clips: ClipSet, regions: Regions, decoys: bool, problems: _Problems) -> list[Source]:
     """Work out every change, so that a mistake in one is found before any video is written."""
+    regions.check_owners(clips)
     footages: dict[str, Footage] = {}
     sources = []
     for clip in tracked(clips, "Planning twins"):
@@ -232,13 +241,20 @@ def _write_sheets(path: Path, twins: ClipSet, frames: int, fps: float | None) ->
     shown: dict[object, Clip] = {}
     for clip in twins:
         shown.setdefault((clip.pair, clip.video), clip)
-    answers = {clip.pair: str(clip.answer) for clip in twins if clip.condition == "control"}
+    answers = {clip.pair: _spelt_out(clip) for clip in twins if clip.condition == "control"}
     notes = {}
     for clip in shown.values():
         lines = textwrap.wrap(clip.question, _NOTE_WIDTH, max_lines=3, placeholder="…")
-        lines += textwrap.wrap(answers[clip.pair] and f"answer: {answers[clip.pair]}", _NOTE_WIDTH, max_lines=1)
+        answer = answers[clip.pair] and f"answer: {answers[clip.pair]}"
+        lines += textwrap.wrap(answer, _NOTE_WIDTH, max_lines=2, placeholder="…")
         notes[clip.id] = "\n".join([*lines, clip.extra["twin_change"]]).strip()
     return write_sheets(path, ClipSet(shown.values()), frames, fps, model=None, notes=notes)
+
+
+def _spelt_out(control: Clip) -> str:
+    """Give a control's answers, a letter with its option's text, since a sheet has no room for all the options."""
+    options = {option.label: f"{option.label}. {option.text}" for option in read_question(control.question).options}
+    return " or ".join(options.get(answer, answer) for answer in accepted_answers(str(control.answer)))
 
 
 def _warn(message: str) -> None:

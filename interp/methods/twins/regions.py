@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from interp.core.clips import Clip
-from interp.core.errors import InterpError, listing
+from interp.core.clips import Clip, ClipSet
+from interp.core.errors import InterpError, InterpWarning, listing
 from interp.core.names import composed
 from interp.media.dialects import Dialect
 from interp.media.manifest import seconds_in
-from interp.media.rows import Row
-from interp.media.tables import read_rows
+from interp.media.rows import Row, folded
+from interp.media.tables import pointed, read_rows
 from interp.methods.twins.changes import Change, Cut, Mask
 from interp.methods.twins.footage import Footage
 
@@ -76,8 +77,9 @@ class Regions:
                 )
             if cuts or self._cut is not None:
                 return self._cut_of(row, footage)
-        if tracks := self._tracks_of(clip):
-            return self._mask_of(np.array([track.along(footage) for track in tracks]), row, footage)
+        if owner := self._owner(clip):
+            boxes = np.array([track.along(footage) for track in self._tracks[owner].values()])
+            return self._mask_of(boxes, row, footage)
         box = _box("mask", row.cells["mask"]) if "mask" in row.cells else self._mask
         if box is None:
             raise InterpError("the table of boxes has none for its id or its video; add them, or give it a mask")
@@ -93,12 +95,26 @@ class Regions:
             raise InterpError("its decoy_mask overlaps its mask; move the decoy to where it hides nothing")
         return decoy
 
-    def _tracks_of(self, clip: Clip) -> list[_Track]:
-        """Find a clip's tracks by its id, else by the longest ending of its video's path."""
-        parts = getattr(clip.video, "path", Path()).parts
-        keys = [("id", clip.id), *(("video", str(Path(*parts[start:]))) for start in range(len(parts)))]
-        found = (self._tracks.get((column, composed(name))) for column, name in keys)
-        return list(next(filter(None, found), {}).values())
+    def check_owners(self, clips: ClipSet) -> None:
+        """Refuse boxes of a `0.mp4` that is both `cat/0.mp4` and `dog/0.mp4`, and warn of those that are no clip's."""
+        paths: dict[tuple[str, str], set[str]] = {owner: set() for owner in self._tracks}
+        for clip in clips:
+            if owner := self._owner(clip):
+                paths[owner].add(str(_path_of(clip).resolve()))
+        for (_, name), own in paths.items():
+            if len(own) > 1:
+                raise InterpError(
+                    f"the boxes of {name!r} may be those of any of {listing(sorted(own), 3)}; put a folder before it"
+                )
+        if unused := [name for (_, name), own in paths.items() if not own]:
+            message = f"the boxes of {listing(unused, 3)} are not used; if they are a clip's, call it by one name"
+            warnings.warn(message, InterpWarning, stacklevel=2)
+
+    def _owner(self, clip: Clip) -> tuple[str, str] | None:
+        """Find what the table calls a clip: its id, else the longest ending of its video's path."""
+        parts = _path_of(clip).parts
+        endings = (("video", composed(str(Path(*parts[start:])))) for start in range(len(parts)))
+        return next((owner for owner in (("id", composed(clip.id)), *endings) if owner in self._tracks), None)
 
     def _cut_of(self, row: Row, footage: Footage) -> Cut:
         if "cut" in row.cells and "cut_at" in row.cells:
@@ -137,19 +153,18 @@ class Regions:
         return Mask(np.where(drawn[..., None], np.concatenate([near, far], axis=-1), 0).astype(np.int64))
 
 
+def _path_of(clip: Clip) -> Path:
+    return getattr(clip.video, "path", Path())
+
+
 def _own_row(clip: Clip) -> Row:
     cells = {name: text for name in CHANGE_COLUMNS if (text := str(clip.extra.get(name, "")).strip())}
-    return Row("its row", cells | {name: _pointed(text) for name, text in cells.items() if not name.endswith("mask")})
+    return Row("its row", cells | {name: pointed(text) for name, text in cells.items() if not name.endswith("mask")})
 
 
 def _in_pixels(boxes: Float[np.ndarray, "box 4"], footage: Footage) -> Float[np.ndarray, "box 4"]:
     """Boxes of at most 1 × 1 would hide nothing as pixels, so they are shares of the frame."""
     return boxes * np.tile((footage.width, footage.height), 2) if (boxes[:, 2:] <= 1).all() else boxes
-
-
-def _pointed(text: str) -> str:
-    """Turn a decimal comma into a point. 1,500 may be fifteen hundred, so it is left to be refused."""
-    return text if re.fullmatch(r"[1-9]\d?\d?,\d{3}", text) else text.replace(",", ".")
 
 
 def _number(name: str, text: str) -> float:
@@ -159,7 +174,8 @@ def _number(name: str, text: str) -> float:
 
 
 def _numbers(name: str, given: str | Sequence[float], form: str) -> list[float]:
-    texts = re.split(r"[,;\s]+", given.strip("[]() ")) if isinstance(given, str) else list(map(str, given))
+    # A list in JSON or Parquet becomes a cell with each of its items in quotes.
+    texts = re.findall(r'[^][(),;"\s]+', given) if isinstance(given, str) else list(map(str, given))
     if len(texts) != len(form.split(",")):
         raise InterpError(f"{name} is {given!r}; give the numbers {form}")
     return [_number(f"a part of {name}", text) for text in texts]
@@ -182,20 +198,23 @@ def _box(name: str, given: str | Sequence[float]) -> list[float]:
 
 def _read_tracks(path: Path) -> dict[tuple[str, str], dict[str, _Track]]:
     """Read the tracks by name, under the column that names their clip and its value."""
-    rows = read_rows(path, _BOX_COLUMNS, Dialect())
+    rows = read_rows(path, _BOX_COLUMNS, Dialect(), numbers=("time", "frame", *_BOX))
     tracks: dict[tuple[str, str], dict[str, _Track]] = defaultdict(dict)
     for row in rows:
         if row.problem:
             raise InterpError(f"{row.place}: {row.problem}")
         owner, clock = _one_of(row, "video", "id"), _one_of(row, "time", "frame")
-        cells = {name: _pointed(row.cells.get(name, "")) for name in (clock, *_BOX)}
-        if set(_BOX) <= set(row.cells) and not any(cells[name] for name in _BOX):
+        cells = {name: row.cells.get(name, "") for name in _BOX}
+        if set(_BOX) <= set(row.cells) and not any(cells.values()):
             continue  # The tracker lost its object here.
-        moment = seconds_in(Row(row.place, cells), clock)
+        moment = seconds_in(row, clock)
         assert moment is not None
         box = _box(f"{row.place}: the box", [_number(f"{row.place}: {name}", cells[name]) for name in _BOX])
         name = row.cells[owner] if owner == "id" else str(Path(row.cells[owner].replace("\\", "/")))
-        track = tracks[owner, composed(name)].setdefault(row.cells.get("track", ""), _Track(clock))
+        own = tracks[owner, composed(name)]
+        track = own.setdefault(folded(row.cells.get("track", "")), _Track(clock))
+        if "" in own and len(own) > 1:
+            raise InterpError(f"{row.place}: some boxes of {name!r} have a track and some have none; fill in each")
         if track.clock != clock or moment in track.boxes:
             raise InterpError(
                 f"{row.place}: a track needs one box at each moment, all by time or all by frame; tell objects apart "

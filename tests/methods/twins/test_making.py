@@ -1,4 +1,5 @@
 import csv
+import json
 from dataclasses import replace
 from fractions import Fraction
 
@@ -167,6 +168,50 @@ def test_a_mistake_is_named_before_anything_is_written(extra, given, message, tm
 def test_bad_boxes_are_refused(rows, message, tmp_path):
     with pytest.raises(InterpError, match=message):
         planned(one(), boxes=table(tmp_path / "boxes.csv", ["id", "time", *"xywh"], *rows))
+
+
+def test_boxes_may_have_decimal_commas_and_a_track_in_either_case(tmp_path):
+    (tmp_path / "boxes.csv").write_text("id;track;time;x;y;w;h\na;cup;0;2,125;1;2;2\na;Cup;1,000;12,5;1;2;2\n")
+    expected = masked(masked(PIXELS, 2, 1, 3, 2, 0), 12, 1, 3, 2, slice(1, None))
+    np.testing.assert_array_equal(planned(one(), boxes=tmp_path / "boxes.csv"), expected)
+    (tmp_path / "boxes.csv").write_text("id,track,time,x,y,w,h\na,cup,0,2,1,2,2\na,,1,12,1,2,2\n")
+    with pytest.raises(InterpError, match="line 3: some boxes of 'a' have a track and some have none"):
+        planned(one(), boxes=tmp_path / "boxes.csv")
+
+
+def test_boxes_of_two_clips_are_refused_and_those_of_none_warned_of(tmp_path):
+    paths = [tmp_path / kind / "0.mp4" for kind in ("cat", "dog")]
+    for path in paths:
+        write_lossless(path, PIXELS, 1)
+    clips = ClipSet(Clip(path.parent.name, VideoFile(path), question="?") for path in paths)
+    rows = [["video", "time", *"xywh"], ["0.mp4", 0, 1, 1, 2, 2]]
+    with pytest.raises(InterpError, match=r"boxes of '0\.mp4' may be those of any of .*cat.*dog"):
+        interp.make_twins(clips, tmp_path / "out", boxes=table(tmp_path / "boxes.csv", *rows), skip_bad=True)
+    boxes = table(tmp_path / "boxes.csv", *rows, ["cat/0.mp4", 5, 9, 9, 2, 2])
+    with pytest.warns(InterpWarning, match=r"boxes of '0\.mp4' are not used"):
+        interp.make_twins(clips[:1], tmp_path / "out", boxes=boxes)
+
+
+def test_a_published_table_gives_masks_as_lists_and_the_sheet_its_rate_and_options(tmp_path, cli, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(
+        "interp.methods.twins.making.write_sheets",
+        lambda path, clips, *sampling, notes, **_: drawn.append((sampling, notes)) or path.touch() or [path],
+    )
+    write_lossless(tmp_path / "a.mp4", PIXELS, 2)
+    row = {"video": "a.mp4", "question": "Who?", "options": ["me", "you"], "answer": "you", "mask": [3, 4, 5, 6.0]}
+    (tmp_path / "in.json").write_text(json.dumps([row]))
+    command = ["twins", tmp_path / "in.json", "--choices", "options", "--out", tmp_path / "out"]
+    assert cli(*command, "--fps", 1)[0] == 0
+    void = interp.read_manifest(tmp_path / "out")[1]
+    np.testing.assert_array_equal(void.video.sample(None).pixels, masked(PIXELS, 3, 4, 5, 6))
+    ((sampling, notes),) = drawn
+    assert sampling == (8, 1) and "answer: B. you" in notes[void.id]
+
+
+def test_judges_need_a_model(tmp_path):
+    with pytest.raises(InterpError, match="give a model too"):
+        interp.make_twins(one(), tmp_path, cut=0.5, judges=[lambda *_: (True, False)])
 
 
 def test_a_masks_decoy_is_as_large_and_lies_where_nothing_moves(tmp_path):
