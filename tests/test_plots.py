@@ -48,6 +48,8 @@ def test_only_owners_folders_and_addresses_are_cut_from_names():
     shown = {name: name for name in ("ours w/o gate", "ours-w/o-gate", "1/2", "top@5", "a/same", "b/same", "x / y")}
     shown |= {"org/model": "model", "org/model, gated": "model, gated", "/my runs/final": "final"}
     shown |= {"org/big@http://127.0.0.1/v1": "big", "z" * 40 + "1": "z" * 16 + "…" + "z" * 15 + "1"}
+    shown |= {"org/big@http://127.0.0.1/v1, 0.5 fps, reasoning low": "big, 0.5 fps, reasoning low"}
+    shown |= {"org/model, system prompt, gated": "model, system prompt, gated", "a/b, c/d": "a/b, c/d"}
     shown |= {"z" * 40 + "2": "z" * 16 + "…" + "z" * 15 + "2"}
     ax = leaderboard(*shown, regimes=["Look at the video with great care. {question} " + end for end in "AB"])
     assert {tick.get_text() for tick in ax.get_yticklabels()} == set(shown.values())

@@ -8,7 +8,8 @@ from interp.core.identity import short_name
 
 _ENDPOINT = r"[^@]+@https?://\S+"
 _ABSOLUTE_PATH = r"/[^@]+"
-_HUB_ID_OR_PATH = r"[\w.~-]*[A-Za-z.][\w.~-]*(/[\w.=-]+)+/?(, gated( and steered)?)?"
+_HUB_ID_OR_PATH = r"[\w.~-]*[A-Za-z.][\w.~-]*(/[\w.=-]+)+/?"
+_SETTINGS = r"(, (\S+ fps|system prompt|reasoning \w+|gated( and steered)?))*$"
 _WITH_OR_WITHOUT = r"(?<![A-Za-z0-9])[Ww]/"
 
 
@@ -61,8 +62,9 @@ def _clashing(labels: Sequence[str]) -> list[int]:
 
 
 def _own_part(name: str) -> str:
-    located = any(re.fullmatch(form, name) for form in (_ENDPOINT, _ABSOLUTE_PATH, _HUB_ID_OR_PATH))
-    return short_name(name) if located and not re.search(_WITH_OR_WITHOUT, name) else name
+    place = re.sub(_SETTINGS, "", name)
+    located = any(re.fullmatch(form, place) for form in (_ENDPOINT, _ABSOLUTE_PATH, _HUB_ID_OR_PATH))
+    return short_name(place) + name[len(place) :] if located and not re.search(_WITH_OR_WITHOUT, name) else name
 
 
 def _start(text: str, longest: int) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from itertools import cycle
-from typing import Literal
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#666666"
+_FRAMED: dict[str, Any] = {"framealpha": 0.9, "edgecolor": "#cccccc", "fancybox": False, "fontsize": 8}
 
 
 def prepared(ax: Axes | None, size: tuple[float, float] = (6.0, 3.8)) -> Axes:
@@ -37,4 +38,9 @@ def reference_line(ax: Axes, y: float) -> None:
 
 def legend(ax: Axes, columns: int = 1, place: Literal["best", "upper left", "lower right"] = "best") -> None:
     """Add a legend, in a frame so that a lone marker cannot pass for data."""
-    ax.legend(framealpha=0.9, edgecolor="#cccccc", fancybox=False, fontsize=8, ncols=columns, loc=place)
+    ax.legend(**_FRAMED, ncols=columns, loc=place)
+
+
+def legend_below(ax: Axes, columns: int) -> None:
+    """Add a legend under the whole figure, for a plot that has no empty corner."""
+    ax.figure.legend(*ax.get_legend_handles_labels(), **_FRAMED, ncols=columns, loc="outside lower center")

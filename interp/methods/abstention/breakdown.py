@@ -11,6 +11,7 @@ from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing
 from interp.core.names import composed
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts
+from interp.media.rows import folded
 from interp.methods.abstention.scores import OVERALL, require_no_overall, score_rows, score_table
 
 BLANK = "(blank)"
@@ -66,26 +67,29 @@ def with_clip_columns(table: pd.DataFrame, clips: ClipSet, by: Sequence[str]) ->
     places = pd.Index(clips.column("id")).get_indexer(ids)
     if (places < 0).any():
         raise InterpError(f"no clip has the id {ids[places < 0][0]!r}; give the clips that were asked")
-    return table.assign(**{name: clips.column(name)[places] for name in by})
+    names = [_own_name(clips.columns, name) for name in by]
+    return table.assign(**{name: clips.column(name)[places] for name in names})
 
 
 def require_clip_columns(clips: ClipSet, by: Sequence[str]) -> None:
-    for name in by:
-        clips.column(name)
+    for name in (_own_name(clips.columns, name) for name in by):
         if name in _OF_RESPONSES or VERDICT_COLUMNS.fullmatch(name):
             raise InterpError(f"the clips' column {name!r} has the name of one that responses get; rename it")
 
 
 def column_values(table: pd.DataFrame, column: str) -> list[str]:
     """Return a column's cells as text, with one spelling for each."""
-    names = {composed(str(name)): name for name in table}
-    if composed(column) not in names:
-        raise InterpError(
-            f"there is no column {column!r} to score by; choose from {listing(names, 30)}. In Python, a column of the "
-            "clips needs clips=clips"
-        )
-    cells = table[names[composed(column)]].tolist()
+    advice = ". In Python, a column of the clips needs clips=clips"
+    cells = table.rename(columns=str)[_own_name(list(map(str, table)), column, advice)].tolist()
     return [composed(cell if isinstance(cell, str) else answer_text(cell)).strip() for cell in cells]
+
+
+def _own_name(columns: Sequence[str], wanted: str, advice: str = "") -> str:
+    """Find a column by its name, or by the heading that it had in a file, such as `Scene Type`."""
+    names = {composed(name): name for name in columns}
+    if found := names.get(composed(wanted)) or names.get(folded(wanted)):
+        return found
+    raise InterpError(f"there is no column {wanted!r} to score by; choose from {listing(names, 30)}{advice}")
 
 
 def _grouped(verdicts: pd.DataFrame, column: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from interp.core.arguments import public, require_table
 from interp.core.labels import model_names, text_starts
 from interp.methods.abstention.scores import OVERALL
 from interp.report.fonts import with_fallback_fonts
-from interp.report.style import COLOURS, GREY, colours_for, label, legend, prepared
+from interp.report.style import COLOURS, GREY, colours_for, label, legend, legend_below, prepared
 
 MEASURES = {
     "accuracy": "accuracy on controls",
@@ -96,8 +96,8 @@ def by_value(scores: pd.DataFrame, measure: str, *, ax: Axes | None = None) -> A
     places = _wrapped(text_starts(scores["value"], _LABEL_WIDTH))
     ax = _dot_rows(rows, (measure, f"{prefix}low", f"{prefix}high"), places, ax)
     ax.set(xlabel=MEASURES[measure])
-    if measure == "false_abstention":  # The emptiest of the panels.
-        legend(ax)
+    if measure == "pecs":  # One legend serves all the panels.
+        legend_below(ax, columns=3)
     return ax
 
 
@@ -107,7 +107,7 @@ def kind_shares(rates: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     rows = rates.assign(place=rates["kind"], series=_run_labels(rates))
     ax = _dot_rows(rows, ("share", "low", "high"), {kind: kind for kind in rates["kind"]}, ax)
     ax.set(xlabel="share of the answered voids")
-    legend(ax)
+    legend_below(ax, columns=2)
     return ax
 
 

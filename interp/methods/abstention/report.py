@@ -183,7 +183,8 @@ def _confabulations_section(rows: pd.DataFrame, rates: pd.DataFrame | None) -> S
     if rows.empty:
         return Section(title, finding)
     caption = "A response may be of several kinds, or of none. Lines are 95% intervals over scenes."
-    picture = Picture("confabulation_rates", caption, [partial(plots.kind_shares, rates)], (7.5, 3.2))
+    height = min(2.4 + 0.3 * rates.groupby(["model", "regime"]).ngroups, 12.0)
+    picture = Picture("confabulation_rates", caption, [partial(plots.kind_shares, rates)], (7.5, height))
     caveat = "The judge read text alone, so a hallucinated premise is its guess at what the video did not show."
     return Section(title, finding, [picture], {"Kinds": rates}, [caveat])
 

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import interp
+from interp.methods.abstention import plots
 from interp.methods.abstention.options import JudgingOptions
 from interp.methods.abstention.report import evaluation_sections
 from interp.methods.abstention.study import judging_study
@@ -70,9 +72,10 @@ def test_a_column_of_the_clips_is_matched_by_id_and_mistakes_are_named():
     table = random_verdicts(pairs=4)
     clips = interp.ClipSet(interp.Clip(str(n), extra={"kind": "ab"[n < 2], "model": "x"}) for n in range(7, -1, -1))
     assert of_dataset(interp.pecs_by(table, "kind", clips=clips)).voids.to_dict() == {"b": 1, "a": 3}
+    assert of_dataset(interp.pecs_by(table, "Kind", clips=clips)).voids.to_dict() == {"b": 1, "a": 3}
     for by, given_clips, message in [
         ("kind", None, "no column 'kind'.*clips=clips"),
-        ("knid", clips, "unknown column 'knid'"),
+        ("knid", clips, "no column 'knid'.*'kind', 'model'"),
         ("model", clips, "rename it"),
         ("kind", clips[1:], "no clip has the id '7'"),
         ([], None, "by is empty"),
@@ -144,11 +147,20 @@ def test_the_report_states_the_ratio_and_the_range_over_values():
     assert "guided regime, PECS runs from 0.50 (" in by_kind.finding
 
 
+def test_the_legend_of_scores_by_value_covers_no_point():
+    table = pd.concat(random_verdicts(regime=f"regime {number}", kind="a") for number in range(6))
+    figure = Figure((10, 2.4), layout="constrained")
+    ax = plots.by_value(interp.pecs_by(table, "kind").query("dataset == 'overall'"), "pecs", ax=figure.add_subplot())
+    figure.draw_without_rendering()
+    (legend,) = figure.legends
+    assert len(legend.get_texts()) == 6 and not legend.get_window_extent().overlaps(ax.get_tightbbox())
+
+
 def test_evaluate_and_score_agree_on_a_column_of_the_manifest(cli, model, manifest, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
     pd.read_csv(manifest).assign(level=lambda rows: np.where(rows.pair < 1, "01", "1")).to_csv(manifest, index=False)
     clips = interp.read_manifest(manifest)
-    with monkeypatch.context() as patch, pytest.raises(interp.InterpError, match="unknown column 'levle'"):
+    with monkeypatch.context() as patch, pytest.raises(interp.InterpError, match="no column 'levle'"):
         patch.setattr("interp.methods.abstention.study.ask", lambda *_, **__: pytest.fail("asked"))
         interp.run_study("evaluate", model, clips, by="levle")
     options = {"by": "level", "regimes": "standard", "max_new_tokens": 1}
