@@ -6,7 +6,8 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -180,7 +181,13 @@ def _sheet_records(path: Path, workbook: pd.ExcelFile, name: str) -> list[Record
     require_within(f"{path}, unpacked", "bytes of text", _BYTES_A_CELL * area, "delete its empty rows and columns")
     grid = pd.read_excel(workbook, name, header=None, dtype=object, na_filter=False)
     # With `na_filter` off, only a cell that holds an error is missing.
-    lines = ([cell_text(_as_json(value, None)) for value in row] for row in grid.to_numpy(na_value=_ERROR_CELL))
+    values = grid.to_numpy(na_value=_ERROR_CELL, copy=True)
+    if any(isinstance(value, time) for value in values.flat):
+        # Excel takes 1:30 for hours and minutes. As it is shown, and saved in a CSV file, it is minutes and seconds.
+        for cell in chain.from_iterable(sheet.iter_rows()):
+            if isinstance(cell.value, time) and "s" not in cell.number_format.lower():
+                values[cell.row - 1, cell.column - 1] = f"{cell.value.hour}:{cell.value.minute:02}"
+    lines = ([cell_text(_as_json(value, None)) for value in row] for row in values)
     return [(number, cells) for number, cells in enumerate(lines, start=1) if any(cells)]
 
 

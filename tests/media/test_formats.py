@@ -3,8 +3,10 @@
 import gzip
 import json
 import zipfile
+from datetime import time
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from PIL import Image
@@ -71,6 +73,17 @@ def test_bytes_short_floats_and_an_index_of_even_steps_are_read_alike_from_memor
     sizes = ["0.1", "2.3", *[""] * 68]
     expected = [(str(10 + 2 * row), "", "", "é?", '["0.1", "2.3"]', {"size": sizes[row]}) for row in range(70)]
     assert cells(interp.read_manifest(table)) == cells(interp.read_manifest(tmp_path / "table.parquet")) == expected
+
+
+def test_a_time_in_a_workbook_is_read_as_it_is_shown(tmp_path):
+    (tmp_path / "a.mp4").touch()
+    book = openpyxl.Workbook()
+    for row in [[], [None, "video", "start", "end"], [None, "a.mp4", time(1, 30), time(0, 2)]]:
+        book.active.append(row)
+    book.active["C3"].number_format = "h:mm"  # What Excel makes of a typed 1:30.
+    book.save(tmp_path / "clips.xlsx")
+    (clip,) = interp.read_manifest(tmp_path / "clips.xlsx")
+    assert (clip.video.start, clip.video.end) == (90, 120)
 
 
 @pytest.mark.parametrize("table", [TABLE, TABLE.set_index("id"), FLAT.convert_dtypes()])
