@@ -1,5 +1,6 @@
 """The manifest of a command that runs a model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,9 @@ from typing import Any
 
 from interp.cli.options import Loading, own_share
 from interp.media.dialects import Reading
+
+# Version 1 of run.json has these under their flags' names, as lists of NAME=VALUE.
+_KEPT_AS_TYPED = {"columns": "column", "conditions": "condition", "where": "where"}
 
 
 @dataclass(frozen=True)
@@ -24,4 +28,10 @@ class Input(Reading):
         result = checked(path, self, frames, loading.cache, to_decode, loading.fps)
         given = {name: value for name, value in asdict(self).items() if value}
         settings = {"command": command, "input": str(path)} | given
+        settings |= {flag: _as_typed(settings.pop(name)) for name, flag in _KEPT_AS_TYPED.items() if name in given}
         return usable_clips(result, self.skip_bad), settings | result._record
+
+
+def _as_typed(assignments: Mapping[str, str | Sequence[str]]) -> list[str]:
+    listed = {name: [values] if isinstance(values, str) else values for name, values in assignments.items()}
+    return [f"{name}={value}" for name, values in listed.items() for value in values]

@@ -79,3 +79,12 @@ def test_a_stored_direction_is_the_one_that_the_stored_activations_give(stored):
     fresh = interp.mean_differences(acts, 2)["wall"]
     assert saved.vector == pytest.approx(fresh.vector, abs=1e-6) and saved.norm == pytest.approx(fresh.norm)
     assert (saved.model, saved.site, saved._scene_digests) == (fresh.model, fresh.site, fresh._scene_digests)
+
+
+def test_run_json_keeps_the_flags_that_read_a_manifest_as_they_were_typed(cli, stored):
+    flags = "--column question=question --condition void=hidden --condition void=cut --where dataset=wall"
+    options = "--model tiny-vlm --frames 2 --gate gate.safetensors --max-new-tokens 2 --out out"
+    assert cli("evaluate", "manifest.csv", *options.split(), *flags.split())[0] == 0
+    settings = json.loads(Path("out/run.json").read_text())["settings"]
+    assert settings["column"] == ["question=question"] and settings["where"] == ["dataset=wall"]
+    assert settings["condition"] == ["void=hidden", "void=cut"]
