@@ -36,7 +36,8 @@ def record(
         loaded = loading.load(model)
         if own:
             site = choose_any_site(loaded, own, None, component, tokens, tower)
-            for name in regime or ["standard"]:
-                Recording(loaded, own, loading.cache, regime=name, site=site).complete()
+            regimes = regime or ["standard"]
+            for at, name in enumerate(regimes):
+                Recording(loaded, own, loading.cache, regime=name, site=site, alongside=regimes[at:]).complete()
     held = f"read at {site}" if own and site not in loaded.sites else f"with {loaded.identity.layers} layers"
     print(f"{len(own or ())} clips are in the cache, each {held}")

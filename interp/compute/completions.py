@@ -16,7 +16,7 @@ from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import cache_root
-from interp.core.model import Completion, Decoding, Generates, Model, ModelInput
+from interp.core.model import Completion, Decoding, Editable, Generates, Model, ModelInput
 
 _FAILED_BATCHES_IN_A_ROW = 2
 _TRIES_FOR_A_FIRST_RESPONSE = 32
@@ -34,17 +34,27 @@ def completion_store(model: Model, decoding: Decoding, entropy: Sequence[int], r
 
 
 def completions(
-    model: Model, clips: ClipSet, regime: str, decoding: Decoding, entropy: Sequence[int], cache: str | Path | None
+    model: Model,
+    clips: ClipSet,
+    regime: str,
+    decoding: Decoding,
+    entropy: Sequence[int],
+    cache: str | Path | None,
+    alongside: Sequence[str] = (),
 ) -> list[Completion]:
     """One for each clip. Only finished responses are cached, and the rest are `failed`.
 
-    `entropy` seeds the sampling, where the temperature is above 0.
+    `entropy` seeds the sampling, where the temperature is above 0. A local model also responds under the regimes
+    `alongside`, into the cache, while it has each video at hand.
     """
     if not isinstance(model, Generates):
         raise InterpError(f"{model.identity.name} does not generate text; use a video-language model")
     root = cache_root(cache)
     store = completion_store(model, decoding, entropy, root)
-    filler = Filler(model, clips, root, regime)
+    # An endpoint gains nothing by it, and a gate has yet to be checked against those regimes.
+    if not isinstance(model, Editable) or gate_of(model):
+        alongside = ()
+    filler = Filler(model, clips, root, regime, alongside=alongside)
     completer = _Completer(model, decoding, entropy, store)
     computation = Computation(
         description="Answering",
@@ -52,7 +62,9 @@ def completions(
         entries=lambda request: ((store, request.key),),
         batch_size=model.batch_size,
         compute=completer.complete,
-        on_worker=lambda _: partial(completions, regime=regime, decoding=decoding, entropy=entropy, cache=root),
+        on_worker=lambda _: partial(
+            completions, regime=regime, decoding=decoding, entropy=entropy, cache=root, alongside=alongside
+        ),
     )
     filler.fill_on_workers(computation)
     if gate := gate_of(model):

@@ -45,15 +45,25 @@ class Computation:
 class Filler:
     """Puts some clips to one model, under a regime or with classes to choose from.
 
+    What the regimes `alongside` lack is computed too, so that one pass over a video serves the prompts of all of them.
     Call `fill_on_workers` before anything else, so that with workers this process need not load even a tokenizer.
     """
 
-    def __init__(self, model: Model, clips: ClipSet, root: Path, regime: str, classes: Classes | None = None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        clips: ClipSet,
+        root: Path,
+        regime: str,
+        classes: Classes | None = None,
+        alongside: Sequence[str] = (),
+    ) -> None:
         self._model = model
         self._clips = clips
         self._root = root
         self._regime = regime
         self._classes = classes
+        self._other_regimes = [other for other in alongside if other != regime]
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -69,11 +79,14 @@ class Filler:
         recipe = workers_recipe(self._model)
         if recipe is None:
             return
-        known = Inputs(self._model, self._root).known_requests(self._clips, self._regime, self._classes)
+        inputs = Inputs(self._model, self._root)
+        known = [
+            inputs.known_requests(self._clips, each, self._classes) for each in (self._regime, *self._other_regimes)
+        ]
         missing = [
             clip
-            for clip, request in zip(self._clips, known, strict=True)
-            if request is None or not computation.is_done(request)
+            for clip, *requests in zip(self._clips, *known, strict=True)
+            if not all(request and computation.is_done(request) for request in requests)
         ]
         run_on_workers(computation.description, self._model, recipe, missing, self._root, computation.on_worker)
         for store in computation.stores:
@@ -82,6 +95,9 @@ class Filler:
     def fill(self, computation: Computation) -> None:
         """Compute in this process whatever is still missing, once for each distinct input."""
         missing = {computation.entries(each): each for each in self.requests if not computation.is_done(each)}
+        for regime in self._other_regimes if missing else ():
+            others = self.inputs.requests(self._clips, regime, self._classes)
+            missing |= {computation.entries(each): each for each in others if not computation.is_done(each)}
         ordered = self.inputs.prepare(missing.values(), pixels=computation.needs_pixels)
         with ExitStack() as stack, progress(computation.description, len(ordered)) as advance:
             for store in computation.stores:

@@ -107,16 +107,16 @@ class Inputs:
     def prepare(self, requests: Collection[Request], pixels: bool = False) -> list[Request]:
         """Encode the frames that the cache lacks, and put the requests in the order that is cheapest to run.
 
-        Prompts of like length waste the least padding. Without stored frames, those of one video belong together.
-        Nothing is encoded for inputs that are to hold `pixels`.
+        Those of one video belong together, since they share its decoding, features, keys and values. Otherwise,
+        prompts of like length waste the least padding. Nothing is encoded for inputs that are to hold `pixels`.
         """
-        video_order = {video: place for place, video in enumerate(dict.fromkeys(each.clip.video for each in requests))}
+        by_length = sorted(requests, key=lambda request: len(request.prompt.text))
+        video_order = {video: at for at, video in enumerate(dict.fromkeys(each.clip.video for each in by_length))}
 
         def rank(request: Request) -> tuple[int, int, int]:
-            video = 0 if self._encodes and not pixels else video_order[request.clip.video]
-            return len(request.frame_digests), video, len(request.prompt.text)
+            return len(request.frame_digests), video_order[request.clip.video], request.clip.static_frame or 0
 
-        ordered = sorted(requests, key=rank)
+        ordered = sorted(by_length, key=rank)
         if isinstance(self._model, EncodesFrames) and not pixels:
             missing = self.unencoded(name for request in ordered for name in request.frame_digests)
             batcher = Batcher(self._model.batch_size)

@@ -144,7 +144,8 @@ class Outputs:
 class Recording:
     """A model's outputs on some clips, each computed when it is first needed. An `edit` applies to the logits.
 
-    A `site` that is not among the model's own is one more output, which takes a pass of its own.
+    A `site` that is not among the model's own is one more output, which takes a pass of its own. The regimes
+    `alongside` are recorded in the same passes.
     """
 
     def __init__(
@@ -157,6 +158,7 @@ class Recording:
         classes: Classes | None = None,
         edit: Edit | None = None,
         site: Site | None = None,
+        alongside: Sequence[str] = (),
     ) -> None:
         root = cache_root(cache)
         self.identity = model.identity
@@ -172,6 +174,7 @@ class Recording:
             "classes": classes,
             "edit": edit,
             "site": site,
+            "alongside": alongside,
         }
         self._stores = output_stores(model, self.identity, root, classes, edit, self._site)
         # Not every model gives features.
@@ -179,7 +182,7 @@ class Recording:
         if self._site_name is not None and classes is None:
             self._usual_outputs = [self._site_name]
         self._state_size(root, regime)
-        self._filler = Filler(model, clips, root, regime, classes)
+        self._filler = Filler(model, clips, root, regime, classes, alongside)
         for computation in self._computations(self._usual_outputs):
             self._filler.fill_on_workers(computation)
         self.requests = self._filler.requests

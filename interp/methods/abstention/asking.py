@@ -59,8 +59,9 @@ def ask(
     name = model.identity.label + gate_label(model)
     parts = []
     for regime, decoding in decodings.items():
+        decoded_alike = [other for other in decodings if decodings[other] == decoding]
         for repeat in range(repeats):
-            given = completions(model, clips, regime, decoding, [seed, repeat], cache)
+            given = completions(model, clips, regime, decoding, [seed, repeat], cache, decoded_alike)
             _report_failures(model, given)
             parts.append(
                 clips.table[list(_COLUMNS)].assign(

@@ -92,6 +92,11 @@ class GenerativeAdapter(FamilyAdapter):
         self.resolution = resolution
         self._frame_counts_with_system: set[int] = set()
 
+    @property
+    def shares_prefixes(self) -> bool:
+        """Whether prompts may run on the keys and values of an earlier one. A family's relatives are not trusted to."""
+        return self.config.get("model_type") in self.model_types and not self.is_recurrent
+
     @classmethod
     def for_processor(cls, processor: Processor) -> "type[GenerativeAdapter]":
         """Choose the class that builds the inputs, once the processor is loaded."""

@@ -211,7 +211,8 @@ class _GenerativeChecks:
         """Pass if each generated token is the plain model's choice, or ties with it to within rounding."""
         gaps = []
         for start, part in self._in_batches():
-            for indices, batch in batches(self._adapter, self._hooked.module, part, _NEW_TOKENS):
+            for indices, whole in batches(self._adapter, self._hooked.module, part, _NEW_TOKENS):
+                batch = self._model._runtime.shared_prefixes.resumed(whole, [], _NEW_TOKENS)
                 generated = Continuation(self._hooked, batch, BatchEdits()).generate(_NEW_TOKENS, self._stop_tokens)
                 for index, tokens in zip(indices, generated, strict=True):
                     log_probs = self._plain_pass(start + index, tokens[:-1]).log_probs

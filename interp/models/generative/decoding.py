@@ -14,8 +14,8 @@ from interp.models.generative.batches import Batch
 from interp.models.generative.caches import empty_cache, forked, repeat_single_rows
 from interp.models.generative.grammar import Grammar
 from interp.models.generative.lengths import length_limits
-from interp.models.generative.masks import attention_mask, require_continuable
-from interp.models.generative.prefixes import Prefix
+from interp.models.generative.masks import attention_mask, continuation_problem
+from interp.models.generative.prefixes import Prefix, prefix_in
 from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.hooked import Hooked
 
@@ -23,11 +23,11 @@ from interp.models.hooks.hooked import Hooked
 class Continuation:
     """Prompts that have been run once, with their keys and values kept.
 
-    They are one prompt with a row for each edit, or several prompts padded on the right. Later tokens are in the groups
+    They are one prompt with a row for each edit, or several padded prompts. Later tokens are in the groups
     `reply` and `all`, and edits of any other group touch the prompt only.
 
     Attributes:
-        pooled: The prompts' pooled tensors at each hook point that was `read`.
+        read_in_prompt: At each hook point that was `read`, what `Batch.sum_up` gives, or else `every_token`.
         read_after_prompt: With `every_token`, the same of the tokens that `log_probs` last ran, if it ran any.
         next_logits: Each row's logits for the first token of its response.
     """
@@ -39,40 +39,38 @@ class Continuation:
         edits: BatchEdits,
         read: Collection[HookPoint] = (),
         *,
-        prefix: Prefix | None = None,
         every_token: bool = False,
     ) -> None:
-        """Run the prompts, or the rest of one after its `prefix`. With `every_token`, what is read is not pooled."""
-        require_continuable(hooked.module, batch.is_recurrent)
+        """Run the batch. What is `read` is the residual stream, unless it is kept for `every_token`."""
+        if problem := continuation_problem(hooked.module, batch.is_recurrent):
+            raise InterpError(problem)
         self._hooked = hooked
         self._batch = batch
         self._edits = edits
         self._limits = length_limits(hooked.module)
         self._device = batch.arguments["input_ids"].device
-        self._cache = self._empty_cache()
+        self._cache = batch.starting_cache(hooked.module, edits)
         self._read_after_prompt = read if every_token else ()
         self.read_after_prompt: list[Tensor] = []
-        if prefix is not None:
-            self._cache = prefix.copied(lambda block: max(len(batch.lengths), edits.rows_in_block(block)))
-            batch = prefix.rest_of(batch, hooked.module)
 
-        lengths = torch.tensor(batch.lengths, device=self._device)
-        ends, end_of_row = (lengths - 1).unique(return_inverse=True)
+        last_tokens = batch.masks["last"].int().argmax(dim=1)
+        ends, end_of_row = last_tokens.unique(return_inverse=True)
         arguments = batch.arguments | {
             "use_cache": True,
             "past_key_values": self._cache,
             "logits_to_keep": ends.tolist(),  # A list, because the last block may be on another GPU than a tensor.
         }
-        self.pooled, output = hooked.run(
-            arguments, edits, batch.masks, read=read, pool=torch.clone if every_token else batch.pool
+        self.read_in_prompt, output = hooked.run(
+            arguments, edits, batch.masks, read=read, pool=torch.clone if every_token else batch.sum_up
         )
 
         rows = len(output.logits)
-        self._lengths = torch.tensor(self._batch.lengths, device=self._device).expand(rows)
-        self._next_positions = torch.tensor(batch.next_positions, device=self._device).expand(rows)
+        self._first_keys = torch.tensor(batch.first_keys, device=self._device).expand(rows)
+        self._key_ends = self._first_keys + torch.tensor(batch.lengths, device=self._device)
+        self._next_positions = torch.tensor([row.next_position for row in batch.rows], device=self._device).expand(rows)
         kept_only_ends = output.logits.shape[1] == len(ends)  # Some models ignore `logits_to_keep`.
-        columns = end_of_row if kept_only_ends else lengths - 1
-        self.next_logits = _require_finite(output.logits[range(rows), columns.expand(rows).cpu()])
+        columns = end_of_row if kept_only_ends else last_tokens
+        self.next_logits = _require_finite(output.logits[range(rows), columns.expand(rows)])
 
     def _empty_cache(self) -> DynamicCache:
         return empty_cache(self._hooked.module, self._batch.is_recurrent)
@@ -80,7 +78,7 @@ class Continuation:
     def prefix(self, length: int) -> Prefix:
         """Give the first tokens of the single prompt, for other runs to start from. Call it before `generate`."""
         assert not self._batch.is_recurrent, "a recurrent state cannot be cut back"
-        return Prefix(self._cache, length)
+        return prefix_in(self._cache, 0, slice(length))
 
     def log_probs(self, openings: Sequence[Sequence[int]]) -> Float[Tensor, "row opening"]:
         """Give the log-probability that the response starts with each list of tokens. There must be a single prompt."""
@@ -172,7 +170,8 @@ class Continuation:
         running = list(range(len(responses)))
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         width = self._cache.get_seq_length()
-        max_new_tokens = int(min(max_new_tokens, self._limits.context - width + 1))
+        longest = max(self._batch.lengths)
+        max_new_tokens = int(min(max_new_tokens, self._limits.context - longest + 1))
         if max_new_tokens > 1:
             assert not self._batch.is_recurrent or min(self._batch.lengths) == width, "padding has entered the state"
             repeat_single_rows(self._cache, len(responses))
@@ -199,7 +198,7 @@ class Continuation:
                 self._edits = self._edits.of_rows(staying)
                 self._cache.reorder_cache(torch.tensor(staying))
             so_far = [responses[row] for row in running]
-            if width + step - 1 == self._limits.rope_switch and not self._limits.dynamic:
+            if longest + step - 1 == self._limits.rope_switch and not self._limits.dynamic:
                 # LongRoPE's other frequencies start here, and the stored keys do not have them.
                 self._cache = self._empty_cache()
                 logits = self._rerun_prompt(so_far, self._cache, keep_last=1)[:, -1]
@@ -209,11 +208,11 @@ class Continuation:
 
     def _next_step(self, rows: list[int], tokens: list[int], width: int, step: int) -> Float[Tensor, "row vocabulary"]:
         """Run the `step`th token of each row's response, after prompts that were padded to `width`."""
-        # The padding lies between a prompt and its response, so it is masked and left out of the numbering.
-        lengths = self._lengths[rows, None, None]
+        # Padding lies before a prompt and between it and its response, so it is masked and left out of the numbering.
+        ends = self._key_ends[rows, None, None]
         key_places = torch.arange(width + step, device=self._device)
-        visible = (key_places < lengths) | (key_places >= width)
-        padding_between = torch.where(key_places < width, width - lengths, 0)
+        visible = ((key_places >= self._first_keys[rows, None, None]) & (key_places < ends)) | (key_places >= width)
+        padding_between = torch.where(key_places < width, width - ends, 0)
         distances = width + step - 1 - key_places - padding_between
         ids = torch.tensor(tokens, device=self._device)[:, None]
         positions = self._next_positions[rows, None] + step - 1

@@ -6,11 +6,29 @@ from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.video_adapter import VideoAdapter
 from interp.models.transformers_types import Processor
 
+# A test holds each of these equal to its plain pass. Another architecture might ignore a stored prefix in silence.
+TEXT_TYPES_THAT_SHARE_PREFIXES = (
+    "gemma2",
+    "gemma3_text",
+    "gpt2",
+    "gpt_neox",
+    "llama",
+    "mistral",
+    "olmo2",
+    "phi3",
+    "qwen2",
+    "qwen3",
+)
+
 
 class TextOnly(GenerativeAdapter):
     """Any decoder-only language model."""
 
     input_version = 1
+
+    @property
+    def shares_prefixes(self) -> bool:
+        return self.config.get("model_type") in TEXT_TYPES_THAT_SHARE_PREFIXES
 
 
 class Untested(VideoAdapter):

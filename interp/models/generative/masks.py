@@ -7,14 +7,12 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from interp.core.errors import InterpError
-
 _FULL = "full_attention"
 _SLIDING = "sliding_attention"
 
 
-def require_continuable(module: PreTrainedModel, is_recurrent: bool) -> None:
-    """Refuse a model that cannot be given its own positions and attention mask for each new token.
+def continuation_problem(module: PreTrainedModel, is_recurrent: bool) -> str:
+    """Say why a model cannot be given its own positions and attention mask for each new token, if it cannot.
 
     Other types of layer pass only if the model's adapter says that it `is_recurrent`.
     """
@@ -23,14 +21,13 @@ def require_continuable(module: PreTrainedModel, is_recurrent: bool) -> None:
     takes_positions = "position_ids" in signature(type(module).forward).parameters
     has_unknown_layers = layer_types - {_FULL, _SLIDING} and not is_recurrent
     if has_unknown_layers or getattr(config, "alibi", False) or not takes_positions:
-        raise InterpError(
+        return (
             f"a {type(module).__name__} can be recorded, but interp generates only with full or sliding attention "
             "and explicit positions; serve it behind an endpoint for responses"
         )
     if config._attn_implementation not in ("sdpa", "eager"):
-        raise InterpError(
-            f"{config._attn_implementation} takes no custom mask; call model.set_attn_implementation('sdpa') first"
-        )
+        return f"{config._attn_implementation} takes no custom mask; call model.set_attn_implementation('sdpa') first"
+    return ""
 
 
 def attention_mask(

@@ -15,7 +15,6 @@ from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.batches import Batch
 from interp.models.generative.decoding import Continuation
 from interp.models.generative.lengths import length_limits
-from interp.models.generative.prefixes import Prefix
 from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.hooked import Hooked
 
@@ -45,9 +44,7 @@ class Measuring:
         self._texts = list(dict.fromkeys(texts))
         self._openings = adapter.tokenise_openings(self._texts, prompt) if texts else []
 
-    def run(
-        self, batch: Batch, edits: BatchEdits, read: Collection[HookPoint] = (), prefix: Prefix | None = None
-    ) -> Run:
+    def run(self, batch: Batch, edits: BatchEdits, read: Collection[HookPoint] = ()) -> Run:
         limits = length_limits(self._hooked.module)
         if not limits.can_share_a_pass(batch.lengths[0] + max(map(len, self._openings), default=1) - 1):
             limit = min(limits.context, limits.rope_switch)
@@ -56,10 +53,10 @@ class Measuring:
                 "rescales its positions; use a shorter prompt or fewer frames"
             )
         points = sorted({*read, *self._read_out})
-        continuation = Continuation(self._hooked, batch, edits, points, prefix=prefix, every_token=True)
+        continuation = Continuation(self._hooked, batch, edits, points, every_token=True)
         rows = len(continuation.next_logits)
         log_probs = dict(zip(self._texts, continuation.log_probs(self._openings).double().T, strict=True))
-        in_prompt = dict(zip(points, continuation.pooled, strict=True))
+        in_prompt = dict(zip(points, continuation.read_in_prompt, strict=True))
         values = []
         for measure in self._measures:
             if isinstance(measure, Openings):

@@ -138,14 +138,14 @@ class GenerativeModel(LocalModel):
         """Record every site. A class's logit is the log-probability of its name as the response."""
         from interp.models.generative.reading import read_residuals, read_residuals_and_logits
 
-        hooked = self._hooked
+        shared = self._runtime.shared_prefixes
         outputs = {}
         if classes is None:
-            pooled = read_residuals(self._adapter, hooked, inputs, edit)
+            pooled = read_residuals(shared, inputs, edit)
         else:
-            pooled, logits = read_residuals_and_logits(self._adapter, hooked, inputs, edit, classes)
+            pooled, logits = read_residuals_and_logits(shared, inputs, edit, classes)
             outputs["logits"] = logits.numpy()
-        outputs |= {str(site): layers for site, layers in zip(self.sites, pooled.numpy(), strict=True)}
+        outputs |= {str(site): pooled[:, :, pooling].numpy() for pooling, site in enumerate(self.sites)}
         outputs["embedding"] = outputs[str(Site())][:, -1]
         return outputs
 
@@ -153,7 +153,7 @@ class GenerativeModel(LocalModel):
         from interp.models.generative.reading import read_language_site, read_vision_site
 
         if site.tower == "language":
-            return read_language_site(self._adapter, self._hooked, inputs, site).numpy()
+            return read_language_site(self._runtime.shared_prefixes, inputs, site).numpy()
         tables = (self.token_table(each, vision=True) for each in inputs)
         pairs = zip(inputs, tables, strict=True)
         return np.stack([read_vision_site(self._adapter, self._hooked, each, table, site) for each, table in pairs])
@@ -174,9 +174,12 @@ class GenerativeModel(LocalModel):
         batch_edits = BatchEdits(edits, branch_at=hooked.residuals[-1])
         branches_early = batch_edits.rows_in_block(self._adapter.count_unbranched_blocks(hooked.module) - 1) > 1
         batch = single_prompt_batch(self._adapter, hooked.module, model_input, len(edits) if branches_early else 1)
+        opening_tokens = self._adapter.tokenise_openings(openings, model_input.prompt)
+        new_tokens = max([max_new_tokens, *map(len, opening_tokens)])
+        batch = self._runtime.shared_prefixes.resumed(batch, batch_edits.token_groups, new_tokens)
         continuation = Continuation(hooked, batch, batch_edits)
         rounding_errors = batch_edits.rounding_errors
-        log_probs = continuation.log_probs(self._adapter.tokenise_openings(openings, model_input.prompt)).tolist()
+        log_probs = continuation.log_probs(opening_tokens).tolist()
         generated = continuation.generate(max_new_tokens, self._stop_tokens)
         return [
             Response(self._text(tokens, model_input.prompt), tuple(row_log_probs), rounding_error)
@@ -250,13 +253,14 @@ class GenerativeModel(LocalModel):
             self.require_schema_decoding()
             grammar = Grammar(self._runtime.grammar_vocabulary, decoding.json_schema, len(seeds))
         stop_tokens = [grammar.stop_token] if grammar else self._stop_tokens
+        batch = self._runtime.shared_prefixes.resumed(batch, edits.token_groups, decoding.max_new_tokens)
         continuation = Continuation(self._hooked, batch, edits, read=[HookPoint(gate.layer)] if gate else [])
         problem = steering.rounding_problem(edits.rounding_errors[0], self._identity.dtype) if steering else ""
         scores = [None] * len(seeds)
         let_through = list(range(len(seeds)))
         if gate is not None:
-            (by_site,) = continuation.pooled
-            scores = gate.scores(by_site[self.sites.index(gate.site)].numpy()).tolist()
+            pooled = batch.means(continuation.read_in_prompt, [gate.layer])
+            scores = gate.scores(pooled[:, 0, self.sites.index(gate.site)].numpy()).tolist()
             let_through = [row for row, score in enumerate(scores) if score <= gate.threshold]
         generated = continuation.generate(
             decoding.max_new_tokens, stop_tokens, decoding.temperature, seeds, let_through, decoding.top_p, grammar

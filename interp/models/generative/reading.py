@@ -15,8 +15,9 @@ from interp.core.errors import InterpError
 from interp.core.model import ModelInput
 from interp.core.sites import HookPoint, Site
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.batches import batches, pixel_batch, single_prompt_batch
+from interp.models.generative.batches import Batch, batches, pixel_batch, single_prompt_batch
 from interp.models.generative.decoding import Continuation
+from interp.models.generative.shared_prefixes import SharedPrefixes
 from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.hooked import Hooked, Pool
 from interp.models.hooks.readings import pooled_in_tower, stack_layers
@@ -26,44 +27,48 @@ _NAMES_IN_A_PASS = 64
 
 
 def read_residuals(
-    adapter: GenerativeAdapter, hooked: Hooked, inputs: Sequence[ModelInput], edit: Edit | None
-) -> Float[Tensor, "pooling input layer d_model"]:
+    shared: SharedPrefixes, inputs: Sequence[ModelInput], edit: Edit | None
+) -> Float[Tensor, "input layer pooling d_model"]:
     """Pool every layer in every way, in passes that stop before the vocabulary's logits."""
     edits = BatchEdits([edit])
     by_input: dict[int, Tensor] = {}
-    for indices, batch in batches(adapter, hooked.module, inputs):
-        arguments = batch.arguments | {"use_cache": False}
-        layers, _ = hooked.run(arguments, edits, batch.masks, read=hooked.residuals, pool=batch.pool, finish=False)
-        by_input.update(zip(indices, torch.stack(layers, dim=2).unbind(1), strict=True))
-    return torch.stack([by_input[index] for index in range(len(inputs))], dim=1)
+    for indices, whole in batches(shared.adapter, shared.hooked.module, inputs):
+        batch = shared.resumed(whole, edits.token_groups)
+        sums = _read(shared.hooked, batch, edits, shared.hooked.residuals, batch.sum_up)
+        by_input.update(zip(indices, batch.means(sums, range(len(sums))), strict=True))
+    return torch.stack([by_input[index] for index in range(len(inputs))])
 
 
 def read_residuals_and_logits(
-    adapter: GenerativeAdapter, hooked: Hooked, inputs: Sequence[ModelInput], edit: Edit | None, classes: Classes
-) -> tuple[Float[Tensor, "pooling input layer d_model"], Float[Tensor, "input label"]]:
+    shared: SharedPrefixes, inputs: Sequence[ModelInput], edit: Edit | None, classes: Classes
+) -> tuple[Float[Tensor, "input layer pooling d_model"], Float[Tensor, "input label"]]:
     """Also score each class: the log-probability of its name as the response, averaged over the templates."""
+    hooked = shared.hooked
     edits = BatchEdits([edit])
-    names = adapter.tokenise_openings(classes.texts)
+    names = shared.adapter.tokenise_openings(classes.texts)
     parts = [names[start : start + _NAMES_IN_A_PASS] for start in range(0, len(names), _NAMES_IN_A_PASS)]
     pooled = []
     log_probs = []
     for model_input in inputs:
-        batch = single_prompt_batch(adapter, hooked.module, model_input)
+        whole = single_prompt_batch(shared.adapter, hooked.module, model_input)
+        batch = shared.resumed(whole, edits.token_groups, max(map(len, names)))
         continuation = Continuation(hooked, batch, edits, read=hooked.residuals)
-        pooled.append(torch.stack(continuation.pooled, dim=2))
+        pooled.append(batch.means(continuation.read_in_prompt, range(len(hooked.residuals))))
         log_probs.append(torch.cat([continuation.log_probs(part) for part in parts], dim=1))
     logits = reduce(torch.cat(log_probs), "input (label template) -> input label", "mean", label=len(classes.names))
-    return torch.cat(pooled, dim=1), logits
+    return torch.cat(pooled), logits
 
 
 def read_language_site(
-    adapter: GenerativeAdapter, hooked: Hooked, inputs: Sequence[ModelInput], site: Site
+    shared: SharedPrefixes, inputs: Sequence[ModelInput], site: Site
 ) -> Float[Tensor, "input layer d"]:
+    hooked = shared.hooked
     stack = hooked.stack()
     points = [HookPoint(layer, site.component) for layer in stack.layers(site.component)]
     by_input: dict[int, Tensor] = {}
     assert site.tokens is not None
-    for indices, batch in batches(adapter, hooked.module, inputs):
+    for indices, whole in batches(shared.adapter, hooked.module, inputs):
+        batch = shared.resumed(whole, [site.tokens])
         is_real = batch.masks["prompt"]
         chosen = members(batch.masks, site.tokens, is_real.shape[1]) & is_real
         for index, row in zip(indices, chosen, strict=True):
@@ -72,9 +77,7 @@ def read_language_site(
                     f"the prompt {inputs[index].prompt.text[:60]!r} has no token in {site.tokens!r}; choose others"
                 )
         pool = partial(_weighted_sum, chosen / chosen.sum(dim=1, keepdim=True))
-        layers, _ = hooked.run(
-            batch.arguments | {"use_cache": False}, BatchEdits(), read=points, pool=pool, finish=False
-        )
+        layers = _read(hooked, batch, BatchEdits(), points, pool)
         by_input.update(zip(indices, stack_layers(layers, stack.parts(site.component)).unbind(1), strict=True))
     return torch.stack([by_input[index] for index in range(len(inputs))])
 
@@ -99,9 +102,15 @@ def read_tokens(
     """Read one component at rising layers, for a prompt whose frames are pixels."""
     make_batch = single_prompt_batch if model_input.frames is None else pixel_batch
     batch = make_batch(adapter, hooked.module, model_input)
-    arguments = batch.arguments | {"use_cache": False}
-    layers, _ = hooked.run(arguments, BatchEdits(), batch.masks, read=points, pool=pool, finish=False)
+    layers = _read(hooked, batch, BatchEdits(), points, pool)
     return stack_layers([layer[0] for layer in layers], hooked.stack(points[0].vision).parts(points[0].component))
+
+
+def _read(hooked: Hooked, batch: Batch, edits: BatchEdits, points: Sequence[HookPoint], pool: Pool) -> list[Tensor]:
+    arguments = batch.arguments | {"use_cache": bool(batch.prefixes)}
+    if batch.prefixes:
+        arguments["past_key_values"] = batch.starting_cache(hooked.module, edits)
+    return hooked.run(arguments, edits, batch.masks, read=points, pool=pool, finish=False)[0]
 
 
 def _weighted_sum(weights: Float[Tensor, "row token"], values: Float[Tensor, "row token d"]) -> Float[Tensor, "row d"]:

@@ -12,6 +12,7 @@ from interp.models.sources.source import Source
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
+    from interp.models.generative.shared_prefixes import SharedPrefixes
     from interp.models.hooks.hooked import Hooked
 
 
@@ -37,6 +38,12 @@ class Runtime:
         return adapter
 
     @cached_property
+    def shared_prefixes(self) -> "SharedPrefixes":
+        from interp.models.generative.shared_prefixes import SharedPrefixes
+
+        return SharedPrefixes(self.adapter, self.hooked)
+
+    @cached_property
     def grammar_vocabulary(self) -> Any:
         from interp.models.generative.grammar import grammar_vocabulary
 
@@ -50,12 +57,13 @@ class Runtime:
         return module_for_sizes(self.source, self.family.auto_class)
 
     def drop_stale_state(self) -> None:
-        """Have the adapter made anew, without what it kept of the processor and of the last video.
+        """Have the adapter made anew, without what it kept of the processor and of the last videos.
 
         Untrained weights are too, since they follow the configuration and the dtype of the model in memory.
         """
         vars(self).pop("adapter", None)
         vars(self).pop("grammar_vocabulary", None)
+        vars(self).pop("shared_prefixes", None)
         if self.options.untrained_seed is not None:
             vars(self).pop("hooked", None)
 

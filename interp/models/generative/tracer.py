@@ -11,9 +11,9 @@ from interp.core.model import ModelInput
 from interp.core.sites import HookPoint
 from interp.core.tracing import Change, Knockout, Lens, Measure, Outcome, Patch
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.batches import Batch, pixel_batch, single_prompt_batch
+from interp.models.generative.batches import Batch, pixel_batch, single_prompt_batch, stacked
 from interp.models.generative.measuring import Measuring, Run
-from interp.models.generative.prefixes import Prefix, reusable_length
+from interp.models.generative.prefixes import reusable_length
 from interp.models.hooks.attribution import Attribution
 from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.hooked import Hooked
@@ -89,7 +89,7 @@ class PromptTracer:
         if edits:
             attribution = Attribution(list(edits.values()))
             start = min(self._pass_for(patch, edit).start for patch, edit in edits.items())
-            (values,) = self._measuring.run(self._plain.batch, attribution, prefix=self._prefix(start)).values
+            (values,) = self._measuring.run(self._from(start, self._plain.batch), attribution).values
             effects = np.array([attribution.effects(value) for value in values]).T
             estimates = self._plain.values[0].numpy() + effects
             outcomes |= {patch: Outcome(tuple(row)) for patch, row in zip(edits, estimates.tolist(), strict=True)}
@@ -125,15 +125,19 @@ class PromptTracer:
             return _Pass(0, alone=change)
         batch = self._plain.batch
         changed = members(batch.masks, f"{first_edit.tokens}+last", batch.lengths[0])[0]
-        start = reusable_length(self._adapter, batch, int(changed.nonzero().min()))
+        start = reusable_length(self._adapter, batch.masks["visual"][0], int(changed.nonzero().min()))
         layer = first_edit.point.layer
         if layer < self._adapter.count_unbranched_blocks(self._hooked.module):
             return _Pass(start, copies=True)
         # A block that shares another's keys needs them in one row, or in as many rows as it has itself.
         return _Pass(start, staggered=not self._shared_blocks or layer >= self._shared_blocks.start)
 
-    def _prefix(self, length: int) -> Prefix | None:
-        return self._plain.continuation.prefix(length) if length else None
+    def _from(self, start: int, batch: Batch) -> Batch:
+        """Leave the tokens before `start` to the keys and values of the plain run."""
+        if not start:
+            return batch
+        prefixes = [self._plain.continuation.prefix(start)] * len(batch.rows)
+        return stacked(self._adapter, self._hooked.module, batch.rows, prefixes)
 
     def _run(self, kind: _Pass, edits_of: dict[Change, tuple[Edit, ...]]) -> dict[Change, Outcome]:
         changes = sorted(edits_of, key=lambda change: edits_of[change][0].point.layer)
@@ -141,7 +145,7 @@ class PromptTracer:
         batch = self._batch(self._input, len(rows)) if kind.copies else self._plain.batch
         interventions = [edits_of.get(change) for change in rows]
         edits = BatchEdits(interventions, staggered=kind.staggered, prompt_masks=batch.masks)
-        run = self._measuring.run(batch, edits, prefix=self._prefix(kind.start))
+        run = self._measuring.run(self._from(kind.start, batch), edits)
         return {change: self._outcome(run, row) for row, change in enumerate(rows) if change is not None}
 
     def _outcome(self, run: Run, row: int) -> Outcome:

@@ -33,6 +33,7 @@ class BatchEdits:
 
     A single input row branches into a row for each intervention, so the blocks before the first edit run once for all.
     `hook_points` are where that and the edits happen, and `points` the whole tensors that those are part of, in order.
+    `token_groups` are those that are edited.
     `rounding_errors` has each row's error from half precision in its first pass, as a share of the change.
     """
 
@@ -64,6 +65,7 @@ class BatchEdits:
         self._rows_from = self._branches(branch_at, staggered)
         self.points = sorted({*self._edits_at, *self._rows_from})
         self.hook_points = {*self._rows_from, *(edit.point for edits in self._rows for edit in edits)}
+        self.token_groups = sorted({edit.tokens for edits in self._rows for edit in edits})
         self.rounding_errors = [0.0] * len(self._rows)
         self._measured: set[HookPoint] = set()
         self._reply_tokens = slice(None)

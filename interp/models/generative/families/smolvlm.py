@@ -88,7 +88,9 @@ class SmolVLM(SquareFrames):
         }
         # One frame at a time, because the processor first enlarges every frame to 2048 pixels.
         values = [self.processor.video_processor([frame[None]], **options).pixel_values for frame in pixels]
-        with torch.no_grad():
+        # The tower's input is a transposed view, a layout that every block would inherit and copy from.
+        embeddings = module.base_model.vision_model.embeddings
+        with torch.no_grad(), embeddings.register_forward_hook(lambda _, __, output: output.contiguous()):
             features = module.get_image_features(**move_to_model({"pixel_values": torch.cat(values)}, module))
         return torch.stack(features.pooler_output)
 
