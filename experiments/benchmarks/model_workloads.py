@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 import torch
 from harness import Workload, close
-from nnsight import NNsight
 from transformers import AutoModel, AutoProcessor
 
 import interp
 from interp.core.model import Model
-from interp.core.regimes import REGIMES, prompt_text
+from interp.core.regimes import prompt_text
 from interp.methods.abstention.rules.verdicts import ABSTAINING_OPENINGS
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
@@ -37,60 +36,24 @@ def pairs(count: int) -> interp.ClipSet:
 
 
 @cache
-def smolvlm() -> Model:
+def smolvlm(frames: int = FRAMES, resolution: int = RESOLUTION) -> Model:
     """Give the model with its weights loaded, which recording one clip brings about."""
-    model = interp.load(SMOLVLM, frames=FRAMES, resolution=RESOLUTION)
+    model = interp.load(SMOLVLM, frames=frames, resolution=resolution)
     interp.record(model, pairs(1)[:1], cache=SCRATCH.name)
     return model
 
 
 @cache
-def plain() -> Plain:
-    return Plain(SMOLVLM, FRAMES, RESOLUTION)
+def plain(frames: int = FRAMES, resolution: int = RESOLUTION) -> Plain:
+    return Plain(SMOLVLM, frames, resolution)
 
 
-def distinct_videos(count: int) -> interp.ClipSet:
+def distinct_videos(count: int, frames: int = FRAMES) -> interp.ClipSet:
     """Make clips of noise, so that no two frames are the same."""
-    videos = np.random.default_rng(count).integers(0, 256, (count, FRAMES, 256, 256, 3), np.uint8)
+    videos = np.random.default_rng(count).integers(0, 256, (count, frames, 256, 256, 3), np.uint8)
     return interp.ClipSet(
         interp.Clip(str(n), interp.ArrayVideo(video), question=f"What happens in clip {n}?")
         for n, video in enumerate(videos)
-    )
-
-
-def recording() -> Iterator[Workload]:
-    model = smolvlm()
-    script = plain()
-    clips = pairs(1)
-    unshared = distinct_videos(4)
-    traced = NNsight(script.model)
-
-    def trace(clip: interp.Clip, regime: str) -> torch.Tensor:
-        tower = traced.model.text_model
-        seen = []
-        with traced.trace(**script.inputs(clip, prompt_text(regime, clip.question)[0]), logits_to_keep=1):
-            for layer in (*tower.layers, tower.norm):
-                seen.append(layer.input[0, -1])
-        return torch.stack(seen)
-
-    def forward(clip: interp.Clip) -> torch.Tensor:
-        inputs = script.inputs(clip, prompt_text("standard", clip.question)[0])
-        states = script.model(**inputs, output_hidden_states=True, logits_to_keep=1).hidden_states
-        return torch.stack([state[0, -1] for state in states[:-1]])  # The last is after the final norm.
-
-    yield Workload(
-        "record 4 datasets × 3 regimes",
-        4,
-        lambda cache: np.array([interp.record(model, clips, regime=regime, cache=cache) for regime in REGIMES]),
-        lambda: np.array([np.stack([trace(clip, regime) for clip in clips], axis=1) for regime in REGIMES]),
-        close(1e-4),
-    )
-    yield Workload(
-        "record one prompt for each distinct video",
-        1,
-        lambda cache: np.asarray(interp.record(model, unshared, cache=cache))[:-1],
-        lambda: np.stack([forward(clip) for clip in unshared], axis=1),
-        close(1e-4),
     )
 
 

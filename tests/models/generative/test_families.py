@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from passes import given
 from plain import Plain
 from samples import noise_video
 from tiny_families import BUILDERS, QWEN3_5_RELATIVES, TEXT_ONLY
@@ -79,11 +80,11 @@ def test_doses_and_margins_equal_a_plain_hook(case, layer):
     direction = interp.Direction(vector / np.linalg.norm(vector), 1.0, 1.0, layer, Site(), "", model.identity)
     steers = [Steer(direction, alpha, "absolute") for alpha in (0, 4, -30)]
     options = {"regime": "{question}", "max_new_tokens": 6, "openings": OPENINGS, "cache": None}
-    (given,), inputs = (
+    (responses,), inputs = (
         responses_to_steers(model, clips[1:2], [steers], **options),
         plain.inputs(clips[1], clips[1].question),
     )
-    for steer, response in zip(steers, given, strict=True):
+    for steer, response in zip(steers, responses, strict=True):
         with plain.steered(layer, steer.edit.offset):
             assert response.text == plain.generate(inputs, 6)
             expected = [plain.log_prob(inputs, space(plain) + opening) for opening in OPENINGS]
@@ -109,18 +110,17 @@ def test_qwen3_5s_relatives_equal_the_plain_model(case):
     [("smolvlm", "00:00 00:02 00:04 00:06"), ("gemma4", "00:00 00:02 00:04 00:06"), ("qwen3_vl", "<1.0 <5.0")],
 )
 def test_the_times_asked_for_are_written_into_the_prompt(loaded, tmp_path, family, written):
-    model, seen = loaded(family)[0], []
+    model = loaded(family)[0]
     write_lossless(tmp_path / "a.mp4", noise_video(0, 13), 2)
-    with model._hooked.module.register_forward_pre_hook(lambda _, a, k: seen.append(k["input_ids"]), with_kwargs=True):
-        interp.record(model, interp.ClipSet([interp.Clip("a", VideoFile(tmp_path / "a.mp4"), question="Why?")]))
-    assert re.findall(r"(?<![\d:])\d\d:\d\d|<\d\.\d", model._adapter.tokenizer.decode(seen[0][0])) == written.split()
+    clips = interp.ClipSet([interp.Clip("a", VideoFile(tmp_path / "a.mp4"), question="Why?")])
+    text = model._adapter.tokenizer.decode(given(model, clips)["input_ids"][0])
+    assert re.findall(r"(?<![\d:])\d\d:\d\d|<\d\.\d", text) == written.split()
 
 
 def test_qwen2_5_numbers_frames_by_their_times(loaded):
-    model, seen = loaded("qwen2_5_vl")[0], []
-    with model._hooked.module.register_forward_pre_hook(lambda _, a, k: seen.append(k), with_kwargs=True):
-        interp.record(model, interp.ClipSet([interp.Clip("a", ArrayVideo(noise_video(0, 10)), question="Why?")]))
-    moments = seen[0]["position_ids"][0][seen[0]["mm_token_type_ids"] == 2].unique()
+    model = loaded("qwen2_5_vl")[0]
+    seen = given(model, interp.ClipSet([interp.Clip("a", ArrayVideo(noise_video(0, 10)), question="Why?")]))
+    moments = seen["position_ids"][0][seen["input_ids"] == model._hooked.module.config.video_token_id].unique()
     assert moments.diff().tolist() == [6 * model._hooked.module.config.vision_config.tokens_per_second]
 
 

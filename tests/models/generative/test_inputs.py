@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from passes import given
 from PIL import Image
 from plain import Plain
 from samples import noise_video
@@ -65,14 +66,6 @@ def clip_of(pixels, question="Why?"):
     return interp.ClipSet([interp.Clip("a", ArrayVideo(pixels), question=question)])
 
 
-def given(model, clips):
-    """The arguments that the transformers model is called with."""
-    seen = []
-    with model._hooked.module.register_forward_pre_hook(lambda _, a, k: seen.append(k), with_kwargs=True):
-        interp.record(model, clips, regime="{question}")
-    return seen[0]
-
-
 @pytest.mark.parametrize("family", PROMPTS)
 def test_each_version_of_a_family_has_one_prompt(family_folder, family):
     model = interp.load(family_folder(family), frames=4)
@@ -85,7 +78,7 @@ def test_each_version_of_a_family_has_one_prompt(family_folder, family):
 def test_text_is_numbered_after_a_long_video(family_folder, family):
     clips, plain = clip_of(noise_video(0, 23)), Plain(family_folder(family), 12)
     arguments = given(interp.load(family_folder(family), frames=12), clips)
-    positions, visual = arguments["position_ids"][:, 0], arguments["mm_token_type_ids"][0] == 2
+    positions, visual = arguments["position_ids"][:, 0], arguments["input_ids"][0] == plain.model.config.video_token_id
     assert positions.tolist() == plain.inputs(clips[0], "Why?")["position_ids"][:, 0].tolist()
     assert positions[0, visual].max() > positions[1:, visual].max(), "time must outrun space for this to test anything"
 
