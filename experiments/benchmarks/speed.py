@@ -13,6 +13,7 @@ GROUPS = {
     "transfer": ("array_workloads", 0),
     "trove": ("array_workloads", 1),
     "reading": ("array_workloads", 5),
+    "damaged_shards": ("cache_workloads", 1),
     "recording": ("model_workloads", 1),
     "dosing": ("model_workloads", 1),
     "patching": ("tracing_workloads", 1),

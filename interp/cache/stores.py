@@ -7,7 +7,7 @@ import json
 import re
 import time
 import warnings
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,11 +59,13 @@ class Store(Generic[T]):
         self._folder = stores_folder(root) / kind / digest(scope)[:32]
         self._about = {"kind": kind, "scope": dict(scope), "labels": dict(labels)}
         self._places: dict[str, tuple[Shard, int]] = {}
+        # The other places of a key that several shards hold, to fall back on.
+        self._spares: dict[str, deque[tuple[Shard, int]]] = defaultdict(deque)
         self._pending: dict[str, T] = {}
         self._pending_bytes = 0
         self._published = time.monotonic()
         self._listed: set[Path] = set()
-        self._shards: list[Shard] = []
+        self._shards: dict[Path, Shard] = {}
         self._stale = True
 
     def refresh(self) -> None:
@@ -98,17 +100,22 @@ class Store(Generic[T]):
         with suppress(OSError):
             if not path.exists():  # Whoever computes the same values again gives them the same name.
                 self._listed.discard(path)
-        if any(shard.path == path for shard in self._shards):
-            others = [shard for shard in self._shards if shard.path != path]
-            self._shards = []
-            self._places = {}
-            for shard in others:
-                self._index(shard)
+        if shard := self._shards.pop(path, None):
+            for key in shard.keys:
+                self._relocate(key)
+
+    def _relocate(self, key: str) -> None:
+        """Move a key out of forgotten shards, to the next that holds it, if any does."""
+        while (place := self._places.get(key)) and self._shards.get(place[0].path) is not place[0]:
+            if spares := self._spares.get(key):
+                self._places[key] = spares.popleft()
+            else:
+                del self._places[key]
 
     def verify(self) -> None:
         """Read every byte, and set aside what is damaged."""
         self._list()
-        for shard in list(self._shards):
+        for shard in list(self._shards.values()):
             with self._forgetting_if_unusable(shard.path):
                 shard.verify()
 
@@ -145,14 +152,18 @@ class Store(Generic[T]):
         except InterpError:
             if self._about["kind"] not in _DISPENSABLE_KINDS:
                 raise
-            return InMemoryShard(self._folder / f"held-{len(self._shards)}", keys, arrays)
+            return InMemoryShard(self._folder / f"held-{digest(keys)}", keys, arrays)
         return Shard(path)
 
     def _index(self, shard: Shard) -> None:
         self._listed.add(shard.path)
-        self._shards.append(shard)
+        if self._shards.setdefault(shard.path, shard) is not shard:  # Another process wrote the very same file.
+            return
         for row, key in enumerate(shard.keys):
-            self._places.setdefault(key, (shard, row))
+            if key in self._places:
+                self._spares[key].append((shard, row))
+            else:
+                self._places[key] = (shard, row)
 
     def _by_shard(self, keys: Sequence[str]) -> Iterable[tuple[Shard, tuple[list[int], list[int]]]]:
         """For each shard that is needed: positions in `keys`, and the shard's rows for them."""

@@ -9,12 +9,16 @@ import pandas as pd
 
 from interp.cache.shards import SET_ASIDE, SUFFIX, DamagedShardError, Shard, shards_in
 from interp.cache.stores import stores_folder
+from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
 from interp.core.files import PARTIAL
 from interp.core.progress import tracked
+from interp.media import embedded
 
 # A younger temporary file may belong to a writer that is still running.
 _ABANDONED_AFTER_SECONDS = 3600
+# The kind of the pictures and videos that were inside tables. They are plain files, and belong to no model.
+_EMBEDDED = "embedded"
 
 
 def shard_paths(root: Path, suffix: str = SUFFIX) -> list[Path]:
@@ -26,7 +30,7 @@ def require_listable(root: Path) -> None:
     errors: list[OSError] = []
     for folder, inside, _ in os.walk(root, onerror=errors.append, followlinks=True):
         if Path(folder) == root:
-            inside[:] = [name for name in inside if name == stores_folder(root).name]
+            inside[:] = [name for name in inside if name in (stores_folder(root).name, embedded.FOLDER)]
     if errors:
         raise InterpError(
             f"cannot list {listing((error.filename for error in errors), 3)} ({errors[0].strerror}), so what is there "
@@ -58,36 +62,47 @@ def contents(root: Path) -> pd.DataFrame:
         )
         for shards in stores.values()
     ]
+    if media := embedded.stored_files(root):
+        megabytes = round(sum(path.stat().st_size for path in media) / 1e6, 1)
+        rows.append((_EMBEDDED, "", "pictures and videos from tables", len(media), 0, megabytes))
     table = pd.DataFrame(rows, columns=["kind", "model", "detail", "entries", "shards", "megabytes"])
     return table.sort_values(["model", "kind", "detail"], ignore_index=True)
 
 
 def damaged(root: Path) -> dict[Path, str]:
-    """Read every byte of every shard, and say what is wrong with those that are not whole."""
+    """Read every byte of every shard and embedded file, and say what is wrong with those that are not whole."""
     problems = {}
     for path in tracked(shard_paths(root), "Verifying shards"):
         try:
             Shard(path).verify()
         except DamagedShardError as error:
             problems[path] = str(error)
+    for path in tracked(embedded.stored_files(root), "Verifying embedded files"):
+        if file_digest(path) != path.stem:
+            problems[path] = f"the embedded file {path} is damaged (its content does not match its name)"
     return problems
 
 
 def prunable(root: Path, model: str | None = None, kind: str | None = None) -> list[Path]:
-    """The shards that match a filter; with none, damaged or set-aside shards and abandoned temporary files."""
+    """The files that match a filter; with none, those that are damaged or set aside, and abandoned temporary ones."""
     if model is None and kind is None:
         cutoff = time.time() - _ABANDONED_AFTER_SECONDS
-        partial = stores_folder(root).glob(f"*/*/.{'[0-9a-f]' * 32}{PARTIAL}")
+        name = f".{'[0-9a-f]' * 32}{PARTIAL}"
+        partial = [*stores_folder(root).glob(f"*/*/{name}"), *(root / embedded.FOLDER).glob(name)]
         return [
             *damaged(root),
             *shard_paths(root, SET_ASIDE),
             *(each for each in partial if each.stat().st_mtime < cutoff),
         ]
+    media = embedded.stored_files(root)
+    if media and (model, kind) == (None, _EMBEDDED):
+        return media
     shards = list(_readable(root))
     paths = [shard.path for shard in shards if model in (None, *_models(shard)) and kind in (None, shard.about["kind"])]
     if not paths:
         require_listable(root)
         present = sorted({f"{shard.about['kind']} {_models(shard)[0]}".strip() for shard in shards})
+        present += [_EMBEDDED] if media else []
         raise InterpError(f"nothing in {root} matches that model and kind; it holds {listing(present) or 'nothing'}")
     return paths
 

@@ -41,30 +41,32 @@ def ls(cache: o.Cache = None) -> None:
 
 @app.command()
 def verify(cache: o.Cache = None) -> None:
-    """Check every byte of every shard. Exits 0 only if all are whole.
+    """Check every byte of every shard and embedded file. Exits 0 only if all are whole.
 
     Example: interp cache verify
     """
     from interp.cache.upkeep import damaged, require_listable, shard_paths
+    from interp.media.embedded import stored_files
 
     root = _root(cache)
-    problems, count = damaged(root), len(shard_paths(root))
+    problems, media = damaged(root), stored_files(root)
+    checked = f"{len(shard_paths(root))} shards" + (f" and {len(media)} embedded files" if media else "")
     if problems:
         print(*problems.values(), sep="\n")
     require_listable(root)
     if problems:
-        raise InterpError(f"{len(problems)} of {count} shards are damaged; `interp cache prune` removes them")
-    print(f"all {count} shards are whole")
+        raise InterpError(f"{len(problems)} of {checked} are damaged; `interp cache prune` removes them")
+    print(f"all {checked} are whole")
 
 
 @app.command()
 def prune(
     model: Annotated[str | None, typer.Option(help="Remove this model's shards, named as `ls` names it.")] = None,
-    kind: Annotated[str | None, typer.Option(help="Remove shards of this kind, such as frames.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Remove all of this kind, such as frames or embedded.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would go, and remove nothing.")] = False,
     cache: o.Cache = None,
 ) -> None:
-    """Remove damaged shards and abandoned temporary files; or, with a filter, the shards that match it.
+    """Remove damaged files and abandoned temporary ones; or, with a filter, all that matches it.
 
     Example: interp cache prune --kind frames
     """

@@ -16,6 +16,7 @@ def classify(
     model: o.ModelName,
     prompts: Annotated[Path, Option(help="The prompts.safetensors that `interp trove --mitigate` wrote.")],
     out: o.Out = None,
+    shard: o.Shard = None,
     *,
     table: Input,
     loading: o.Loading,
@@ -34,7 +35,11 @@ def classify(
     if loading.frames is None:
         loading = replace(loading, frames=tuned.model.frames)
     with sharing.started():
-        clips, settings = table.read(manifest, loading, "classify")
+        clips, settings = table.read(manifest, loading, "classify", shard)
+        if shard:
+            if own := o.own_share(clips, shard):
+                interp.apply_prompts(loading.load(model), tuned, own, cache=loading.cache)
+            return o.shard_done(shard)
         findings = classifying_study(loading.load(model), tuned, clips, loading.cache)
     settings["prompts"] = str(prompts)
     page = write_report(folder, findings, classifying_sections, settings, cache=loading.cache)

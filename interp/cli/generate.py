@@ -6,7 +6,6 @@ from typer import Option
 
 import interp
 from interp.cli import options as o
-from interp.core.errors import InterpError
 
 
 def generate(
@@ -26,18 +25,16 @@ def generate(
 
     Example: interp generate --out clips --pairs 20
     """
-    from interp.core.sharing import Share
     from interp.physics.generate import PairSettings, write_videos
     from interp.physics.plans import plan_pairs
 
-    if shard and out is None:
-        raise InterpError("the jobs of an array must write to one folder; add --out")
+    o.require_common_folder(out, shard)
     folder = o.output_folder(out, "clips")
     with sharing.started():
         if shard:
             write_videos(
                 folder,
-                Share.parse(shard).of(plan_pairs(pairs, preset, scene_type)),
+                o.share(shard).of(plan_pairs(pairs, preset, scene_type)),
                 PairSettings(seed, size, renderer, decoys),
             )
             return o.shard_done(shard)

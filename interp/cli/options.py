@@ -66,14 +66,25 @@ class Workers:
 
 def own_share(clips: Any, shard: str) -> Any:
     """The clips of one job of an array, or None if it gets none."""
-    from interp.core.sharing import Share
     from interp.media.scenes import share_of
 
-    return share_of(clips, Share.parse(shard))
+    return share_of(clips, share(shard))
+
+
+def share(shard: str | None) -> Any:
+    """The `Share` that `--shard` names, or the whole."""
+    from interp.core.sharing import WHOLE, Share
+
+    return Share.parse(shard) if shard else WHOLE
 
 
 def shard_done(shard: str) -> None:
     print(f"part {shard} is done; once all are, run the same command without --shard")
+
+
+def require_common_folder(out: Path | None, shard: str | None) -> None:
+    if shard and out is None:
+        raise InterpError("the jobs of an array must write to one folder; add --out")
 
 
 def output_folder(out: Path | None, command: str) -> Path:

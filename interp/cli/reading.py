@@ -1,11 +1,10 @@
 """The manifest of a command that runs a model."""
 
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from interp.cli.options import Loading, own_share
+from interp.cli.options import Loading, share
 from interp.media.dialects import Reading
 
 
@@ -16,10 +15,10 @@ class Input(Reading):
     def read(self, path: Path, loading: Loading, command: str, shard: str | None = None) -> tuple[Any, dict[str, Any]]:
         """The checked clips, and the settings for run.json. With a `shard`, only its clips are checked."""
         from interp.compute.checking import checked, usable_clips
+        from interp.compute.shares import clips_to_check
         from interp.core.frames import DEFAULT_FRAMES
 
-        # Skipping changes which clips a share has, so every job must then know of every bad one.
-        to_decode = partial(own_share, shard=shard) if shard and not self.skip_bad else lambda clips: clips
+        to_decode = clips_to_check(share(shard), self.skip_bad)
         frames = DEFAULT_FRAMES if loading.frames is None else loading.frames
         result = checked(path, self, frames, loading.cache, to_decode, loading.fps)
         given = {name: value for name, value in asdict(self).items() if value}

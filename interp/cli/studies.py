@@ -77,7 +77,6 @@ def _run(
     gate: Path | None = None,
     shard: str | None = None,
 ) -> None:
-    from interp.core.sharing import Share
     from interp.report.output import write_report
 
     folder = o.output_folder(out, study.name)
@@ -100,12 +99,15 @@ def _run(
                 settings["gate"] = str(gate)
             if shard and study.fill_share:
                 while models:  # Each is taken off the list, so that its weights are released before the next load.
-                    study.fill_share(models.pop(0), clips, options, Share.parse(shard), loading.cache)
+                    responses = study.fill_share(models.pop(0), clips, options, o.share(shard), loading.cache)
+                    if study.judge_share and responses is not None:
+                        study.judge_share(responses, options, loading.cache, loading.device)
                 return o.shard_done(shard)
             if study.compare:
                 by_subfolder = study.compare(models, clips, options, loading.cache, loading.device)
             else:
-                by_subfolder = {"": study.run(models.pop(), clips, options, loading.cache)}
+                judges_device = [loading.device] if study.other_models else []
+                by_subfolder = {"": study.run(models.pop(), clips, options, loading.cache, *judges_device)}
     for subfolder, findings in by_subfolder.items():
         page = write_report(folder / subfolder, findings, study.report, settings, cache=loading.cache)
         if findings.summary:

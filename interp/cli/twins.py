@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,16 +27,21 @@ def twins(
     model: Annotated[str | None, Option(help="Report the voids that this model answers above chance.")] = None,
     judge: Annotated[list[str] | None, Option(help="rules, or a model. Repeatable.  [default: rules]")] = None,
     seed: o.Seed = 0,
+    shard: o.Shard = None,
     *,
     table: Input,
     loading: o.Loading,
+    sharing: o.Workers,
 ) -> None:
     """Make a void of each of your own clips, by a cut or a mask, and write both twins with a manifest.
 
     Example: interp twins controls.csv --out twins --cut 0.2
     """
     from interp.compute.checking import checked, usable_clips
+    from interp.methods.twins.making import make_share
+    from interp.methods.twins.regions import Regions
 
+    o.require_common_folder(out, shard)
     folder = o.output_folder(out, "twins")
     has_classes = source.is_dir() and not (source / "manifest.csv").exists()
     if has_classes and folder.resolve().is_relative_to(source.resolve()):
@@ -46,21 +51,22 @@ def twins(
         name if name == RULES else interp.load(name, device=loading.device, cache=loading.cache)
         for name in judge or [RULES]
     ]
-    made = interp.make_twins(
-        usable_clips(rows, table.skip_bad),
-        folder,
-        cut=cut,
-        mask=mask,
-        during=during,
-        boxes=boxes,
-        decoys=decoys,
-        cross=cross,
-        model=loading.load(model) if model else None,
-        judges=judges,
-        frames=loading.frames,
-        skip_bad=table.skip_bad,
-        seed=seed,
-        cache=loading.cache,
-    )
+    clips = usable_clips(rows, table.skip_bad)
+    given: dict[str, Any] = {
+        "decoys": decoys,
+        "cross": cross,
+        "model": loading.load(model) if model else None,
+        "judges": judges,
+        "skip_bad": table.skip_bad,
+        "seed": seed,
+        "cache": loading.cache,
+    }
+    with sharing.started():
+        if shard:
+            make_share(clips, folder, Regions(cut, mask, during, boxes), o.share(shard), **given)
+            return o.shard_done(shard)
+        made = interp.make_twins(
+            clips, folder, cut=cut, mask=mask, during=during, boxes=boxes, frames=loading.frames, **given
+        )
     print(made, file=sys.stderr)
     print(made.manifest)

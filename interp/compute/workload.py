@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from interp.compute.completions import completion_store
+from interp.compute.inputs import Inputs
 from interp.compute.record import output_stores
 from interp.compute.site_choice import choose_site
 from interp.compute.untrained import untrained_twin
@@ -52,6 +53,12 @@ class Workload:
                 choose_site(model, self.clips, self.pooling)
         elif not isinstance(model, Generates):
             raise InterpError(f"{model.identity.name} does not generate text; give it a study file of its own")
+
+    def is_cached(self, model: Model, root: Path) -> bool:
+        """Whether the cache holds every result. Decodes nothing, and loads no weights."""
+        stored = self.stored_keys(model, root)
+        requests = Inputs(model, root).known_requests(self.clips, self.regime, self.classes)
+        return all(request is not None and request.key in stored for request in requests)
 
     def stored_keys(self, model: Model, root: Path) -> Container[str]:
         """The keys of the requests whose results the cache holds. Edits are not known ahead, so theirs are none."""

@@ -79,3 +79,17 @@ class Share:
 
     def of(self, items: Sequence[T]) -> Sequence[T]:
         return items[self.index :: self.count]
+
+    def turns(self) -> list["Share"]:
+        """Every part, from this one on: the order in which to do work that every job needs the whole of.
+
+        Jobs that run together then find most of the other parts done, and none has to wait for another.
+        """
+        return [Share((self.index + step) % self.count, self.count) for step in range(self.count)]
+
+    def first(self, items: Sequence[T]) -> list[T]:
+        """All the items, in the order of `turns`."""
+        return [item for turn in self.turns() for item in turn.of(items)]
+
+
+WHOLE = Share(0, 1)

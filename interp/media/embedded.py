@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from pathlib import Path
 
 from PIL import Image, ImageOps
@@ -19,6 +20,11 @@ def stored(media: bytes | Image.Image, cache: Path) -> Path:
     if not path.is_file() or path.stat().st_size != len(content):
         publish_in_cache(cache, path, content)
     return path
+
+
+def stored_files(cache: Path) -> list[Path]:
+    """The files that `stored` has written. Each one's stem is the SHA-256 of what it should hold."""
+    return sorted(path for path in (cache / FOLDER).glob("*") if re.fullmatch(r"[0-9a-f]{64}\.\w+", path.name))
 
 
 def _losslessly(image: Image.Image) -> bytes:

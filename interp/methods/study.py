@@ -27,7 +27,7 @@ class Study:
     options: type[Options]
 
     run: Deferred
-    """`(model, clips, options, cache)` to `Findings`."""
+    """`(model, clips, options, cache)` to `Findings`. With `other_models`, their `device` may follow."""
 
     workloads: Deferred
     """`(model, clips, options)` to the `Workload`s that `run` will ask of the model. It raises what `run` would."""
@@ -39,7 +39,13 @@ class Study:
     """The tables that a study file gathers from all its jobs."""
 
     fill_share: Deferred | None = None
-    """`(model, clips, options, share, cache)` caches one part of the model's work. This gives the command `--shard`."""
+    """`(model, clips, options, share, cache)` caches one part of the model's work. This gives the command `--shard`.
+
+    It returns a table of any responses that are yet to be judged.
+    """
+
+    judge_share: Deferred | None = None
+    """`(responses, options, cache, device)` caches the votes on that table, once the studied model is released."""
 
     run_on_arrays: Deferred | None = None
     """`(path, options, cache)` to `Findings`, for an `.npz` file in place of clips and a model."""

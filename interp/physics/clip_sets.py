@@ -11,6 +11,7 @@ from interp.core.digests import digest
 from interp.core.errors import InterpError, require_at_least
 from interp.core.files import cache_root
 from interp.core.frames import Frames
+from interp.core.sharing import Share
 from interp.media.manifest import read_manifest
 from interp.physics.actions import write_actions
 from interp.physics.crossing import SUBJECTS
@@ -59,6 +60,14 @@ def generate_pairs(
     settings = PairSettings(seed, size, renderer, decoys)
     folder = Path(out).expanduser() if out else _default_folder(plan, settings, cache)
     return read_manifest(write_pairs(folder, plan, settings))
+
+
+def simulated_pairs(
+    pairs: int | None, preset: str | None, settings: PairSettings, share: Share, cache: str | Path | None
+) -> ClipSet:
+    """All the clips of `generate_pairs` in the cache, of which one job of an array simulates its own `share` first."""
+    plan = plan_pairs(pairs, preset, None)
+    return read_manifest(write_pairs(_default_folder(plan, settings, cache), plan, settings, share))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Writing a folder of pairs with its manifest."""
 
+import hashlib
 import inspect
 import json
 import os
@@ -20,7 +21,7 @@ from interp.core.digests import array_digest, digest, file_digest
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.files import publish
 from interp.core.progress import tracked
-from interp.core.sharing import CLIENT, in_tasks, on_workers
+from interp.core.sharing import CLIENT, WHOLE, Share, in_tasks, on_workers
 from interp.media.manifest import FORMAT_VERSION
 from interp.media.video import write_lossless
 from interp.physics.crossing import SUBJECTS, Crossing, make_crossing
@@ -58,13 +59,17 @@ class PairSettings:
         return {"seed": self.seed, "size": self.size, "renderer": self.renderer, "decoys": self.decoys}
 
 
-def write_pairs(folder: Path, plan: Plan, settings: PairSettings) -> Path:
-    """Write the videos, with none repeated, then `manifest.csv`, and return its path."""
+def write_pairs(folder: Path, plan: Plan, settings: PairSettings, share: Share = WHOLE) -> Path:
+    """Write the videos, with none repeated, then `manifest.csv`, and return its path.
+
+    The jobs of an array may all do so in one folder at once. Each starts with its own `share` of the pairs.
+    """
     manifest = folder / "manifest.csv"
     receipt = folder / "generation.json"
     if manifest.exists() and file_digest(manifest) != _read_json(receipt).get("manifest"):
         raise InterpError(f"{manifest} was edited or is your own, and would be lost; choose another folder")
-    pairs = write_videos(folder, plan, settings)
+    made = zip(share.first(range(len(plan))), write_videos(folder, share.first(plan), settings), strict=True)
+    pairs = [pair for _, pair in sorted(made)]
 
     # Pairs are made apart from each other, so only now can a repeated video be seen, and its pair made again.
     taken: set[str] = set()
@@ -74,9 +79,12 @@ def write_pairs(folder: Path, plan: Plan, settings: PairSettings) -> Path:
                 pairs[index] = writer.write(scene, number, taken)
             taken.update(pairs[index]["digests"])
 
-    publish(manifest, as_csv(pd.DataFrame(manifest_rows(pairs))))
+    content = as_csv(pd.DataFrame(manifest_rows(pairs))).encode()
     made_with = {name: sorted({pair[name] for pair in pairs}) for name in ("drawn_with", "mujoco")}
-    publish(receipt, json.dumps({**settings.as_json(), **made_with, "manifest": file_digest(manifest)}, indent=1))
+    # The receipt goes first, or another job could find the manifest without it, and take that for the user's own.
+    written = {"manifest": hashlib.sha256(content).hexdigest()}
+    publish(receipt, json.dumps(settings.as_json() | made_with | written, indent=1))
+    publish(manifest, content)
     return manifest
 
 

@@ -11,6 +11,7 @@ from interp.compute.workload import Workload
 from interp.core.clips import ClipSet
 from interp.core.files import publish
 from interp.core.options import Options
+from interp.core.sharing import Share
 from interp.methods.study import Study
 from interp.report.output import write_report
 from interp.runner.study_file import ModelEntry
@@ -41,9 +42,28 @@ def run_unfinished(jobs: list[Job], out: Path, cache: Path | None, settings: Map
     for entry, own in groupby((job for job in jobs if not job.finished(out)), lambda job: job.model):
         model = entry.load(cache)
         for job in own:
-            print(f"Job {jobs.index(job) + 1} of {len(jobs)}: {job.name}", file=sys.stderr, flush=True)
+            _announce(job, jobs)
             (out / job.name / _RECEIPT).unlink(missing_ok=True)
             findings = job.study.run(model, job.clips, job.options, cache)
             write_report(out / job.name, findings, job.study.report, settings, title=job.name, cache=cache)
             if not findings.retry:
                 publish(out / job.name / _RECEIPT, job.key)
+
+
+def fill_shares(jobs: list[Job], out: Path, cache: Path | None, share: Share) -> None:
+    """Cache one share of the model's work for each unfinished job. Nothing is written to `out`."""
+    for entry, own in groupby((job for job in jobs if not job.finished(out)), lambda job: job.model):
+        model = entry.load(cache)
+        to_judge = {}
+        for job in own:
+            if job.study.fill_share:
+                _announce(job, jobs)
+                to_judge[job] = job.study.fill_share(model, job.clips, job.options, share, cache)
+        del model  # Its weights go before a judge's are loaded.
+        for job, responses in to_judge.items():
+            if job.study.judge_share and responses is not None:
+                job.study.judge_share(responses, job.options, cache, None)
+
+
+def _announce(job: Job, jobs: list[Job]) -> None:
+    print(f"Job {jobs.index(job) + 1} of {len(jobs)}: {job.name}", file=sys.stderr, flush=True)

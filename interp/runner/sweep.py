@@ -9,6 +9,7 @@ from typing import Any
 from interp.compute.checking import checked, usable_clips
 from interp.compute.editable import gate_of
 from interp.compute.samples import warn_of_repeats
+from interp.compute.shares import clips_to_check
 from interp.compute.workload import Workload
 from interp.core.clips import ClipSet
 from interp.core.digests import digest, source_digest
@@ -18,9 +19,11 @@ from interp.core.identity import require_layer, short_name
 from interp.core.labels import file_stems
 from interp.core.model import Model
 from interp.core.options import Options
+from interp.core.sharing import WHOLE, Share
 from interp.methods.registry import STUDIES
 from interp.methods.study import Study
-from interp.physics.clip_sets import generate_pairs, planned_pairs
+from interp.physics.clip_sets import planned_pairs, simulated_pairs
+from interp.physics.generate import PairSettings
 from interp.physics.scene import FPS, SECONDS
 from interp.runner.jobs import Job
 from interp.runner.study_file import ModelEntry, StudyFile
@@ -34,12 +37,14 @@ def planned_clips(file: StudyFile, cache: Path | None) -> ClipSet:
     return usable_clips(result, file.reading.skip_bad)
 
 
-def study_clips(file: StudyFile, cache: Path | None) -> tuple[ClipSet, dict[str, object]]:
+def study_clips(file: StudyFile, cache: Path | None, share: Share = WHOLE) -> tuple[ClipSet, dict[str, object]]:
     """The file's clips, simulated or checked, and what run.json should say of them."""
-    if file.simulate is not None:
-        return generate_pairs(**asdict(file.simulate), cache=cache), {}
+    if asked := file.simulate:
+        settings = PairSettings(asked.seed, asked.size, asked.renderer, asked.decoys)
+        return simulated_pairs(asked.pairs, asked.preset, settings, share, cache), {}
     first = file.models[0]
-    result = checked(file.manifest or Path(), file.reading, first.frames or DEFAULT_FRAMES, cache, fps=first.fps)
+    to_decode = clips_to_check(share, file.reading.skip_bad)
+    result = checked(file.manifest or Path(), file.reading, first.frames or DEFAULT_FRAMES, cache, to_decode, first.fps)
     return usable_clips(result, file.reading.skip_bad), result._record
 
 

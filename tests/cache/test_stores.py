@@ -1,14 +1,20 @@
+import cProfile
 import os
+import pstats
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 from interp import InterpWarning
 from interp.cache import gathering, stores, upkeep
-from interp.cache.shards import DamagedShardError, Shard
+from interp.cache.shards import DamagedShardError, Shard, write_shard
 from interp.cache.stores import ArrayStore, RecordStore
+from interp.media.embedded import stored
 
 
 def store_at(root):
@@ -97,3 +103,60 @@ def test_cache_commands(cache, cli):
     assert set(bad.parent.iterdir()) == {good, young}
     assert cli("cache", "prune", "--model", "other")[0] == 2 and good.exists()
     assert cli("cache", "prune", "--model", "m")[0] == 0 and not good.exists()
+
+
+def test_cache_commands_cover_pictures_from_inside_tables(cache, cli):
+    fill(cache, [1])
+    good, bad = (stored(bytes([number]) * 100_000, cache) for number in (1, 2))
+    users_own, abandoned = good.with_name("notes.txt"), good.with_name(f".{'a' * 32}.partial")
+    users_own.touch(), abandoned.touch(), os.utime(abandoned, (0, 0))
+    assert upkeep.contents(cache).query("kind == 'embedded'")[["entries", "megabytes"]].values.tolist() == [[2, 0.2]]
+    assert cli("cache", "verify")[1] == "all 1 shards and 2 embedded files are whole\n"
+    bad.write_bytes(bytes(100_000))
+    code, out, _ = cli("cache", "verify")
+    assert code == 2 and bad.name in out
+    assert "2 files, 0.1 MB" in cli("cache", "prune")[1] and set(good.parent.iterdir()) == {good, users_own}
+    assert "embedded" in cli("cache", "prune", "--kind", "embedded", "--model", "m")[2] and good.exists()
+    assert cli("cache", "prune", "--kind", "embedded")[0] == 0 and list(good.parent.iterdir()) == [users_own]
+    assert len(upkeep.shard_paths(cache)) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*set aside")
+@pytest.mark.parametrize("damage", [lambda whole: whole[:-1], lambda whole: whole[:-1] + b"\1"], ids=["cut", "changed"])
+def test_passing_over_damaged_shards_takes_steps_in_proportion_to_their_number(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+
+    def calls(count):
+        root = tmp_path / str(count)
+        with (store := store_at(root)):
+            for number in range(2 * count):
+                store.add(str(number), {"x": np.zeros(4)})
+                store._publish()
+        for path in upkeep.shard_paths(root)[::2]:
+            path.write_bytes(damage(path.read_bytes()))
+        store = store_at(root)
+        with cProfile.Profile() as profile:
+            store.verify()
+        assert sum(str(number) in store for number in range(2 * count)) == count
+        return pstats.Stats(profile).total_calls
+
+    calls(1)  # Whatever is done only once.
+    assert calls(100) < 10.5 * calls(10)
+
+
+@given(st.lists(st.tuples(st.frozensets(st.integers(0, 5), min_size=1), st.booleans()), min_size=1, max_size=6))
+def test_a_key_is_served_as_long_as_one_of_its_shards_is_whole(tmp_path_factory, shards):
+    root, whole = tmp_path_factory.mktemp("cache"), set()
+    for number, (keys, is_whole) in enumerate(shards):
+        arrays = {"x": np.array([[key, number] for key in keys], np.float32)}
+        path = write_shard(root, store_at(root)._folder, {}, [str(key) for key in keys], arrays)
+        if is_whole:
+            whole |= keys
+        else:
+            path.write_bytes(path.read_bytes()[:-1] + b"\1")
+    with warnings.catch_warnings(action="ignore"):
+        (store := store_at(root)).verify()
+    assert {key for key in range(6) if str(key) in store} == whole
+    for key in whole:
+        found, source = store.read([str(key)], "x")[0]
+        assert found == key and shards[int(source)][1]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,11 @@ class Panel:
     def names(self) -> list[str]:
         """The judges, as run.json and a report name them."""
         return [each.identity.name if isinstance(each, Model) else str(each) for each in self.judges]
+
+    def without_endpoints(self) -> "Panel":
+        """The panel of one job of an array. It may have no network, and two jobs could pay for the same vote."""
+        kept = [each for each in self.judges if not isinstance(each, Model) or each.sites]
+        return replace(self, judges=kept) if any(each != RULES for each in kept) else Panel(self.poll)
 
     def verdicts(self, cases: Sequence[_Case], readable: Bool[np.ndarray, " row"]) -> pd.DataFrame:
         """Return `abstained`, `correct`, each vote if there are several judges, and `unsettled`, a row a case.

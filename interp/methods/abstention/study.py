@@ -25,9 +25,11 @@ from interp.methods.abstention.scores import contrasts, pecs
 from interp.report.findings import Findings
 
 
-def evaluation_study(model: Model, clips: ClipSet, options: EvaluationOptions, cache: str | Path | None) -> Findings:
+def evaluation_study(
+    model: Model, clips: ClipSet, options: EvaluationOptions, cache: str | Path | None, device: str | None = None
+) -> Findings:
     """Ask one model every question, then judge and score its responses."""
-    return compare_models([model], clips, options, cache, device=None)[""]
+    return compare_models([model], clips, options, cache, device)[""]
 
 
 def compare_models(
@@ -114,10 +116,18 @@ def workloads(model: Model, clips: ClipSet, options: EvaluationOptions) -> list[
 
 def fill_share(
     model: Model, clips: ClipSet, options: EvaluationOptions, share: Share, cache: str | Path | None
-) -> None:
+) -> pd.DataFrame | None:
     """Generate the responses for one share of the clips, into the cache."""
-    if own_clips := share_of(clips, share):
-        _responses(model, own_clips, options, cache)
+    own = share_of(clips, share)
+    return _responses(model, own, options, cache) if own else None
+
+
+def judge_share(responses: pd.DataFrame, options: JudgingOptions, cache: str | Path | None, device: str | None) -> None:
+    """Cache what the local models that judge and sort make of one share's responses."""
+    panel, sorter = _load_panel(options, device, cache)
+    verdicts = judge_responses(responses, panel.without_endpoints())
+    if sorter is not None and sorter.sites:
+        sorted_confabulations(verdicts, sorter, panel.poll, options.kind_flags)
 
 
 def judging_models(options: JudgingOptions, cache: str | Path | None) -> list[Model]:

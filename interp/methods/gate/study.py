@@ -9,8 +9,10 @@ import pandas as pd
 
 from interp.compute.editable import require_editable
 from interp.compute.record import record
+from interp.compute.shares import record_in_turns
 from interp.compute.tables import Tables, kept_tables
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
+from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
 from interp.core.datasets import DECOY, domain_and_modality
 from interp.core.digests import digest
@@ -18,7 +20,9 @@ from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError
 from interp.core.identity import choose_layer
 from interp.core.model import Model
+from interp.core.sharing import Share
 from interp.media.crossing import is_crossed
+from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses, panel_agreement
 from interp.methods.abstention.panel import Panel, load_panel
@@ -92,18 +96,23 @@ def _domain(dataset: str) -> str:
     return domain_and_modality(dataset)[0]
 
 
-def gate_study(model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None) -> GateFindings:
-    """Fit a gate and a direction on some scenes, and score several ways of responding on the others."""
-    training, test = _training_and_test(options, model, clips)
-    panel = _panel(options, cache)
-    acts = record(model, training, pooling=options.pooling, regime=options.regime, cache=cache)
+def _fitted(acts: Activations, options: GateOptions) -> tuple[Gate, Steer]:
     recipe = {name: getattr(options, name) for name in ("false_abstention", "layer", "folds", "leave_out", "seed")}
     gate = fit_gate(acts, **recipe)
-    steering_layer = choose_layer(model.identity, options.layer)
-    direction = mean_differences(as_one_dataset(acts, "sources"), steering_layer)["sources"]
+    direction = mean_differences(as_one_dataset(acts, "sources"), choose_layer(acts.model, options.layer))["sources"]
     require_nonzero(direction)
     # Nothing says which clips are void at test time, so the steer is the same on all of them.
-    steer = Steer(direction, options.alpha)
+    return gate, Steer(direction, options.alpha)
+
+
+def gate_study(
+    model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None, device: str | None = None
+) -> GateFindings:
+    """Fit a gate and a direction on some scenes, and score several ways of responding on the others."""
+    training, test = _training_and_test(options, model, clips)
+    panel = _panel(options, cache, device)
+    acts = record(model, training, pooling=options.pooling, regime=options.regime, cache=cache)
+    gate, steer = _fitted(acts, options)
 
     verdicts = judge_responses(_responses_of_each_method(model, test, gate, steer, options, cache), panel)
     verdicts["setting"] = [_setting(name, training.datasets) for name in verdicts["dataset"]]
@@ -119,7 +128,7 @@ def gate_study(model: Model, clips: ClipSet, options: GateOptions, cache: str | 
         tables["agreement"] = panel_agreement(verdicts)
     if options.splits:
         tables |= _over_splits(model, clips, replace(options, sources=training.datasets), panel, cache)
-    used = {"sources": training.datasets, "pooling": acts.site.pooling, "steering_layer": direction.layer}
+    used = {"sources": training.datasets, "pooling": acts.site.pooling, "steering_layer": steer.layer}
     return GateFindings(
         study="gate",
         title="An abstention gate",
@@ -134,17 +143,41 @@ def gate_study(model: Model, clips: ClipSet, options: GateOptions, cache: str | 
     )
 
 
-def _panel(options: GateOptions, cache: str | Path | None) -> Panel:
-    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache)
+def fill_share(
+    model: Model, clips: ClipSet, options: GateOptions, share: Share, cache: str | Path | None
+) -> pd.DataFrame | None:
+    """Fill the cache with one job's part of the study's responses. Every job fits the whole study's gate."""
+    training, test = _training_and_test(options, model, clips)
+    acts = record_in_turns(model, training, share, options.pooling, options.regime, cache)
+    responses = []
+    if tested := share_of(test, share):
+        responses.append(_responses_of_each_method(model, tested, *_fitted(acts, options), options, cache))
+    if options.splits and (own := share_of(clips, share)):
+        responses.append(_read_and_asked(model, own, options, cache)[1])
+    return pd.concat(responses) if responses else None
+
+
+def judge_share(responses: pd.DataFrame, options: GateOptions, cache: str | Path | None, device: str | None) -> None:
+    judge_responses(responses, _panel(options, cache, device).without_endpoints())
+
+
+def _panel(options: GateOptions, cache: str | Path | None, device: str | None = None) -> Panel:
+    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache, device)
 
 
 def judging_models(options: GateOptions, cache: str | Path | None) -> list[Model]:
     return _panel(options, cache).models
 
 
-def _over_splits(model: Model, clips: ClipSet, options: GateOptions, panel: Panel, cache: str | Path | None) -> Tables:
+def _read_and_asked(
+    model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None
+) -> tuple[Activations, pd.DataFrame]:
     acts = record(model, clips, pooling=options.pooling, regime=options.regime, cache=cache)
-    plain = ask(model, clips, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
+    return acts, ask(model, clips, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
+
+
+def _over_splits(model: Model, clips: ClipSet, options: GateOptions, panel: Panel, cache: str | Path | None) -> Tables:
+    acts, plain = _read_and_asked(model, clips, options, cache)
     verdicts = judge_responses(plain, panel)
 
     def tables() -> Tables:

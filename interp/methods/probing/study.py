@@ -24,8 +24,10 @@ from interp.core.errors import InterpError, InterpWarning
 from interp.core.identity import ModelIdentity, choose_layer
 from interp.core.labels import file_stems
 from interp.core.model import Editable, Model
+from interp.core.sharing import Share
 from interp.core.sites import Site
 from interp.media.arrays import read_activations
+from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses
 from interp.methods.abstention.options import RULES, TOLERANCE
@@ -56,10 +58,10 @@ class ProbeFindings(Findings):
     directions: list[Direction]
 
 
-def probe_study(model: Model, clips: ClipSet, options: ProbeOptions, cache: str | Path | None) -> Findings:
-    """Record the clips and probe them, then add the tables that need the model itself."""
-    site = _checked_site(model, clips, options)
-    panel = _panel(options, cache)
+def _recorded(
+    model: Model, clips: ClipSet, site: Site, options: ProbeOptions, cache: str | Path | None
+) -> tuple[Activations, Activations | None]:
+    """Return the model's activations, and its untrained twin's if they are asked for."""
     recorded = partial(
         record,
         clips=clips,
@@ -73,15 +75,27 @@ def probe_study(model: Model, clips: ClipSet, options: ProbeOptions, cache: str 
     if options.untrained:
         untrained = recorded(untrained_twin(model, options.seed))
         gc.collect()  # So that its weights are gone before the trained ones load.
-    acts = recorded(model)
+    return recorded(model), untrained
+
+
+def _responses_to_voids(model: Model, clips: ClipSet, options: ProbeOptions, cache: str | Path | None) -> pd.DataFrame:
+    voids = clips.where(condition="void")
+    return ask(model, voids, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
+
+
+def probe_study(
+    model: Model, clips: ClipSet, options: ProbeOptions, cache: str | Path | None, device: str | None = None
+) -> Findings:
+    """Record the clips and probe them, then add the tables that need the model itself."""
+    site = _checked_site(model, clips, options)
+    panel = _panel(options, cache, device)
+    acts, untrained = _recorded(model, clips, site, options, cache)
     findings = probe_findings(acts, replace(options, judges=panel.names), cache, untrained)
     directions = [direction for direction in findings.directions if direction.norm]
     if options.tokens and directions:
         findings.tables["tokens"] = pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)
     if options.confabulated:
-        voids = clips.where(condition="void")
-        responses = ask(model, voids, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
-        verdicts = judge_responses(responses, panel)
+        verdicts = judge_responses(_responses_to_voids(model, clips, options, cache), panel)
         try:
             transfer = probe(confabulated(acts, verdicts), **_probe_keywords(options))
         except InterpError as error:  # A model may abstain too often for this, which must not cost the rest.
@@ -91,11 +105,28 @@ def probe_study(model: Model, clips: ClipSet, options: ProbeOptions, cache: str 
     return replace(findings, retry=bool(panel.poll.failures))
 
 
-def _panel(options: ProbeOptions, cache: str | Path | None) -> Panel:
+def fill_share(
+    model: Model, clips: ClipSet, options: ProbeOptions, share: Share, cache: str | Path | None
+) -> pd.DataFrame | None:
+    """Cache the activations of one share of the clips, and any responses to its voids."""
+    site = _checked_site(model, clips, options)
+    own = share_of(clips, share)
+    if own is None:
+        return None
+    _recorded(model, own, site, options, cache)
+    asks = options.confabulated and "void" in own.column("condition")
+    return _responses_to_voids(model, own, options, cache) if asks else None
+
+
+def judge_share(responses: pd.DataFrame, options: ProbeOptions, cache: str | Path | None, device: str | None) -> None:
+    judge_responses(responses, _panel(options, cache, device).without_endpoints())
+
+
+def _panel(options: ProbeOptions, cache: str | Path | None, device: str | None = None) -> Panel:
     """Load the judges of the voids, which have no true answer for a tolerance to bear on."""
     if not options.confabulated and list(options.judges) != [RULES]:
         raise InterpError("judges say which voids were confabulated; set confabulated too, or leave judges out")
-    return load_panel(options.judges, TOLERANCE, options.only_unsettled, cache)
+    return load_panel(options.judges, TOLERANCE, options.only_unsettled, cache, device)
 
 
 def judging_models(options: ProbeOptions, cache: str | Path | None) -> list[Model]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from interp.compute.editable import require_editable
 from interp.compute.record import record
+from interp.compute.shares import record_in_turns
 from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
@@ -17,12 +19,12 @@ from interp.core.datasets import TRANSFER_TYPES, transfer_type
 from interp.core.errors import InterpError
 from interp.core.identity import choose_layer
 from interp.core.model import Model
-from interp.core.sharing import Share
+from interp.core.sharing import WHOLE, Share
 from interp.media.scenes import share_of
 from interp.methods.abstention.judging import vote_agreement
 from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.abstention.poll import Poll
-from interp.methods.probing.direction import require_layer_with_direction
+from interp.methods.probing.direction import Direction, require_layer_with_direction
 from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.probing.promoted_tokens import promoted_tokens
 from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses, with_verdicts
@@ -91,11 +93,13 @@ def _dosing(options: SteeringOptions, regime: str) -> Dosing:
     )
 
 
-def steering_study(model: Model, clips: ClipSet, options: SteeringOptions, cache: str | Path | None) -> Findings:
+def steering_study(
+    model: Model, clips: ClipSet, options: SteeringOptions, cache: str | Path | None, device: str | None = None
+) -> Findings:
     """Steer each target along its sources' directions. A direction never comes from a scene that it is used on."""
     options, targets = _plan(options, model, clips)
-    panel = _panel(options, cache)
-    sources = clips.where(dataset={name for target in targets for name in target.sources})
+    panel = _panel(options, cache, device)
+    sources = _sources(clips, targets)
     parts: dict[str, list[pd.DataFrame]] = {}
     for direction_regime in options.direction_regimes:
         acts = record(model, sources, pooling=options.pooling, regime=direction_regime, cache=cache)
@@ -117,8 +121,8 @@ def steering_study(model: Model, clips: ClipSet, options: SteeringOptions, cache
     )
 
 
-def _panel(options: SteeringOptions, cache: str | Path | None) -> Panel:
-    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache)
+def _panel(options: SteeringOptions, cache: str | Path | None, device: str | None = None) -> Panel:
+    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache, device)
 
 
 def judging_models(options: SteeringOptions, cache: str | Path | None) -> list[Model]:
@@ -147,19 +151,72 @@ def workloads(model: Model, clips: ClipSet, options: SteeringOptions) -> list[Wo
     return work
 
 
-def fill_share(model: Model, clips: ClipSet, options: SteeringOptions, share: Share, cache: str | Path | None) -> None:
-    """Fill the cache with one job's part of the study's responses. Every job needs all the sources' activations."""
+def fill_share(
+    model: Model, clips: ClipSet, options: SteeringOptions, share: Share, cache: str | Path | None
+) -> pd.DataFrame | None:
+    """Fill the cache with one job's part of the study's responses. Every job finds the whole study's directions."""
     options, targets = _plan(options, model, clips)
-    for direction_regime, target, regime in product(options.direction_regimes, targets, options.regimes):
-        part = share_of(target.steered, share)
-        if part is None:
-            continue
-        sources = clips.where(dataset=target.sources)
-        acts = record(model, sources, pooling=options.pooling, regime=direction_regime, cache=cache)
-        # The other jobs' scenes are left out too, so that every job finds the whole study's directions.
-        acts = _without_scenes(acts, target.steered)
-        # A job's tables are thrown away, so no model is asked to judge them.
-        _steer_target(model, acts, replace(target, steered=part), options, regime, Panel(Poll(cache)), cache)
+    tables = []
+    for direction_regime in options.direction_regimes:
+        acts = record_in_turns(model, _sources(clips, targets), share, options.pooling, direction_regime, cache)
+        for target, regime in product(targets, options.regimes):
+            if part := share_of(target.steered, share):
+                dosing = _dosing(options, regime)
+                directions, erasers, _ = _directions(model, acts, target, options, dosing, share, cache)
+                tables += _responses(model, part, directions, erasers, dosing, cache)
+                for direction in directions:
+                    promoted_tokens(model, direction, cache=cache)
+    return pd.concat(tables, ignore_index=True) if tables else None
+
+
+def judge_share(
+    responses: pd.DataFrame, options: SteeringOptions, cache: str | Path | None, device: str | None
+) -> None:
+    with_verdicts(responses, _panel(options, cache, device).without_endpoints(), options.max_new_tokens)
+
+
+def _sources(clips: ClipSet, targets: Sequence[Target]) -> ClipSet:
+    return clips.where(dataset={name for target in targets for name in target.sources})
+
+
+def _directions(
+    model: Model,
+    acts: Activations,
+    target: Target,
+    options: SteeringOptions,
+    dosing: Dosing,
+    share: Share,
+    cache: str | Path | None,
+) -> tuple[list[Direction], list[Direction], dict[str, pd.DataFrame]]:
+    """Choose each source's layers. Return its directions and any erasers there, and the table of any sweep."""
+    acts = _without_scenes(acts.where(dataset=target.sources), target.steered)
+    tables = {}
+    places = list(product(target.sources, options.layers))
+    if target.swept is not None:
+        sweep = _sweep_layers(model, acts, target.swept, dosing, options.layers, share, cache)
+        layer_of = dict.fromkeys(target.sources, options.layers[0]) | best_steering_layers(sweep)
+        places = list(layer_of.items())
+        tables["steering_sweep"] = sweep.assign(chosen=sweep["layer"] == sweep["source"].map(layer_of))
+    directions = [mean_differences(acts.where(dataset=source), layer)[source] for source, layer in places]
+    erased = places if options.leace else []
+    return directions, [leace(acts.where(dataset=source), layer)[source] for source, layer in erased], tables
+
+
+def _responses(
+    model: Model,
+    clips: ClipSet,
+    directions: Sequence[Direction],
+    erasers: Sequence[Direction],
+    dosing: Dosing,
+    cache: str | Path | None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the responses under every dose, and those to the guided prompt."""
+    responses = steered_responses(model, clips, directions, dosing, cache)
+    guided = guided_responses(model, clips, dosing.max_new_tokens, cache)
+    if erasers:
+        erased = steered_responses(model, clips, erasers, replace(dosing, added=()), cache)
+        responses = pd.concat([responses, erased], ignore_index=True)
+    return responses, guided
 
 
 def _steer_target(
@@ -171,23 +228,10 @@ def _steer_target(
     panel: Panel,
     cache: str | Path | None,
 ) -> dict[str, pd.DataFrame]:
-    """Choose each source's layers, steer the target there, and return its part of the study's tables."""
-    acts = _without_scenes(acts.where(dataset=target.sources), target.steered)
-    tables = {}
+    """Steer the target along each source's direction, and return its part of the study's tables."""
     dosing = _dosing(options, regime)
-    places = list(product(target.sources, options.layers))
-    if target.swept is not None:
-        sweep = _sweep_layers(model, acts, target.swept, dosing, options.layers, panel, cache)
-        layer_of = dict.fromkeys(target.sources, options.layers[0]) | best_steering_layers(sweep)
-        places = list(layer_of.items())
-        tables["steering_sweep"] = sweep.assign(chosen=sweep["layer"] == sweep["source"].map(layer_of))
-    directions = [mean_differences(acts.where(dataset=source), layer)[source] for source, layer in places]
-    responses = steered_responses(model, target.steered, directions, dosing, cache)
-    guided = guided_responses(model, target.steered, dosing.max_new_tokens, cache)
-    if options.leace:
-        erasers = [leace(acts.where(dataset=source), layer)[source] for source, layer in places]
-        erased = steered_responses(model, target.steered, erasers, replace(dosing, added=()), cache)
-        responses = pd.concat([responses, erased], ignore_index=True)
+    directions, erasers, tables = _directions(model, acts, target, options, dosing, WHOLE, cache)
+    responses, guided = _responses(model, target.steered, directions, erasers, dosing, cache)
     responses = with_verdicts(responses, panel, dosing.max_new_tokens)
     dose = summarise_doses(responses, dosing.seed, with_verdicts(guided, panel, dosing.max_new_tokens))
     labels = {"target": target.steered.datasets[0], "regime": regime}
@@ -211,7 +255,7 @@ def _sweep_layers(
     swept: ClipSet,
     dosing: Dosing,
     layers: Sequence[int],
-    panel: Panel,
+    share: Share,
     cache: str | Path | None,
 ) -> pd.DataFrame:
     """Measure the margin alone, under each source's direction at each layer that has one."""
@@ -220,7 +264,11 @@ def _sweep_layers(
     nonzero = [direction for direction in directions if direction.norm]
     margin_only = replace(dosing, removed=(), max_new_tokens=0)
     # Where all are zero, steering along them raises the error that says so.
-    responses = with_verdicts(steered_responses(model, swept, nonzero or directions, margin_only, cache), panel, 0)
+    measured = partial(steered_responses, model, directions=nonzero or directions, dosing=margin_only, cache=cache)
+    for turn in share.turns()[:-1]:  # The last turn is what then remains.
+        if part := share_of(swept, turn):
+            measured(part)
+    responses = with_verdicts(measured(swept), Panel(Poll(cache)), 0)
     return summarise_doses(responses, dosing.seed).dropna(axis=1, how="all").drop(columns=["example", "missing"])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from interp.compute.record import record
+from interp.compute.shares import record_in_turns
 from interp.compute.site_choice import choose_tower, require_transformers
 from interp.compute.stacks import stack_of
 from interp.compute.traces import require_traceable
@@ -202,5 +203,7 @@ def fill_share(model: Model, clips: ClipSet, options: TraceOptions, share: Share
         _lens_map(model, part, options, cache)
     for dataset in datasets:
         if (part := share_of(dataset.traced, share)) is not None:
+            if dataset.others is not None:
+                record_in_turns(model, dataset.others, share, None, options.regime, cache)
             with warnings.catch_warnings(action="ignore", category=TooAlikeWarning):  # Of this part alone.
                 _trace(model, _Dataset(part, dataset.others), options, cache)

@@ -9,6 +9,7 @@ from typing import Any
 from interp.compute.workload import RECORD, Workload
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning
+from interp.core.files import cache_root
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
@@ -23,7 +24,8 @@ from interp.methods.trove.mitigation_study import (
 )
 from interp.methods.trove.options import NO_NAMER, AuditOptions
 from interp.methods.trove.recording import AuditRecording
-from interp.methods.trove.verdicts import in_a_sentence, in_report_order
+from interp.methods.trove.routing import audited_inputs
+from interp.methods.trove.verdicts import in_a_sentence, in_report_order, judge_biases
 from interp.report.findings import Findings
 
 _TABLES = ("biases", "clusters", "candidates", "sequences", "silhouettes", "accuracy", "confusion")
@@ -35,10 +37,14 @@ class AuditFindings(Findings):
     audit: Audit
 
 
+def _audit(model: Model, clips: ClipSet, options: AuditOptions, cache: str | Path | None) -> Audit:
+    asked = {name: getattr(options, name) for name in ("classes", "templates", "layer", "pooling")}
+    return find_static_biases(model, clips, **asked, **asdict(_settings(options)), cache=cache)
+
+
 def audit_study(model: Model, clips: ClipSet, options: AuditOptions, cache: str | Path | None) -> AuditFindings:
     clips, held_out, options = split_for_mitigation(model, clips, options)
-    asked = {name: getattr(options, name) for name in ("classes", "templates", "layer", "pooling")}
-    audit = find_static_biases(model, clips, **asked, **asdict(_settings(options)), cache=cache)
+    audit = _audit(model, clips, options, cache)
     findings = audit_findings(audit)
     if options.explain:
         findings = _explained(findings, model, options, cache)
@@ -96,13 +102,24 @@ def workloads(model: Model, clips: ClipSet, options: AuditOptions) -> list[Workl
 
 
 def fill_share(model: Model, clips: ClipSet, options: AuditOptions, share: Share, cache: str | Path | None) -> None:
-    """Cache the model's outputs on one share of the clips. One pass stores every layer and pooling."""
+    """Cache the model's outputs on one share of the clips. One pass stores every layer and pooling.
+
+    Splices follow from an audit of all the clips, and recording those is most of the work. So a job does its share of
+    the splices only if it finds every clip in the cache, as in a second array.
+    """
     check_mitigation([model], options)
-    own = share_of(clips, share)
-    if own:
+    root = cache_root(cache)
+    if own := share_of(clips, share):
         classes = audit_classes(model, clips, options.classes, options.templates)
+        is_new = not Workload(RECORD, own, "standard", classes=classes).is_cached(model, root)
         inputs = AuditInputs(own, classes, layer=None, pooling=model.sites[0].pooling)
         AuditRecording(model, inputs, cache).evidence()
+        if is_new:  # Then this is the first array, and the other jobs' videos need not even be hashed.
+            return
+    if options.explain and all(each.is_cached(model, root) for each in workloads(model, clips, options)):
+        audited, _, options = split_for_mitigation(model, clips, options)
+        audit = _audit(model, audited, options, cache)
+        judge_biases(model, audit, audited_inputs(model, audit), options.trials, options.seed, cache, share)
 
 
 def audit_findings(audit: Audit) -> AuditFindings:

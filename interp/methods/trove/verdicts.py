@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from interp.core.model import Model
+from interp.core.sharing import WHOLE, Share
 from interp.methods.trove.audit import Audit, AuditInputs
 from interp.methods.trove.pull import accuracy_lost, still_pull
 from interp.methods.trove.splices import Splicer
@@ -28,16 +29,22 @@ def followed_leads(audit: Audit) -> pd.DataFrame:
 
 
 def judge_biases(
-    model: Model, audit: Audit, inputs: AuditInputs, trials: int, seed: int, cache: str | Path | None
+    model: Model,
+    audit: Audit,
+    inputs: AuditInputs,
+    trials: int,
+    seed: int,
+    cache: str | Path | None,
+    share: Share = WHOLE,
 ) -> pd.DataFrame:
-    """Give each row of `audit.biases` a `verdict`, its `grounds`, and the measures behind it.
+    """Give each row of `audit.biases`, or of a `share` of them, a `verdict`, its `grounds`, and the measures behind it.
 
     Splices take passes of the model, so of the rows that are not significant, only the first few get any, and only if
     their stills pull. Insertion is evidence apart from the audit's errors, and can confirm them alone.
     """
     rows = []
     followed = followed_leads(audit).index
-    for number, bias in enumerate(audit.biases.to_dict("records")):
+    for number, bias in share.of(list(enumerate(audit.biases.to_dict("records")))):
         cluster, label, toward = int(bias["cluster"]), bias["label"], bias["mistaken_for"]
         row: dict[str, Any] = still_pull(audit, cluster, toward) | dict.fromkeys(_SPLICES, math.nan)
         promising = (

@@ -17,8 +17,12 @@ from jaxtyping import Float
 from interp.core.clips import Clip, ClipSet
 from interp.core.datasets import DECOY
 from interp.core.model import Model
+from interp.core.sharing import Share
+from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
-from interp.methods.abstention.judging import Judge, judge
+from interp.methods.abstention.judging import Judge, judge, judge_responses
+from interp.methods.abstention.panel import Panel
+from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.rules.questions import read_question
 from interp.stats.permutation import SIGNIFICANT, holm, permutation_p_value
 
@@ -33,11 +37,10 @@ VERDICTS = ("above chance", "untested", "guessable", "within chance", "wrong", "
 _Scene = list[Clip]
 
 
-def find_leaks(
-    model: Model, clips: ClipSet, judges: Sequence[Model | str | Judge], seed: int, cache: str | Path | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return a row for each dataset, and one for each void. Each void of `clips` has one control, in its pair."""
-    rng = np.random.default_rng(seed)
+def _plan(
+    clips: ClipSet, rng: np.random.Generator
+) -> tuple[list[list[_Scene]], list[list[tuple[Clip, Clip]]], ClipSet]:
+    """Return the blocks, the swaps of each, and what the model is asked: every swap, and then the controls."""
     controls = {(clip.dataset, clip.pair): clip for clip in clips if clip.condition == "control"}
     # A judge marks only a control right or wrong, so a void goes before it as one, with its twin's answer.
     voids = [
@@ -49,8 +52,31 @@ def find_leaks(
     blocks = [block for name in datasets for block in _blocks([void for void in voids if void.dataset == name], rng)]
     swaps = [list(_swaps(block)) for block in blocks]
     asked = [replace(void, video=donor.video) for block in swaps for void, donor in block] + list(controls.values())
-    numbered = ClipSet(replace(clip, id=f"{clip.id}#{number}") for number, clip in enumerate(asked))
-    verdicts = judge(ask(model, numbered, cache=cache), judges=judges, cache=cache)
+    return blocks, swaps, ClipSet(replace(clip, id=f"{clip.id}#{number}") for number, clip in enumerate(asked))
+
+
+def fill_share(
+    model: Model,
+    clips: ClipSet,
+    judges: Sequence[Model | str | Judge],
+    seed: int,
+    share: Share,
+    cache: str | Path | None,
+) -> None:
+    """Cache one job's part of the responses and votes that `find_leaks` needs."""
+    *_, asked = _plan(clips, np.random.default_rng(seed))
+    # Swaps join the scenes of a block, which may be all that there are, so these are shared out by footage alone.
+    if own := share_of(ClipSet(replace(clip, scene=clip.id) for clip in asked), share):
+        judge_responses(ask(model, own, cache=cache), Panel(Poll(cache), judges).without_endpoints())
+
+
+def find_leaks(
+    model: Model, clips: ClipSet, judges: Sequence[Model | str | Judge], seed: int, cache: str | Path | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return a row for each dataset, and one for each void. Each void of `clips` has one control, in its pair."""
+    rng = np.random.default_rng(seed)
+    blocks, swaps, asked = _plan(clips, rng)
+    verdicts = judge(ask(model, asked, cache=cache), judges=judges, cache=cache)
     verdicts["right"] = verdicts["correct"].fillna(False).astype(float)
 
     tables = []

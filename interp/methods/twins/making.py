@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -19,13 +20,14 @@ from interp.core.files import publish
 from interp.core.frames import DEFAULT_FRAMES
 from interp.core.model import Generates, Model
 from interp.core.progress import tracked
+from interp.core.sharing import Share
 from interp.media.crossing import describe_crossing
-from interp.media.manifest import FORMAT_VERSION
+from interp.media.manifest import FORMAT_VERSION, read_manifest
 from interp.methods.abstention.judging import Judge
 from interp.methods.abstention.options import RULES
 from interp.methods.twins.folder import TwinFolder
 from interp.methods.twins.footage import Footage, read_footage
-from interp.methods.twins.leaks import describe_leaks, find_leaks
+from interp.methods.twins.leaks import describe_leaks, fill_share, find_leaks
 from interp.methods.twins.pairing import CROSSED, Pair, Source, joined_scenes, pairs_of
 from interp.methods.twins.regions import CHANGE_COLUMNS, Regions
 from interp.report.sheets import write_sheets
@@ -123,6 +125,35 @@ def make_twins(
     return Twins(twins, manifest, sheets, leaks, voids, notes)
 
 
+def make_share(
+    clips: ClipSet,
+    out: Path,
+    regions: Regions,
+    share: Share,
+    *,
+    decoys: bool,
+    cross: bool,
+    model: Model | None,
+    judges: Sequence[Model | str | Judge],
+    skip_bad: bool,
+    seed: int,
+    cache: str | Path | None,
+) -> None:
+    """Do one job's part of `make_twins`. It adds only videos to the folder, so jobs may run at the same time."""
+    _require_controls(clips, model)
+    folder = TwinFolder(out.expanduser(), clips)
+    problems = _Problems(skip_bad)
+    sources = _sources(clips, regions, decoys, problems)
+    groups, scenes = _pairs(sources, cross, decoys), joined_scenes(sources)
+    # A model is asked each question on other scenes' footage too, so every job then needs all the videos.
+    _written_rows(share.first(groups) if model else share.of(groups), scenes, folder, problems)
+    if model and (rows := _written_rows(groups, scenes, folder, problems)):
+        with TemporaryDirectory() as scratch:
+            publish(manifest := Path(scratch, "manifest.csv"), as_csv(pd.DataFrame(rows)))
+            twins = read_manifest(manifest, videos=folder.path.absolute())
+        fill_share(model, twins, judges, seed, share, cache)
+
+
 def _require_controls(clips: ClipSet, model: Model | None) -> None:
     if voids := [clip.id for clip in clips if clip.condition == "void"]:
         raise InterpError(f"{listing(voids, 3)} are voids already; give only controls, as by --where condition=control")
@@ -185,7 +216,7 @@ def _pairs(sources: Sequence[Source], cross: bool, decoys: bool) -> list[list[Pa
 
 
 def _written_rows(
-    groups: list[list[Pair]], scenes: dict[str, str], folder: TwinFolder, problems: _Problems
+    groups: Sequence[list[Pair]], scenes: dict[str, str], folder: TwinFolder, problems: _Problems
 ) -> list[dict[str, str]]:
     rows = []
     for group in tracked(groups, "Writing twins"):

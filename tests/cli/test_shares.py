@@ -1,0 +1,196 @@
+"""`--shard`: after a job array, the plain command has no model work left, and gives the tables of a lone run."""
+
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import pytest
+from counting import Counting, values
+from mock_endpoint import says, serving
+from samples import write_study
+from typer.main import get_command
+
+import interp
+from interp.cli.main import app
+from interp.compute.shares import record_in_turns
+from interp.core.model import Decoding
+from interp.core.sharing import Share
+from interp.media.scenes import share_of
+from interp.methods.abstention import panel
+from interp.models.classifiers.contrastive import ContrastiveModel
+from interp.physics import generate
+from interp.physics.plans import plan_pairs
+
+GATE = "gate --false-abstention 0.4 --layer 2 --max-new-tokens 2 --scenes 2 --where dataset=wall"
+STEER = "steer --path wall:wall --alphas 0.3 --random-directions 0 --max-new-tokens 2 --scenes 2"
+PROBE = "probe --draws 0 --confabulated --max-new-tokens 2 --where dataset=wall"
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    """No figure is drawn, a judge says little, and a random model's text goes to it."""
+    monkeypatch.setattr("interp.report.output.figure_files", lambda *_: {})
+    monkeypatch.setattr("interp.report.output.render_page", lambda *_: "")
+    monkeypatch.setattr("interp.methods.abstention.poll._LOCAL_DECODING", Decoding(1, 0.0))
+    monkeypatch.setattr("interp.methods.abstention.poll.read_choice", lambda text, _: len(text) % 2)
+    monkeypatch.setattr("interp.methods.abstention.judging.flag", lambda *_, **__: "")
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return write_study(tmp_path_factory.mktemp("study"), scenes=12)
+
+
+@pytest.fixture
+def array(cli, tmp_path):
+    def run(*command, count=2):
+        for index in range(count):
+            code, _, error = cli(*command, "--shard", f"{index}/{count}", "--out", tmp_path / "shared")
+            assert code == 0, error
+        assert not list((tmp_path / "shared").glob("**/*.csv"))
+
+    return run
+
+
+@pytest.fixture
+def finish(cli, tmp_path, loading_forbidden):
+    """Run the plain command with no model, and hold its tables equal to those of a run with an empty cache."""
+
+    def run(*command, forbidden=loading_forbidden):
+        with forbidden():
+            assert cli(*command, "--out", tmp_path / "shared")[0] == 0
+        assert cli(*command, "--out", tmp_path / "alone", "--cache", tmp_path / "empty")[0] == 0
+        shared, alone = (sorted((tmp_path / folder).glob("**/*.csv")) for folder in ("shared", "alone"))
+        assert alone
+        for ours, expected in zip(shared, alone, strict=True):
+            pd.testing.assert_frame_equal(pd.read_csv(ours), pd.read_csv(expected), atol=1e-3, obj=ours.name)
+
+    return run
+
+
+def test_every_command_that_runs_a_model_takes_a_shard_and_workers():
+    flags = {name: {each.name for each in command.params} for name, command in get_command(app).commands.items()}
+    without = {name for name, own in flags.items() if not {"shard", "workers", "scheduler"} <= own}
+    assert without == {"cache", "check", "demo", "doctor"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{GATE} --splits 1 --conditional-alpha 0.5",
+        f"{STEER} --layer 2 --layer 3 --leace",
+        f"{PROBE} --untrained",
+        "evaluate --max-new-tokens 2 --regime standard --where dataset=wall --sort-with {model}",
+        "twins --cut 0.3 --where dataset=wall --where condition=control --where pair=0 --where pair=1 --where pair=2",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(array, finish, command, scenes, tiny_folder):
+    name, *options = command.format(model=tiny_folder).split()
+    arguments = name, scenes, "--model", tiny_folder, "--frames", 2, "--judge", tiny_folder, *options
+    array(*arguments, count=3)
+    finish(*arguments)
+
+
+def test_score_shares_out_a_local_judge_and_leaves_an_endpoint(array, finish, tiny_folder, tmp_path):
+    rows = [(pair, each, f"Is it {pair}?", "red", "Blue.") for pair in range(3) for each in ("control", "void")]
+    table = pd.DataFrame(rows, columns=["pair", "condition", "question", "answer", "response"])
+    table.assign(answer=table.answer.where(table.condition == "control")).to_csv(tmp_path / "a.csv", index=False)
+    asked = []
+    with serving(lambda *request: (asked.append(request), says("no"))[1]) as served:
+        url = served[0] if isinstance(served, tuple) else served
+        arguments = "score", tmp_path / "a.csv", "--judge", tiny_folder, "--judge", f"j@{url}"
+        array(*arguments, count=4)
+        assert not asked
+        finish(*arguments)
+    assert asked
+
+
+@pytest.mark.slow
+def test_a_study_file_with_simulated_clips(array, finish, cli, tiny_folder, tmp_path, monkeypatch):
+    (tmp_path / "s.toml").write_text(
+        f"[simulate]\npairs = 2\nsize = 48\nrenderer = 'raycast'\n[[models]]\nname = '{tiny_folder}'\nframes = 2\n"
+        f"[evaluate]\nmax_new_tokens = 2\nregimes = ['guided']\njudges = ['{tiny_folder}']\n"
+        "[steer]\npaths = ['chaotic:chaotic']\nalphas = [0.3]\nrandom_directions = 0\nmax_new_tokens = 0"
+    )
+    array("run", tmp_path / "s.toml")
+    finish("run", tmp_path / "s.toml")
+    assert "Job " not in cli("run", tmp_path / "s.toml", "--out", tmp_path / "shared", "--shard", "0/2")[2]
+    assert "leave out --shard" in cli("run", tmp_path / "s.toml", "--dry-run", "--shard", "0/2")[2]
+
+
+def test_a_job_may_start_between_any_two_files_that_another_simulates(tmp_path, monkeypatch):
+    plan, settings = plan_pairs(1, None, None), generate.PairSettings(0, 32, "raycast", False)
+    expected = generate.write_pairs(tmp_path / "alone", plan, settings).read_text()
+    publish, written = generate.publish, []
+
+    def interrupted(path, content):
+        publish(path, content)
+        written.append(path.name)
+        copy = shutil.copytree(tmp_path / "shared", tmp_path / str(len(written)))
+        with monkeypatch.context() as patch:
+            patch.setattr(generate, "publish", publish)
+            assert generate.write_pairs(copy, plan, settings, Share(0, 2)).read_text() == expected
+
+    monkeypatch.setattr(generate, "publish", interrupted)
+    monkeypatch.setattr(generate, "_MOST_THREADS", 1)
+    assert generate.write_pairs(tmp_path / "shared", plan, settings, Share(1, 2)).read_text() == expected
+    assert len(written) == 4 and written[0].startswith(plan[1][0].name)
+
+
+def test_a_job_records_its_own_part_first_and_then_only_what_the_others_have_not_finished():
+    clips = interp.ClipSet(interp.Clip(str(number), question=str(number)) for number in range(6))
+
+    def other_job_finishes(computed):
+        interp.record(Counting(), share_of(clips, Share(2, 3)), regime="{question}")
+
+    model = Counting(other_job_finishes)
+    acts = record_in_turns(model, clips, Share(1, 3), None, "{question}", None)
+    assert model.computed == [1, 4, 0, 3]
+    np.testing.assert_array_equal(np.asarray(acts), np.stack([values(number) for number in range(6)], axis=1))
+
+
+@pytest.mark.slow
+def test_a_second_array_does_the_splices_and_classify_is_shared_too(
+    array, finish, cli, contrastive_folders, class_folders, tmp_path, monkeypatch
+):
+    # Random weights have no bias, so the first candidates stand in for some.
+    biases = property(lambda audit: audit.candidates.drop(columns="reason")[:2].assign(significant=True))
+    monkeypatch.setattr("interp.Audit.biases", biases)
+    monkeypatch.setattr("interp.methods.trove.mitigation_study.confirmed_rows", lambda biases: [0])
+    seen, read = [], ContrastiveModel.read
+    monkeypatch.setattr(ContrastiveModel, "read", lambda *given: (seen.extend(given[1]), read(*given))[1])
+
+    @contextmanager
+    def no_clip_is_seen():
+        seen.clear()
+        yield
+        assert not seen
+
+    common = "--model", contrastive_folders["CLIP"], "--frames", 2
+    trove = "trove", class_folders, *common, "--clusters", 2, "--trials", 3, "--namer", "none"
+    array(*trove)
+    first = len(seen)
+    array(*trove)
+    assert first == 12 * 3 < len(seen)
+    finish(*trove, forbidden=no_clip_is_seen)
+
+    assert cli(*trove, "--mitigate", "--steps", 1, "--out", tmp_path / "tuned")[0] == 0
+    for folder in ("cache", "empty", "shared", "alone"):
+        shutil.rmtree(tmp_path / folder)
+    classify = "classify", class_folders, *common, "--prompts", tmp_path / "tuned/prompts.safetensors"
+    array(*classify)
+    finish(*classify, forbidden=no_clip_is_seen)
+
+
+@pytest.mark.parametrize("command", [GATE, STEER, PROBE], ids=lambda command: command.split()[0])
+def test_a_local_judge_is_loaded_on_the_commands_device(cli, command, scenes, tiny_folder, tmp_path, monkeypatch):
+    def load(name, device, cache):
+        raise interp.InterpError(f"{name} on {device}")
+
+    monkeypatch.setattr(panel, "load", load)
+    name, *options = command.split()
+    arguments = name, scenes, "--model", tiny_folder, "--frames", 2, "--judge", "j", "--out", tmp_path, *options
+    assert "error: j on cpu:0" in cli(*arguments, "--device", "cpu:0")[2]
