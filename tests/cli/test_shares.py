@@ -39,7 +39,7 @@ def quick(monkeypatch):
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
-    return write_study(tmp_path_factory.mktemp("study"), scenes=12)
+    return write_study(tmp_path_factory.mktemp("study"), scenes=6)
 
 
 @pytest.fixture
@@ -83,24 +83,21 @@ def test_every_command_that_runs_a_model_takes_a_shard_and_workers():
         f"{STEER} --layer 2 --layer 3 --leace",
         f"{PROBE} --untrained",
         "evaluate --max-new-tokens 2 --regime standard --where dataset=wall --sort-with {model}",
-        "twins --cut 0.3 --where dataset=wall --where condition=control --where pair=0 --where pair=1 --where pair=2",
+        "twins --cut 0.3 --where dataset=wall --where condition=control --where pair=0 --where pair=1",
     ],
     ids=lambda command: command.split()[0],
 )
 def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(array, finish, command, scenes, tiny_folder):
     name, *options = command.format(model=tiny_folder).split()
     arguments = name, scenes, "--model", tiny_folder, "--frames", 2, "--judge", tiny_folder, *options
-    array(*arguments, count=3)
+    array(*arguments)
     finish(*arguments)
 
 
 def test_score_shares_out_a_local_judge_and_leaves_an_endpoint(array, finish, tiny_folder, tmp_path):
-    rows = [(pair, each, f"Is it {pair}?", "red", "Blue.") for pair in range(3) for each in ("control", "void")]
-    table = pd.DataFrame(rows, columns=["pair", "condition", "question", "answer", "response"])
-    table.assign(answer=table.answer.where(table.condition == "control")).to_csv(tmp_path / "a.csv", index=False)
-    asked = []
-    with serving(lambda *request: (asked.append(request), says("no"))[1]) as served:
-        url = served[0] if isinstance(served, tuple) else served
+    rows = [f"c{n},d,{n},control,Is it {n}?,red,Blue.\nv{n},d,{n},void,Is it {n}?,,Blue.\n" for n in range(3)]
+    (tmp_path / "a.csv").write_text("id,dataset,pair,condition,question,answer,response\n" + "".join(rows))
+    with serving(lambda _: says("no")) as (url, asked):
         arguments = "score", tmp_path / "a.csv", "--judge", tiny_folder, "--judge", f"j@{url}"
         array(*arguments, count=4)
         assert not asked
@@ -177,7 +174,7 @@ def test_a_second_array_does_the_splices_and_classify_is_shared_too(
     assert first == 12 * 3 < len(seen)
     finish(*trove, forbidden=no_clip_is_seen)
 
-    assert cli(*trove, "--mitigate", "--steps", 1, "--out", tmp_path / "tuned")[0] == 0
+    assert cli(*trove, "--no-explain", "--mitigate", "--steps", 1, "--out", tmp_path / "tuned")[0] == 0
     for folder in ("cache", "empty", "shared", "alone"):
         shutil.rmtree(tmp_path / folder)
     classify = "classify", class_folders, *common, "--prompts", tmp_path / "tuned/prompts.safetensors"

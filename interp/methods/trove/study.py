@@ -108,15 +108,16 @@ def fill_share(model: Model, clips: ClipSet, options: AuditOptions, share: Share
     the splices only if it finds every clip in the cache, as in a second array.
     """
     check_mitigation([model], options)
-    root = cache_root(cache)
-    if own := share_of(clips, share):
-        classes = audit_classes(model, clips, options.classes, options.templates)
-        is_new = not Workload(RECORD, own, "standard", classes=classes).is_cached(model, root)
-        inputs = AuditInputs(own, classes, layer=None, pooling=model.sites[0].pooling)
-        AuditRecording(model, inputs, cache).evidence()
-        if is_new:  # Then this is the first array, and the other jobs' videos need not even be hashed.
-            return
-    if options.explain and all(each.is_cached(model, root) for each in workloads(model, clips, options)):
+    classes = audit_classes(model, clips, options.classes, options.templates)
+    own = share_of(clips, share)
+    # Its own are looked up first, so that in a first array no job hashes the others' videos.
+    does_splices = options.explain and all(
+        Workload(RECORD, each, "standard", classes=classes).is_cached(model, cache_root(cache))
+        for each in filter(None, (own, clips))
+    )
+    if own:
+        AuditRecording(model, AuditInputs(own, classes, layer=None, pooling=model.sites[0].pooling), cache).evidence()
+    if does_splices:
         audited, _, options = split_for_mitigation(model, clips, options)
         audit = _audit(model, audited, options, cache)
         judge_biases(model, audit, audited_inputs(model, audit), options.trials, options.seed, cache, share)
