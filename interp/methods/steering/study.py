@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -156,7 +155,7 @@ def fill_share(
 ) -> pd.DataFrame | None:
     """Fill the cache with one job's part of the study's responses. Every job finds the whole study's directions."""
     options, targets = _plan(options, model, clips)
-    tables = []
+    tables: list[pd.DataFrame] = []
     for direction_regime in options.direction_regimes:
         acts = record_in_turns(model, _sources(clips, targets), share, options.pooling, direction_regime, cache)
         for target, regime in product(targets, options.regimes):
@@ -264,11 +263,11 @@ def _sweep_layers(
     nonzero = [direction for direction in directions if direction.norm]
     margin_only = replace(dosing, removed=(), max_new_tokens=0)
     # Where all are zero, steering along them raises the error that says so.
-    measured = partial(steered_responses, model, directions=nonzero or directions, dosing=margin_only, cache=cache)
+    directions = nonzero or directions
     for turn in share.turns()[:-1]:  # The last turn is what then remains.
         if part := share_of(swept, turn):
-            measured(part)
-    responses = with_verdicts(measured(swept), Panel(Poll(cache)), 0)
+            steered_responses(model, part, directions, margin_only, cache)
+    responses = with_verdicts(steered_responses(model, swept, directions, margin_only, cache), Panel(Poll(cache)), 0)
     return summarise_doses(responses, dosing.seed).dropna(axis=1, how="all").drop(columns=["example", "missing"])
 
 
