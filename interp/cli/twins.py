@@ -10,7 +10,7 @@ import interp
 from interp.cli import options as o
 from interp.cli.reading import Input
 from interp.core.errors import InterpError
-from interp.methods.abstention.options import RULES
+from interp.methods.abstention.options import RULES, TOLERANCE
 
 
 def twins(
@@ -38,6 +38,7 @@ def twins(
     Example: interp twins controls.csv --out twins --cut 0.2
     """
     from interp.compute.checking import checked, usable_clips
+    from interp.methods.abstention.panel import load_panel
     from interp.methods.twins.making import make_share
     from interp.methods.twins.regions import Regions
 
@@ -47,16 +48,13 @@ def twins(
     if has_classes and folder.resolve().is_relative_to(source.resolve()):
         raise InterpError(f"{folder} would be read as a part of the class folders in {source}; choose another --out")
     rows = checked(source, table, 1, loading.cache, to_decode=lambda clips: None)
-    judges = [
-        name if name == RULES else interp.load(name, device=loading.device, cache=loading.cache)
-        for name in judge or [RULES]
-    ]
+    panel = load_panel(judge or [RULES], TOLERANCE, False, loading.cache, loading.device)
     clips = usable_clips(rows, table.skip_bad)
     given: dict[str, Any] = {
         "decoys": decoys,
         "cross": cross,
         "model": loading.load(model) if model else None,
-        "judges": judges,
+        "judges": panel.judges,
         "skip_bad": table.skip_bad,
         "seed": seed,
         "cache": loading.cache,
@@ -66,7 +64,15 @@ def twins(
             make_share(clips, folder, Regions(cut, mask, during, boxes), o.share(shard), **given)
             return o.shard_done(shard)
         made = interp.make_twins(
-            clips, folder, cut=cut, mask=mask, during=during, boxes=boxes, frames=loading.frames, **given
+            clips,
+            folder,
+            cut=cut,
+            mask=mask,
+            during=during,
+            boxes=boxes,
+            frames=loading.frames,
+            fps=loading.fps,
+            **given,
         )
     print(made, file=sys.stderr)
     print(made.manifest)
