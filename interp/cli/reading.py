@@ -1,11 +1,15 @@
 """The manifest of a command that runs a model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from interp.cli.options import Loading, share
 from interp.media.dialects import Reading
+
+# Version 1 of run.json has these under their flags' names, as lists of NAME=VALUE.
+_KEPT_AS_TYPED = {"columns": "column", "conditions": "condition", "where": "where"}
 
 
 @dataclass(frozen=True)
@@ -23,4 +27,10 @@ class Input(Reading):
         result = checked(path, self, frames, loading.cache, to_decode, loading.fps)
         given = {name: value for name, value in asdict(self).items() if value}
         settings = {"command": command, "input": str(path)} | given
+        settings |= {flag: _as_typed(settings.pop(name)) for name, flag in _KEPT_AS_TYPED.items() if name in given}
         return usable_clips(result, self.skip_bad), settings | result._record
+
+
+def _as_typed(assignments: Mapping[str, str | Sequence[str]]) -> list[str]:
+    listed = {name: [values] if isinstance(values, str) else values for name, values in assignments.items()}
+    return [f"{name}={value}" for name, values in listed.items() for value in values]
