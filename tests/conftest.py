@@ -117,3 +117,22 @@ def loading_forbidden(monkeypatch):
             yield
 
     return forbidden
+
+
+@pytest.fixture
+def decodings(monkeypatch):
+    """For each video file, how many frames each pass over it has decoded."""
+    from interp.media import seeking, video, windows
+
+    passes = {}
+
+    def counted(container, stream, index, jumps):
+        own = passes.setdefault(index.path, [])
+        own.append(0)
+        for each in seeking.numbered_frames(container, stream, index, jumps):
+            own[-1] += 1
+            yield each
+
+    for module in (video, windows):
+        monkeypatch.setattr(module, "numbered_frames", counted)
+    return passes

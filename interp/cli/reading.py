@@ -1,5 +1,6 @@
 """The manifest of a command that runs a model."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,14 @@ from interp.media.dialects import Reading
 class Input(Reading):
     """The options of `Reading`, as flags."""
 
-    def read(self, path: Path, loading: Loading, command: str, shard: str | None = None) -> tuple[Any, dict[str, Any]]:
+    def read(
+        self,
+        path: Path,
+        loading: Loading,
+        command: str,
+        shard: str | None = None,
+        early_work: Callable[[Any, Any], object] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
         """The checked clips, and the settings for run.json. With a `shard`, only its clips are checked."""
         from interp.compute.checking import checked, usable_clips
         from interp.core.frames import DEFAULT_FRAMES
@@ -21,7 +29,9 @@ class Input(Reading):
         # Skipping changes which clips a share has, so every job must then know of every bad one.
         to_decode = partial(own_share, shard=shard) if shard and not self.skip_bad else lambda clips: clips
         frames = DEFAULT_FRAMES if loading.frames is None else loading.frames
-        result = checked(path, self, frames, loading.cache, to_decode, loading.fps)
+        result = checked(
+            path, self, frames, loading.cache, to_decode, loading.fps, for_model=True, early_work=early_work
+        )
         given = {name: value for name, value in asdict(self).items() if value}
         settings = {"command": command, "input": str(path)} | given
         return usable_clips(result, self.skip_bad), settings | result._record

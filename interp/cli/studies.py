@@ -1,6 +1,7 @@
 """The command of each study, made from its record."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -58,6 +59,19 @@ def study_command(study: Study) -> Callable[..., None]:
     return command
 
 
+def _models_and_clips(
+    study: Study, source: Path, names: list[str], options: Options, table: Input, loading: o.Loading, shard: str | None
+) -> tuple[list[Any], Any, dict[str, Any]]:
+    if study.head_start is None:
+        clips, settings = table.read(source, loading, study.name, shard)
+        return [loading.load(name) for name in names], clips, settings
+    models = [loading.load(name) for name in names]
+    # Some models take a fixed number of frames, and a check at another would leave every video to be decoded again.
+    sampling = replace(loading, frames=models[0].identity.frames or loading.frames)
+    early_work = partial(study.head_start, models[0], options, loading.cache)
+    return models, *table.read(source, sampling, study.name, shard, early_work)
+
+
 def _holds_outputs(study: Study, source: Path, model_names: list[str]) -> bool:
     suffix = source.suffix.lower()
     if model_names and suffix in (".jsonl", ".ndjson", ".parquet", ".pq"):  # So can a manifest be.
@@ -93,8 +107,7 @@ def _run(
             raise InterpError(f"{source} is not an .npz, and clips need a model to look at them; add --model")
         fitted = interp.Gate.load(gate) if gate else None
         with sharing.started():
-            clips, settings = table.read(source, loading, study.name, shard)
-            models = [loading.load(name) for name in model_names]
+            models, clips, settings = _models_and_clips(study, source, model_names, options, table, loading, shard)
             if fitted:
                 models = [interp.gated(model, fitted) for model in models]
                 settings["gate"] = str(gate)

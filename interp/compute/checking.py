@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from interp.compute.head_start import EarlyWork, HeadStart
 from interp.compute.samples import Samples, lowered_rates
 from interp.core.arguments import public
 from interp.core.clips import Clip, ClipSet
@@ -17,7 +18,7 @@ from interp.core.frames import DEFAULT_FRAMES, Sample, require_rate
 from interp.core.names import composed
 from interp.media.columns import dialect_from
 from interp.media.crossing import crossing_table, describe_crossing
-from interp.media.dialects import Selection
+from interp.media.dialects import Reading, Selection
 from interp.media.flaws import flaws
 from interp.media.manifest import BadRow, scan_manifest
 from interp.media.rows import folded
@@ -97,14 +98,23 @@ def checked(
     cache: str | Path | None,
     to_decode: Callable[[ClipSet], ClipSet | None] = lambda clips: clips,
     fps: float | None = None,
+    for_model: bool = False,
+    early_work: EarlyWork | None = None,
 ) -> Check:
-    """Check a manifest. Only the videos of the clips that `to_decode` picks are opened; the rest are taken on trust."""
+    """Check a manifest. Only the videos of the clips that `to_decode` picks are opened; the rest are taken on trust.
+
+    `for_model` keeps the decoded frames for the model that is to run next. `early_work` lets it begin at once.
+    """
     require_rate(fps)
     require_at_least("frames", frames, 1)
     clips, bad_rows = _selected_rows(path, reading, cache)
     opened = list(to_decode(ClipSet(clips)) or ()) if clips else []
-    samples = Samples(cache_root(cache), frames, fps)
-    unreadable = samples.decode(opened)
+    samples = Samples(cache_root(cache), frames, fps, for_model)
+    skip_bad = isinstance(reading, Reading) and reading.skip_bad
+    head_start = None
+    if early_work and opened and (skip_bad or not bad_rows):
+        head_start = HeadStart(early_work, clips, samples, skip_bad)
+    unreadable = samples.decode(opened, head_start)
     bad_rows += [
         BadRow(clip.id, clip.dataset, clip.pair, f"clip {clip.id!r}: {unreadable[clip.video]}")
         for clip in opened

@@ -13,6 +13,7 @@ from jaxtyping import UInt8
 
 from interp.cache.stores import ArrayStore, RecordStore
 from interp.compute.batching import Batcher
+from interp.compute.kept_frames import ReadAhead
 from interp.compute.keys import model_labels, model_scope, prompt_key, request_key
 from interp.compute.samples import Samples
 from interp.core.classes import Classes
@@ -61,9 +62,10 @@ class Inputs:
         self._model = model
         self._root = root
         self.identity = model.identity  # Asked for once, because an encoder in memory hashes all its weights for it.
-        self.samples = Samples(root, self.identity.frames, self.identity.fps)
+        self.samples = Samples(root, self.identity.frames, self.identity.fps, for_model=True)
         self._encodes = isinstance(model, EncodesFrames)
         self._decoded: tuple[Video, np.ndarray, list[str]] | None = None
+        self._read_ahead([])
         self.encoded = ArrayStore(root, "frames", model_scope(self.identity), model_labels(self.identity))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
@@ -119,13 +121,23 @@ class Inputs:
         ordered = sorted(requests, key=rank)
         if isinstance(self._model, EncodesFrames) and not pixels:
             missing = self.unencoded(name for request in ordered for name in request.frame_digests)
+            self._read_ahead(request for request in ordered if not missing.isdisjoint(request.frame_digests))
             batcher = Batcher(self._model.batch_size)
             with self.encoded, progress("Encoding frames", len(missing)) as advance:
                 for request in ordered:
                     fresh = {name: at for at, name in enumerate(request.frame_digests) if name not in self.encoded}
                     batcher.run(list(fresh.values()), partial(self._encode, self._model, request))
                     advance(len(fresh))
+        else:
+            self._read_ahead(ordered)
         return ordered
+
+    def _read_ahead(self, requests: Iterable[Request]) -> None:
+        counts = {request.clip.video: self._count(request) for request in requests if request.clip.video is not None}
+        self._reader = ReadAhead(counts, self.identity.frames, self.identity.fps)
+
+    def _count(self, request: Request) -> int | None:
+        return len(request.frame_digests) if self.identity.fps else self.identity.frames
 
     def _encode(self, model: EncodesFrames, request: Request, positions: Sequence[int]) -> None:
         for at, features in zip(positions, model.encode(self._pixels(request)[list(positions)]), strict=True):
@@ -150,7 +162,7 @@ class Inputs:
         video = request.clip.video
         assert video is not None
         if self._decoded is None or self._decoded[0] != video:  # A clip's static repeats come one after another.
-            pixels = video.sample(len(request.frame_digests) if self.identity.fps else self.identity.frames).pixels
+            pixels = self._reader.sample(video, self._count(request)).pixels
             self._decoded = video, pixels, list(map(array_digest, pixels))
         _, pixels, digests = self._decoded
         positions = _positions(request.clip, len(pixels))

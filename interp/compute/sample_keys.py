@@ -6,7 +6,8 @@ from interp.cache.stores import RecordStore
 from interp.core.digests import digest
 from interp.core.errors import InterpError
 from interp.core.frames import Video
-from interp.media.video import SD_LINES, VideoFile
+from interp.media.pictures import SD_LINES
+from interp.media.video import VideoFile
 
 _IS_UNTAGGED_HD: dict[str, bool] = {}
 

@@ -1,8 +1,7 @@
 """What a file's sampled frames are, remembered in the cache so that a full hit decodes no video."""
 
-import os
 import warnings
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,26 +10,34 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.cache.stores import Arrays, ArrayStore, RecordStore
+from interp.compute.kept_frames import DECODING_THREADS, by_file, keep
 from interp.compute.keys import read_sample, sample_record
 from interp.compute.sample_keys import sample_keys
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import array_digest
 from interp.core.errors import InterpError, InterpWarning, first_of
-from interp.core.frames import Sample, Video, frames_at_rate, sampled
-from interp.core.progress import tracked
+from interp.core.frames import Frames, Sample, Video, frames_at_rate, sampled
+from interp.core.progress import progress
 from interp.core.sharing import CLIENT, in_tasks, on_workers
 from interp.media.surface import SURFACE_SIZES, surface_features
+from interp.media.video import VideoFile, sample_windows
 
 # Raise this when the same file and settings would give other frames. Entries whose frames stay the same still hit.
 SAMPLING_VERSION = 2
-_MOST_THREADS = 4
 _CLIPS_A_TASK = 256
+
+Meanwhile = Callable[[list[Video], bool], object]
+"""Work that goes on while files are decoded. It is given the videos read so far, and whether any has proved bad."""
 
 
 class Samples:
-    """The digests, times and sizes of the `frames` that a model is given from each video, at any rate `fps`."""
+    """The digests, times and sizes of the `frames` that a model is given from each video, at any rate `fps`.
 
-    def __init__(self, root: Path, frames: int | None, fps: float | None = None) -> None:
+    With `for_model`, the frames of the files that have to be decoded are kept, since a model is about to see them.
+    """
+
+    def __init__(self, root: Path, frames: int | None, fps: float | None = None, for_model: bool = False) -> None:
+        self._for_model = for_model
         self._root = root
         self._frames = frames
         self._fps = fps
@@ -58,14 +65,14 @@ class Samples:
         warn_of_repeats(self._frames, min(filter(None, simulated), default=None))
         return samples
 
-    def decode(self, clips: list[Clip]) -> dict[Video, str]:
+    def decode(self, clips: list[Clip], meanwhile: Meanwhile | None = None) -> dict[Video, str]:
         """Decode the videos that the cache lacks, and say what is wrong with those that cannot be."""
         missing = self._missing(_videos(clips), self._store)
         # Only a study of conditions has surface baselines, and they cost nothing while the frames are at hand.
         surfaces = any(clip.condition for clip in clips)
         if CLIENT.get() is None or not missing:
-            return self._decode(missing, surfaces)
-        divided = in_tasks([[video] for video in missing], _CLIPS_A_TASK)
+            return self._decode(missing, surfaces, meanwhile)
+        divided = in_tasks(_read_together(missing), _CLIPS_A_TASK)
         tasks = [(self._root, self._frames, self._fps, part, surfaces) for part in divided]
         parts = on_workers("Reading clips", _decode_part, tasks)
         problems = {video: text for part in parts for video, text in part.items()}
@@ -87,42 +94,55 @@ class Samples:
             features[list(keys)] = self.surfaces.read(list(keys.values()), name, fill)
         return features
 
-    def _decode(self, videos: list[Video], surfaces: bool) -> dict[Video, str]:
-        def describe(video: Video) -> tuple[Sample, Arrays | None] | str:
-            try:
-                frames = sampled(video, self._frames, self._fps)
-            except InterpError as error:
-                return str(error)
-            _, height, width, _ = frames.pixels.shape
-            sample = Sample(
-                digests=tuple(map(array_digest, frames.pixels)),
-                times=frames.times,
-                duration=frames.duration,
-                total=frames.total,
-                width=width,
-                height=height,
-                hdr=frames.hdr,
-                brightest=int(frames.pixels.max()),
-            )
-            return sample, surface_features(frames) if surfaces else None
-
+    def _decode(self, videos: list[Video], surfaces: bool, meanwhile: Meanwhile | None = None) -> dict[Video, str]:
         problems = {}
+
+        def describe(together: list[Video]) -> list[tuple[Video, Sample, Arrays | None]]:
+            described = []
+            for video, frames in self._sampled(together):
+                if isinstance(frames, InterpError):
+                    problems[video] = str(frames)
+                    continue
+                if self._for_model and isinstance(video, VideoFile):
+                    keep(video, len(frames.pixels) if self._fps else self._frames, frames)
+                described.append((video, _sample_of(frames), surface_features(frames) if surfaces else None))
+            return described
+
         keys = self._keys_of(videos)
-        with self._store, self.surfaces, ExitStack() as stack:
-            pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        groups = _read_together(videos)
+        read = []
+        with self._store, self.surfaces, progress("Reading clips", len(videos)) as advance, ExitStack() as stack:
+            pool = ThreadPoolExecutor(DECODING_THREADS)
             stack.callback(pool.shutdown, cancel_futures=True)
             # Only files gain from threads, and a video of the user's own may not be safe in them.
             all_files = all(hasattr(video, "path") for video in videos)
-            results = pool.map(describe, videos) if all_files else map(describe, videos)
-            for video, result in zip(tracked(videos, "Reading clips"), results, strict=True):
-                if isinstance(result, str):
-                    problems[video] = result
-                    continue
-                sample, features = result
-                self._store.add(keys[video], sample_record(sample))
-                if features is not None:
-                    self.surfaces.add(keys[video], features)
-        return problems
+            tasks = [pool.submit(describe, together) for together in groups] if all_files else []
+            results = (task.result() for task in tasks) if all_files else map(describe, groups)
+            for together, described in zip(groups, results, strict=True):
+                for video, sample, features in described:
+                    self._store.add(keys[video], sample_record(sample))
+                    if features is not None:
+                        self.surfaces.add(keys[video], features)
+                    read.append(video)
+                advance(len(together))
+                if meanwhile and tasks and not tasks[-1].done():
+                    meanwhile(read, bool(problems))
+        return {video: problems[video] for video in videos if video in problems}
+
+    def _sampled(self, together: Sequence[Video]) -> Iterator[tuple[Video, Frames | InterpError]]:
+        if windows := [video for video in together if isinstance(video, VideoFile)]:
+            yield from sample_windows(windows, self._frames, self._fps)
+            return
+        (video,) = together
+        try:
+            yield video, sampled(video, self._frames, self._fps)
+        except InterpError as error:
+            yield video, error
+
+    def publish(self) -> None:
+        """Let other readers of the cache find what has been decoded so far."""
+        with self._store, self.surfaces:
+            pass
 
     def _missing(self, videos: list[Video], store: Container[str]) -> list[Video]:
         return [video for video, key in self._keys_of(videos).items() if key not in store]
@@ -154,6 +174,26 @@ def lowered_rates(samples: list[Sample], most: int, fps: float | None) -> list[s
     return [
         f"at {fps:g} fps a clip has up to {needed} frames, and none gets more than {most}; raise frames to {needed}"
     ]
+
+
+def _read_together(videos: list[Video]) -> list[list[Video]]:
+    """The windows of each video file, and every other video by itself."""
+    files: list[list[Video]] = [list(windows) for windows in by_file(videos)]
+    return files + [[video] for video in videos if not isinstance(video, VideoFile)]
+
+
+def _sample_of(frames: Frames) -> Sample:
+    _, height, width, _ = frames.pixels.shape
+    return Sample(
+        digests=tuple(map(array_digest, frames.pixels)),
+        times=frames.times,
+        duration=frames.duration,
+        total=frames.total,
+        width=width,
+        height=height,
+        hdr=frames.hdr,
+        brightest=int(frames.pixels.max()),
+    )
 
 
 def _decode_part(

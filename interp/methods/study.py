@@ -41,6 +41,9 @@ class Study:
     fill_share: Deferred | None = None
     """`(model, clips, options, share, cache)` caches one part of the model's work. This gives the command `--shard`."""
 
+    head_start: Deferred | None = None
+    """`(model, options, cache, clips, part)` caches the model's work on a `part`, while the rest is being checked."""
+
     run_on_arrays: Deferred | None = None
     """`(path, options, cache)` to `Findings`, for an `.npz` file in place of clips and a model."""
 

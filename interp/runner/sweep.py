@@ -39,7 +39,8 @@ def study_clips(file: StudyFile, cache: Path | None) -> tuple[ClipSet, dict[str,
     if file.simulate is not None:
         return generate_pairs(**asdict(file.simulate), cache=cache), {}
     first = file.models[0]
-    result = checked(file.manifest or Path(), file.reading, first.frames or DEFAULT_FRAMES, cache, fps=first.fps)
+    frames = first.frames or DEFAULT_FRAMES
+    result = checked(file.manifest or Path(), file.reading, frames, cache, fps=first.fps, for_model=True)
     return usable_clips(result, file.reading.skip_bad), result._record
 
 

@@ -13,6 +13,7 @@ STUDY = Study(
     report=Deferred(f"{__name__}.report:audit_sections"),
     main_tables=("biases", "mitigation"),
     fill_share=Deferred(f"{__name__}.study:fill_share"),
+    head_start=Deferred(f"{__name__}.study:head_start"),
     run_on_arrays=Deferred(f"{__name__}.study:audit_file"),
     is_table=Deferred(f"{__name__}.table_files:is_table"),
     compare=Deferred(f"{__name__}.study:compare_models"),

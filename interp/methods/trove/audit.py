@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, UInt8
 
+from interp.compute.kept_frames import kept_sample
 from interp.core import display
 from interp.core.arguments import public
 from interp.core.classes import Classes
@@ -169,7 +170,7 @@ class Audit:
         nearest = rows.sort_values("similarity", ascending=False, kind="stable").drop_duplicates("sequence")[:count]
         videos = [self._inputs.clips[clip].video for clip in nearest["sequence"]]
         return [
-            video.sample(self.model.frames).pixels[position]
+            kept_sample(video, self.model.frames).pixels[position]
             for video, position in zip(videos, nearest["position"], strict=True)
             if video
         ]

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 from PIL import Image
 
+from interp.compute.kept_frames import kept_sample
 from interp.compute.record import Recording
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
@@ -32,10 +33,10 @@ class SplicedVideo:
         return digest(["spliced", self.video.fingerprint(), self.slots, self.donor.fingerprint(), self.positions])
 
     def sample(self, count: int | None) -> Frames:
-        frames = self.video.sample(count)
+        frames = kept_sample(self.video, count)
         _, height, width, _ = frames.pixels.shape
         pixels = frames.pixels.copy()
-        for slot, given in zip(self.slots, self.donor.sample(count).pixels[list(self.positions)], strict=True):
+        for slot, given in zip(self.slots, kept_sample(self.donor, count).pixels[list(self.positions)], strict=True):
             pixels[slot] = Image.fromarray(given).resize((width, height))
         return replace(frames, pixels=pixels)
 

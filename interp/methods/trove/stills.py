@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from interp.compute.kept_frames import kept_sample
 from interp.core.clips import Clip, ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError
@@ -32,7 +33,7 @@ class _Still:
         return digest(["still", self.video.fingerprint(), self.frames, self.position])
 
     def sample(self, count: int | None) -> Frames:
-        pixels = self.video.sample(self.frames).pixels
+        pixels = kept_sample(self.video, self.frames).pixels
         count = count or len(pixels)
         return Frames(pixels[[self.position] * count], tuple(map(float, range(count))), float(count), count)
 

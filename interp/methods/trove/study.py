@@ -105,6 +105,16 @@ def fill_share(model: Model, clips: ClipSet, options: AuditOptions, share: Share
         AuditRecording(model, inputs, cache).evidence()
 
 
+def head_start(model: Model, options: AuditOptions, cache: str | Path | None, clips: ClipSet, part: ClipSet) -> None:
+    """Cache the model's outputs on those clips of a `part` that an audit of all the `clips` will need."""
+    audited, _, options = split_for_mitigation(model, clips, options)
+    classes = audit_classes(model, audited, options.classes, options.templates)
+    inputs = checked_inputs(model, audited, classes, _settings(options), layer=options.layer, pooling=options.pooling)
+    ids = {clip.id for clip in part}
+    if own := [clip for clip in audited if clip.id in ids]:
+        AuditRecording(model, replace(inputs, clips=ClipSet(own)), cache).evidence()
+
+
 def audit_findings(audit: Audit) -> AuditFindings:
     """Wrap an audit for the report."""
     inputs = audit._inputs
