@@ -13,6 +13,8 @@ GROUPS = {
     "transfer": ("array_workloads", 0),
     "trove": ("array_workloads", 1),
     "reading": ("array_workloads", 5),
+    "windows": ("video_workloads", 0),
+    "audit_decoding": ("video_workloads", 0),
     "recording": ("model_workloads", 1),
     "dosing": ("model_workloads", 1),
     "patching": ("tracing_workloads", 1),

@@ -136,7 +136,10 @@ def _require_whole(path: Path, stream: VideoStream, decoded: float, first: float
     elif not stream.container.format.name.startswith(("mov", "asf")):
         return  # Its stated length is a guess, or a frame count, which is often wrong.
     else:
-        stated = float((stream.duration or 0) * (stream.time_base or 0))
+        tick = stream.time_base or 0
+        # Frames that come before the first keyframe count in the header, and are never shown.
+        unshown = 0 if stream.start_time is None else max(first - float(stream.start_time * tick), 0)
+        stated = float((stream.duration or 0) * tick) - unshown
     if stated - decoded > max(2.5 * step, 0.1):
         raise InterpError(
             f"{path} is truncated: it should last {stated:.2f} s and ends at {decoded:.2f} s; copy it again"
