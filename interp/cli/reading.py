@@ -36,7 +36,7 @@ class Input(Reading):
             path, self, frames, loading.cache, to_decode, loading.fps, for_model=True, early_work=early_work
         )
         given = {name: value for name, value in asdict(self).items() if value}
-        settings = {"command": command, "input": str(path)} | given
+        settings: dict[str, Any] = {"command": command, "input": str(path)} | given
         settings |= {flag: _as_typed(settings.pop(name)) for name, flag in _KEPT_AS_TYPED.items() if name in given}
         return usable_clips(result, self.skip_bad), settings | result._record
 

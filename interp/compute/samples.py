@@ -97,7 +97,7 @@ class Samples:
     def _decode(self, videos: list[Video], surfaces: bool, meanwhile: Meanwhile | None = None) -> dict[Video, str]:
         problems = {}
 
-        def describe(together: list[Video]) -> list[tuple[Video, Sample, Arrays | None]]:
+        def describe(together: list[Video]) -> Sequence[tuple[Video, Sample, Arrays | None]]:
             described = []
             for video, frames in self._sampled(together):
                 if isinstance(frames, InterpError):
