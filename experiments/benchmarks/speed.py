@@ -15,6 +15,7 @@ GROUPS = {
     "reading": ("array_workloads", 5),
     "windows": ("video_workloads", 0),
     "audit_decoding": ("video_workloads", 0),
+    "damaged_shards": ("cache_workloads", 1),
     "recording": ("recording_workloads", 0),
     "crossed": ("recording_workloads", 0),
     "distinct": ("recording_workloads", 1),
