@@ -14,6 +14,8 @@ GROUPS = {
     "probe_command": ("array_workloads", 0),
     "trove": ("array_workloads", 1),
     "reading": ("array_workloads", 5),
+    "windows": ("video_workloads", 0),
+    "audit_decoding": ("video_workloads", 0),
     "damaged_shards": ("cache_workloads", 1),
     "recording": ("recording_workloads", 0),
     "crossed": ("recording_workloads", 0),

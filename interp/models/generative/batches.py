@@ -137,7 +137,7 @@ def stacked(
     def padded(values: list[Tensor], fill: int = 0) -> Tensor:
         return torch.stack([pad(each, (0, longest - each.shape[-1]), value=fill) for each in values], dim=-2)
 
-    arguments = {"input_ids": padded([row.ids for row in rest], adapter.tokenizer.eos_token_id or 0)}
+    arguments: Arguments = {"input_ids": padded([row.ids for row in rest], adapter.tokenizer.eos_token_id or 0)}
     arguments |= {name: padded([row.by_token[name] for row in rest]) for name in rest[0].by_token}
     if visuals := [row.visual for row in rest if row.visual is not None]:
         arguments |= adapter.visual_arguments(visuals)
