@@ -24,7 +24,7 @@ DECODING_THREADS = min(os.cpu_count() or 1, 4)
 SHARE_OF_FREE_SPACE = 0.25
 
 
-class _Shelf:
+class _Spool:
     def __init__(self) -> None:
         self.room = SHARE_OF_FREE_SPACE * shutil.disk_usage(tempfile.gettempdir()).free
         self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -37,13 +37,13 @@ class _Kept:
 
     content: str
     frames: Frames
-    shelf: _Shelf
+    spool: _Spool
     offset: int
     shape: tuple[int, ...]
 
 
 _LOCK = threading.Lock()
-_SHELVES: weakref.WeakSet[_Shelf] = weakref.WeakSet()  # There is at most one.
+_SHELVES: weakref.WeakSet[_Spool] = weakref.WeakSet()  # There is at most one.
 _KEPT: weakref.WeakKeyDictionary[VideoFile, dict[int | None, _Kept]] = weakref.WeakKeyDictionary()
 
 
@@ -53,16 +53,16 @@ def keep(video: VideoFile, count: int | None, frames: Frames) -> bool:
     pixels = frames.pixels
     with _LOCK:
         try:
-            shelf = next(iter(_SHELVES), None) or _Shelf()
-            _SHELVES.add(shelf)
-            offset = shelf.file.seek(0, os.SEEK_END)
-            if offset + pixels.nbytes > shelf.room:
+            spool = next(iter(_SHELVES), None) or _Spool()
+            _SHELVES.add(spool)
+            offset = spool.file.seek(0, os.SEEK_END)
+            if offset + pixels.nbytes > spool.room:
                 return False
-            pixels.tofile(shelf.file)
+            pixels.tofile(spool.file)
         except OSError:  # A full disk only costs another decoding.
             return False
         described = replace(frames, pixels=np.empty((0, 0, 0, 3), np.uint8))
-        _KEPT.setdefault(video, {})[count] = _Kept(content, described, shelf, offset, pixels.shape)
+        _KEPT.setdefault(video, {})[count] = _Kept(content, described, spool, offset, pixels.shape)
     return True
 
 
@@ -81,8 +81,8 @@ def kept_sample(video: Video, count: int | None) -> Frames:
         keep(video, count, frames)
         return frames
     with _LOCK:
-        kept.shelf.file.seek(kept.offset)
-        pixels = np.fromfile(kept.shelf.file, np.uint8, math.prod(kept.shape))
+        kept.spool.file.seek(kept.offset)
+        pixels = np.fromfile(kept.spool.file, np.uint8, math.prod(kept.shape))
     return replace(kept.frames, pixels=pixels.reshape(kept.shape))
 
 
