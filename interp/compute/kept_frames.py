@@ -43,7 +43,7 @@ class _Kept:
 
 
 _LOCK = threading.Lock()
-_SHELVES: weakref.WeakSet[_Spool] = weakref.WeakSet()  # There is at most one.
+_SPOOLS: weakref.WeakSet[_Spool] = weakref.WeakSet()  # There is at most one.
 _KEPT: weakref.WeakKeyDictionary[VideoFile, dict[int | None, _Kept]] = weakref.WeakKeyDictionary()
 
 
@@ -53,8 +53,8 @@ def keep(video: VideoFile, count: int | None, frames: Frames) -> bool:
     pixels = frames.pixels
     with _LOCK:
         try:
-            spool = next(iter(_SHELVES), None) or _Spool()
-            _SHELVES.add(spool)
+            spool = next(iter(_SPOOLS), None) or _Spool()
+            _SPOOLS.add(spool)
             offset = spool.file.seek(0, os.SEEK_END)
             if offset + pixels.nbytes > spool.room:
                 return False
