@@ -1,22 +1,27 @@
 import contextlib
 import functools
+import gc
 import os
 import signal
 
 # Before NumPy loads. Tests run in several processes, whose thread pools would fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-import jaxtyping
 import matplotlib
 import pytest
+import type_checks
 from hypothesis import settings
 
-# Every annotation in the package, array shapes included, is checked while the tests run.
-jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+gc.set_threshold(100_000)  # At the default of 700, collecting garbage takes a seventh of the time.
+type_checks.install()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and some tests send it.
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries are loaded by now, and no later collection need look through them.
 
 
 @pytest.fixture(autouse=True)
