@@ -24,6 +24,10 @@ def pytest_collection_finish():
     gc.freeze()  # The libraries are loaded by now, and no later collection need look through them.
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()  # Or compiled libraries report leaks at exit.
+
+
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("INTERP_CACHE", str(tmp_path / "cache"))

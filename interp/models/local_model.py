@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from importlib.metadata import version
+from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 
 from interp.core.digests import digest
@@ -12,6 +12,8 @@ from interp.core.model import Model, Recipe
 from interp.models.sources.checkpoints import Checkpoint
 from interp.models.sources.known_models import note_in_cache
 from interp.models.sources.source import Source
+
+version = cache(metadata.version)  # A look-up takes milliseconds, and every check of a model's kind makes two.
 
 
 @dataclass(frozen=True)
