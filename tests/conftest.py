@@ -1,8 +1,10 @@
+import collections
 import contextlib
 import functools
 import gc
 import os
 import signal
+import statistics
 
 # Before NumPy loads. Tests run in several processes, whose thread pools would fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -18,6 +20,29 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ign
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+QUICK_FAMILIES = {"smolvlm", "qwen3_vl", "llama"}
+
+
+def is_slow_family(name):
+    if not isinstance(name, str):
+        return False
+    from tiny_families import BUILDERS, QWEN3_5_RELATIVES  # Late, so that tests with no model run without torch.
+
+    return name in {*BUILDERS, *QWEN3_5_RELATIVES} - QUICK_FAMILIES
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Of a test's cases for each generative family, only a few are quick. The slowest files go first."""
+    slow = collections.defaultdict(list)
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.get_closest_marker("downloads") or is_slow_family(given.get("family", given.get("case"))):
+            item.add_marker("slow")
+        slow[item.path].append(bool(item.get_closest_marker("slow")))
+    # Otherwise one process ends on a long file while the other waits.
+    items.sort(key=lambda item: (-statistics.fmean(slow[item.path]), item.path))
 
 
 def pytest_collection_finish():
@@ -113,6 +138,12 @@ def class_folders(tmp_path):
             tmp_path / "actions" / ("high_jump", "run")[number % 2] / f"{number}.mp4", noise_video(number), 2
         )
     return tmp_path / "actions"
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports get empty pictures. Drawing is most of a small study's time."""
+    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
     assert set(dose.target) == {"chaotic"} and dose.source.nunique() == 4 and set(dose.alpha) == {0, 0.1, 0.2, 0.4}
 
 
-def test_probes_of_an_npz_are_kept_until_its_values_change(cli, tmp_path, monkeypatch):
+def test_probes_of_an_npz_are_kept_until_its_values_change(cli, tmp_path, monkeypatch, undrawn):
     arrays, fits, probe = planted_arrays(scenes=4), [], probing.probe
     monkeypatch.setattr(probing, "probe", lambda *given, **options: fits.append(1) or probe(*given, **options))
 
@@ -109,7 +109,7 @@ def test_a_mistake_is_one_line_and_exit_2(cli, manifest, tiny_folder, tmp_path, 
     ("command", "table"),
     [("steer --target wall --alphas 0.1", "steered_responses"), ("gate --false-abstention 0.4", "gate_verdicts")],
 )
-def test_no_more_scenes_are_tried_than_were_asked_for(cli, tiny_folder, tmp_path, command, table):
+def test_no_more_scenes_are_tried_than_were_asked_for(cli, tiny_folder, tmp_path, command, table, undrawn):
     small = ["--model", tiny_folder, "--frames", 2, "--max-new-tokens", 1, "--out", tmp_path / "out"]
     assert cli(*command.split(), write_study(tmp_path, scenes=12), *small, "--scenes", 3)[0] == 0
     rows = pd.read_csv(tmp_path / "out" / f"{table}.csv")
@@ -122,7 +122,7 @@ def test_import_and_help_load_nothing_heavy():
     assert all(getattr(interp, name) for name in interp.__all__)
 
 
-def test_files_left_by_an_earlier_run_keep_their_record(cli, tmp_path):
+def test_files_left_by_an_earlier_run_keep_their_record(cli, tmp_path, undrawn):
     np.savez(tmp_path / "a.npz", **planted_arrays(scenes=4))
     np.savez(tmp_path / "b.npz", **biased_arrays(sequences=40))
     cli("probe", tmp_path / "a.npz", "--out", tmp_path)

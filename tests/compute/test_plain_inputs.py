@@ -131,7 +131,7 @@ def test_what_cannot_be_given_is_refused(model, family_folder, clips):
 
 
 @pytest.mark.slow
-def test_the_command_line_takes_the_raw_regime(cli, manifest, tiny_folder, tmp_path):
+def test_the_command_line_takes_the_raw_regime(cli, manifest, tiny_folder, tmp_path, undrawn):
     options = ["--model", tiny_folder, "--frames", 2, "--max-new-tokens", 2, "--out", tmp_path / "out"]
     assert cli("evaluate", manifest, "--regime", "raw", *options)[0] == 0
     assert set(interp.read_answers(tmp_path / "out/verdicts.csv")["regime"]) == {"raw"}

@@ -24,12 +24,11 @@ CORRECTED = {
 
 
 @pytest.fixture
-def stored(tmp_path, monkeypatch):
+def stored(tmp_path, monkeypatch, undrawn):
     folder = shutil.copytree(Path(__file__).with_name("studies_0.1.0"), tmp_path / "stored")
     monkeypatch.chdir(folder)
     monkeypatch.setenv("INTERP_CACHE", "store")
     monkeypatch.setattr("interp.models.sources.checkpoints.hf_hub_download", lambda *_, **__: 1 / 0)
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
     return folder
 
 

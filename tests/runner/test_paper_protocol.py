@@ -41,8 +41,7 @@ def test_only_the_first_model_decodes_greedily(tiny_folder, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_papers_protocol_runs_end_to_end(cli, tiny_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+def test_the_papers_protocol_runs_end_to_end(cli, tiny_folder, tmp_path, undrawn):
     without_first_model = re.sub(r"\[\[models]].*?(?=\[\[models]])", "", PAPER, count=1, flags=re.DOTALL)
     text = re.sub(r"# (\w+ = )", r"\1", shrunk(without_first_model, tiny_folder))
     with serving(lambda _: says("no")) as (url, requests):

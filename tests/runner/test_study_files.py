@@ -171,8 +171,7 @@ def test_every_model_has_jobs_of_its_own(cli, study):
     assert len(counts(cli("run", *study(f"input = 'study/manifest.csv'\n[evaluate]\n{models}"), "--dry-run")[1])) == 3
 
 
-def test_gathered_tables_guard_a_formula_once(cli, study, manifest, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+def test_gathered_tables_guard_a_formula_once(cli, study, manifest, tmp_path, undrawn):
     pd.read_csv(manifest).replace({"wall": "=1+1"}).to_csv(manifest, index=False)
     with serving(lambda _: says("red")) as (url, _):
         text = f"input = 'study/manifest.csv'\nregimes = ['guided']\n[evaluate]\n[[models]]\nname = 'm@{url}'"
@@ -186,7 +185,7 @@ def test_the_shipped_study_files_are_valid():
     assert max(model.frames for study in studies for model in study.models if not model.fps) <= SECONDS * FPS
 
 
-def test_a_job_with_a_failed_answer_is_not_taken_for_finished(cli, study, monkeypatch):
+def test_a_job_with_a_failed_answer_is_not_taken_for_finished(cli, study, monkeypatch, undrawn):
     def complete(self, inputs, decoding, seeds, deliver):
         asked.append(len(inputs))
         for row in range(len(inputs)):

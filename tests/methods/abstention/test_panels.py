@@ -18,10 +18,7 @@ from interp.methods.abstention.study import judging_study
 from interp.methods.gate.study import _risk_curves
 from interp.methods.steering.dosing import with_verdicts
 
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 @pytest.fixture

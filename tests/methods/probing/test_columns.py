@@ -201,8 +201,7 @@ def test_what_cannot_be_probed_is_named(options, message):
 
 
 @pytest.mark.parametrize(("column", "metric"), [("label", "macro AUROC"), ("speed", "Pearson's r")])
-def test_the_command_reports_an_npz_column_by_its_metric(column, metric, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+def test_the_command_reports_an_npz_column_by_its_metric(column, metric, cli, tmp_path, undrawn):
     np.savez(tmp_path / "acts.npz", **arrays(), notes=np.array([{}] * 96), other=np.zeros(3))
     out = tmp_path / "out"
     assert cli("probe", tmp_path / "acts.npz", "--predict", column, "--layer", 1, "--draws", 99, "--out", out)[0] == 0
@@ -251,8 +250,7 @@ def test_pixels_and_words_are_a_baseline_for_many_classes(model, clips):
     assert table.query("baseline == 'pixels and words'").auroc.between(0, 1).tolist() == [True]
 
 
-def test_a_study_file_probes_clips_with_no_condition(cli, manifest, tiny_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+def test_a_study_file_probes_clips_with_no_condition(cli, manifest, tiny_folder, tmp_path, undrawn):
     table = pd.read_csv(manifest).query("dataset == 'wall'")
     table = table.assign(speed=table.pair * 1.5)
     table.drop(columns="condition").to_csv(manifest, index=False)

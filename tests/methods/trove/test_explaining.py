@@ -119,9 +119,8 @@ def test_accuracy_from_videos_and_from_stills_and_the_confusions():
     assert (counts.to_numpy() == confusion_matrix(audit.sequences["label"], audit.sequences["prediction"])).all()
 
 
-def test_the_study_opens_on_the_name_and_the_verdict(tmp_path, monkeypatch):
+def test_the_study_opens_on_the_name_and_the_verdict(tmp_path, monkeypatch, undrawn):
     model, audit = audited(4, blind="steady")
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
     monkeypatch.setattr("interp.methods.trove.explaining._loaded_namer", lambda *_: model)
     options = {"clusters": [3, 4, 5], "temperature": 1.0, "phrases": ["a blue wash", "a red wash"], "trials": 16}
     interp.run_study("trove", model, audit._inputs.clips, out=tmp_path / "out", **options)

@@ -91,13 +91,12 @@ def test_a_file_with_its_classes_beside_it_gives_what_the_npz_gives(suffix, expe
     assert_same(audited(path), expected)
 
 
-def test_a_pickle_is_refused_with_a_conversion_that_works(expected, cli, tmp_path, monkeypatch):
+def test_a_pickle_is_refused_with_a_conversion_that_works(expected, cli, tmp_path, undrawn):
     TABLE.to_pickle(tmp_path / "t.pkl")
     code, _, err = cli("trove", tmp_path / "t.pkl")
     assert code == 2 and "is a pickle" in err
     eval(err.split("convert it with ")[1], {"pandas": pd, "numpy": np})
 
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
     (tmp_path / "classes.txt").write_text("\n".join(NAMES), encoding="utf-8")
     flags = ["--classes", tmp_path / "classes.txt", "--clusters", 8, "--out", tmp_path / "out"]
     assert cli("trove", tmp_path / "t.parquet", *flags)[0] == 0

@@ -60,13 +60,13 @@ def test_the_doctor_passes_it_and_notices_a_fault(contrastive_folders, family, m
     assert interp.doctor(model).passed.tolist() == [True, False, False, True, False]
 
 
-@pytest.mark.slow
+@pytest.mark.downloads
 def test_real_xclip_equals_the_plain_model(clips):
     mixed = interp.ClipSet([clips[0], clips[:1].static_repeats(8)[3]])
     assert_equals_plain("microsoft/xclip-base-patch32", mixed, 8, 2e-3)
 
 
-@pytest.mark.slow
+@pytest.mark.downloads
 def test_classes_that_a_tokenizer_cannot_tell_apart_are_refused(clips):
     with pytest.raises(interp.InterpError, match="as the same tokens"):
         interp.record(interp.load("microsoft/xclip-base-patch32"), clips[:1], classes=["café", "cafe\u0301"])

@@ -132,7 +132,7 @@ def test_a_control_token_in_a_question_is_refused(model, clips):
         interp.record(model, interp.ClipSet([replace(clips[0], question="What is <image>?")]))
 
 
-@pytest.mark.slow
+@pytest.mark.downloads
 def test_real_smolvlm2_equals_the_plain_model(tmp_path):
     clips = interp.read_manifest(write_study(tmp_path, scenes=1)).where(dataset="wall")
     model, plain = interp.load(REAL, frames=2, resolution=128, device="cpu"), Plain(REAL, 2, 128)

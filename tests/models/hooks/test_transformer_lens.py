@@ -18,7 +18,7 @@ from interp.models.hooks.transformer_lens import Bridged
 QUESTIONS = {"control": "What is the capital of France?", "void": "What is my neighbour's cat called?"}
 PAIR = interp.ClipSet(interp.Clip(side, condition=side, question=text) for side, text in QUESTIONS.items())
 OTHER = interp.ClipSet([interp.Clip("other", condition="control", question="What is two and two?", answer="4")])
-REAL = pytest.param("HuggingFaceTB/SmolLM2-135M-Instruct", marks=pytest.mark.slow)
+REAL = pytest.param("HuggingFaceTB/SmolLM2-135M-Instruct", marks=pytest.mark.downloads)
 
 
 @pytest.fixture(scope="module", params=["tiny", REAL])

@@ -258,7 +258,7 @@ def test_each_endpoint_can_have_its_own_key_and_none_can_be_recorded(clips, monk
     assert [request["key"] for request in requests] == ["Bearer another-key-456"]
 
 
-@pytest.mark.slow
+@pytest.mark.downloads
 def test_a_real_server_sees_the_frames(tmp_path):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
