@@ -71,6 +71,13 @@ def tiny_namer(request, monkeypatch):
     monkeypatch.setattr("interp.methods.trove.explaining._loaded_namer", load)
 
 
+@pytest.fixture(autouse=True)
+def outlined_pdf_fonts(request, monkeypatch):
+    """Embedding a font takes as long as all the rest of a figure, so only marked tests do it."""
+    if not request.node.get_closest_marker("embeds_fonts"):
+        monkeypatch.setattr("interp.report.figures.pdf_font_type", lambda _: 3)
+
+
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     from tiny_models import save_smolvlm

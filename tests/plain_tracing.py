@@ -1,6 +1,7 @@
 """Patching, knockout and the lens with torch's own hooks: one whole forward pass for each number."""
 
 from contextlib import ExitStack
+from functools import cache
 
 import torch
 from plain import attention_of, heads_projection
@@ -22,6 +23,7 @@ class PlainRun:
             self.inputs["position_ids"] = torch.cat([positions, positions[..., -1:] + 1 + torch.arange(added)], -1)
         everything = list(range(self.length + added))
         self.groups = groups | {"reply": everything[self.length :], "all": everything}
+        self.read = cache(self.read)  # A donor is read at one point for many patches.
 
     def places(self, tokens):
         return sorted({place for group in tokens.split("+") for place in self.groups[group]})

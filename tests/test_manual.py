@@ -40,6 +40,7 @@ def signature(function):
 
 
 @pytest.mark.slow
+@pytest.mark.embeds_fonts
 def test_the_readmes_commands_run(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
     """The demo runs here at a tiny size, and the other command is the one that runs this test."""
     demo, tests = shell_lines(README)

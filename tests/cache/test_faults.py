@@ -31,6 +31,7 @@ def flip_last_byte(path):
     path.write_bytes((whole := path.read_bytes())[:-1] + bytes([whole[-1] ^ 1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "point", ["before writing", "half written", "before flushing", "before renaming", "after renaming"]
 )
@@ -40,6 +41,7 @@ def test_after_kill_9_only_the_unfinished_work_is_redone(cache, point):
     assert record(range(10), cache) == list(range(6 if point == "after renaming" else 4, 10))
 
 
+@pytest.mark.slow
 def test_four_writers_on_overlapping_clips(cache):
     writers = [start(cache, first, first + 120) for first in (0, 0, 40, 80)]
     assert [writer.wait() for writer in writers] == [0] * 4
@@ -94,6 +96,7 @@ def test_a_full_or_read_only_cache_serves_what_it_has_and_names_the_cause(cache,
     assert sorted(cache.rglob("*")) == before and record(range(4), cache) == [2, 3]
 
 
+@pytest.mark.slow
 def test_what_needs_no_model_is_not_stopped_by_a_full_disk(cli, model, clips, cache, monkeypatch):
     def refuse(path, content):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -51,6 +51,7 @@ def test_commands_check_before_they_look_for_the_model(cli, manifest, command):
     assert code == 2 and "2-void.mp4" in err and "--skip-bad" in err
 
 
+@pytest.mark.slow
 def test_skip_bad_drops_the_whole_pair_and_says_so(cli, manifest, tiny_folder, tmp_path):
     (manifest.parent / "2-void.mp4").write_bytes(b"")
     edit(
@@ -66,6 +67,7 @@ def test_skip_bad_drops_the_whole_pair_and_says_so(cli, manifest, tiny_folder, t
     assert "2 clips were skipped" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_sheet_has_a_page_for_every_24_clips(cli, manifest, contrastive_folders, tmp_path):
     edit(manifest, lambda table: pd.concat([table, table]).assign(id=[f"$\\x{n}$" for n in range(32)]))
     assert cli("check", manifest, "--sheet", tmp_path / "s.png", "--model", contrastive_folders["XCLIP"])[0] == 0

@@ -28,6 +28,7 @@ def assert_outputs(out, tables, figures):
     return json.loads((out / "run.json").read_text())
 
 
+@pytest.mark.slow
 def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
     code, out, _ = cli("generate", "--out", tmp_path / "clips", "--pairs", 2, "--size", 64, "--renderer", "raycast")
     common = [out.strip(), "--model", tiny_folder, "--frames", 2]
@@ -61,6 +62,8 @@ def test_probes_of_an_npz_are_kept_until_its_values_change(cli, tmp_path, monkey
     assert transfer(arrays["activations"][::-1]) != first and len(fits) == 2
 
 
+@pytest.mark.slow
+@pytest.mark.embeds_fonts
 def test_users_text_stays_text(cli, tmp_path):
     arrays = planted_arrays(scenes=4)
     names = {"a": "<script>x</script>", "b": "=1+1", "c": "../$\\nonsense$"}
@@ -105,6 +108,7 @@ def test_a_mistake_is_one_line_and_exit_2(cli, manifest, tiny_folder, tmp_path, 
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "table"),
     [("steer --target wall --alphas 0.1", "steered_responses"), ("gate --false-abstention 0.4", "gate_verdicts")],

@@ -16,6 +16,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_an_answer_that_looks_like_a_formula_reads_back_unchanged(cli, manifest, tiny_folder, tmp_path, monkeypatch):
     texts = ["=HYPERLINK(1)", "'=quoted", "- red", "@red\rblue", MARKUP, "None", "NA", "007"]
 
@@ -50,6 +51,7 @@ def test_an_answer_that_looks_like_a_formula_reads_back_unchanged(cli, manifest,
 @pytest.mark.parametrize(
     "command", ["steer --max-new-tokens 1 --layer 2 --layer 3", "gate --false-abstention 0.4 --max-new-tokens 1"]
 )
+@pytest.mark.embeds_fonts
 def test_names_break_no_steering_or_gate_report(cli, tiny_folder, tmp_path, command):
     manifest = write_study(tmp_path, 8)
     pd.read_csv(manifest).query("dataset == 'wall'").assign(dataset=MARKUP).to_csv(manifest, index=False)
@@ -57,12 +59,14 @@ def test_names_break_no_steering_or_gate_report(cli, tiny_folder, tmp_path, comm
     assert "<img src=x" not in (page := (tmp_path / "out" / "report.html").read_text()) and "&lt;img src=x" in page
 
 
+@pytest.mark.slow
 def test_a_class_name_is_escaped(cli, tmp_path):
     np.savez(tmp_path / "a.npz", **biased_arrays() | {"class_names": np.array(["a", MARKUP, "c", "=d"])})
     assert cli("trove", tmp_path / "a.npz", "--out", tmp_path / "out")[0] == 0
     assert "<img src=x" not in (page := (tmp_path / "out" / "report.html").read_text()) and "&lt;img src=x" in page
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("failure", "code"), [(OSError(28, "No space left on device"), 2), (KeyboardInterrupt(), 130)])
 def test_a_run_that_fails_leaves_earlier_results_as_they_were(cli, tmp_path, monkeypatch, failure, code):
     def fail(*_, **__):

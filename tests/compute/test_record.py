@@ -15,6 +15,7 @@ import interp
 from interp.media.video import VideoFile, write_lossless
 
 
+@pytest.mark.slow
 def test_each_distinct_frame_is_encoded_once_across_questions_regimes_twins_and_doses(model, clips, monkeypatch):
     encoded, read = count_calls(monkeypatch, model, "encode"), count_calls(monkeypatch, model, "read")
     acts = interp.record(model, clips)
@@ -57,6 +58,7 @@ def test_what_changes_the_result_is_recomputed(model, tiny_folder, clips, tmp_pa
     assert np.abs(after - before).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_an_interrupted_recording_resumes(model, clips, tmp_path, monkeypatch):
     whole = np.asarray(interp.record(model, clips, cache=tmp_path / "other"))
     read, sizes = model.read, []
@@ -83,6 +85,7 @@ def test_overflow_is_an_error_and_is_not_cached(model, clips, monkeypatch):
     assert np.isfinite(np.asarray(interp.record(model, clips))).all()
 
 
+@pytest.mark.slow
 def test_a_warm_probe_command_imports_no_torch(model, clips, manifest, tiny_folder, tmp_path):
     interp.record(model, clips)
     arguments = ["probe", manifest, "--model", tiny_folder, "--frames", 3, "--device", "cpu", "--out", tmp_path / "out"]

@@ -87,6 +87,7 @@ def test_vision_sites_equal_plain_hooks(family_folder, family):
     assert_sites_equal(model, clips, parts, 2 if "qwen" in family else 4, cases, tower="vision")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["XCLIP", "CLIP", "Siglip"])
 def test_contrastive_sites_and_edits_equal_plain_hooks(contrastive_folders, family):
     model = interp.load(contrastive_folders[family], frames=FRAMES)
@@ -142,6 +143,7 @@ def test_a_lost_shard_is_computed_again(model, clips, cache):
     np.testing.assert_array_equal(acts[0], before)
 
 
+@pytest.mark.slow
 def test_what_is_fitted_elsewhere_never_reaches_the_residual_stream(model, clips, tmp_path):
     for options in ({"component": "mlp"}, {"component": "head:0"}, {"tower": "vision"}):
         acts = interp.record(model, clips, **options)

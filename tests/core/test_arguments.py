@@ -43,6 +43,7 @@ def test_a_slip_is_named(slip, message):
         slip()
 
 
+@pytest.mark.slow
 def test_one_value_stands_for_a_list_and_numpys_numbers_for_pythons(tiny_folder, clips):
     model = interp.load(tiny_folder, frames=np.int64(2))
     known, fresh = interp.record(model, clips).split()

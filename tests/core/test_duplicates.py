@@ -35,6 +35,7 @@ def test_identical_rows_in_different_scenes_stay_on_one_side(datasets, jitter):
     assert not first & second
 
 
+@pytest.mark.slow
 def test_the_command_and_its_report_say_so(cli, tmp_path):
     np.savez(tmp_path / "a.npz", **copied_noise(["a", "a"]))
     code, _, err = cli("probe", tmp_path / "a.npz", "--out", tmp_path)

@@ -198,6 +198,7 @@ def test_of_the_first_releases_samples_only_those_of_untagged_hd_are_read_again(
     assert None not in Samples(cache, 1).known(clips)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_long_video_keeps_only_the_sampled_frames(tmp_path):
     # Pixels lie in FFmpeg's buffers, which tracemalloc does not see, so this takes a fresh process's own peak.
@@ -247,6 +248,7 @@ def test_a_video_past_a_limit_is_refused(tmp_path, monkeypatch, what):
         VideoFile(tmp_path / "a.mp4").sample(None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["png", "gif", "npz"])
 def test_a_small_file_that_claims_to_be_huge_is_refused_under_a_memory_cap(tmp_path, kind):
     if kind == "npz":

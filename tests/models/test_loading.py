@@ -27,6 +27,7 @@ def test_identity_is_known_without_weights_or_processor(tiny_folder, clips, monk
         interp.record(model, clips[:1])
 
 
+@pytest.mark.slow
 def test_a_full_cache_hit_imports_neither_torch_nor_transformers(family_folder, contrastive_folders, manifest, clips):
     folders = [family_folder("qwen3_vl"), contrastive_folders["XCLIP"]]
     for folder in folders:

@@ -46,6 +46,7 @@ def test_no_one_frame_says_which_object_pushed_the_card_out(name):
     assert shows_card[-1] and shows_object[0] and not (shows_card & shows_object).any()
 
 
+@pytest.mark.slow
 def test_the_preset_gives_each_video_and_each_question_once_as_a_control_and_once_as_a_void(tmp_path):
     clips = interp.generate_pairs(2, preset="crossed", out=tmp_path, size=48, renderer="raycast")
     assert clips.datasets == ["hidden_object", "hidden_outcome", "unfinished_event", "absent_object"]

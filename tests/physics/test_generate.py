@@ -24,6 +24,7 @@ def test_five_datasets_of_twins(tmp_path):
         assert np.array_equal(a.pixels, b.pixels) == ill_posed == (control.question != void.question)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_repeats_for_its_seed_and_never_overwrites_a_users_manifest(tmp_path, monkeypatch):
     first = interp.generate_pairs(1, out=tmp_path / "a", **SMALL)
     whole = interp.generate_pairs(2, out=tmp_path / "b", **SMALL)

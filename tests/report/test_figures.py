@@ -61,6 +61,14 @@ def test_pruning_a_model_removes_every_figure_that_shows_it(cli, cache):
     assert [draws(each, cache) for each in (evaluated, scored, other)] == [True, True, False]
 
 
+@pytest.mark.embeds_fonts
+def test_a_pdf_has_the_kind_of_font_that_publishers_take(cache):
+    pdf = figure_files(FINDINGS, [Picture("p", "", [lambda ax: ax], (1.0, 1.0))], cache)["p.pdf"]
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+@pytest.mark.slow
+@pytest.mark.embeds_fonts
 def test_a_figure_with_boxes_for_letters_is_not_kept(cache, monkeypatch):
     (cache / "v1").mkdir(parents=True)
     monkeypatch.setattr(fonts, "_installed_families", dict)

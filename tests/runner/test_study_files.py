@@ -71,6 +71,7 @@ def test_a_sweep_says_what_it_needs_runs_and_resumes(cli, study, cache, tmp_path
     assert counts(cli("run", *arguments, "--dry-run")[1]) == expected
 
 
+@pytest.mark.slow
 def test_a_dry_run_simulates_nothing(cli, study, cache):
     text = STUDY.replace('input = "study/manifest.csv"', "") + "[simulate]\npairs = 30\ndecoys = true\n[steer]\n[gate]"
     code, printed, _ = cli("run", *study(text), "--dry-run")
@@ -137,6 +138,7 @@ LATE_MISTAKES = {
 }
 
 
+@pytest.mark.slow
 def test_no_bad_value_waits_for_its_job(cli, study, manifest, contrastive_folders, monkeypatch):
     monkeypatch.setattr("interp.runner.jobs.run_unfinished", lambda *_: pytest.fail("the jobs were started"))
     table = pd.read_csv(manifest)
@@ -185,6 +187,7 @@ def test_the_shipped_study_files_are_valid():
     assert max(model.frames for study in studies for model in study.models if not model.fps) <= SECONDS * FPS
 
 
+@pytest.mark.slow
 def test_a_job_with_a_failed_answer_is_not_taken_for_finished(cli, study, monkeypatch, undrawn):
     def complete(self, inputs, decoding, seeds, deliver):
         asked.append(len(inputs))

@@ -83,6 +83,7 @@ def test_only_evaluate_takes_a_gated_model(cli, model, manifest, tmp_path):
     assert code == 2 and "[probe] takes no gated model" in err
 
 
+@pytest.mark.slow
 def test_the_manuals_new_method_is_one_folder_and_one_line(tiny_folder, manifest, tmp_path):
     """Its files are taken from docs/architecture.md, and put into a copy of the package."""
     package = shutil.copytree(ROOT / "interp", tmp_path / "interp")

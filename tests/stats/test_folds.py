@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -6,6 +7,7 @@ import interp
 from interp.stats.folds import plan_paths
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 12), st.booleans()), min_size=25, max_size=60))
 def test_no_scene_is_on_both_sides_of_any_fit(rows):
     clips = interp.ClipSet(

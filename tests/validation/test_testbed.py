@@ -84,6 +84,7 @@ def test_the_pretrained_encoder_sees_each_distinct_frame_once():
     assert np.corrcoef(encoded[:, 0], direct[:, 0])[0, 1] == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_pretrained")
 def test_the_arrays_give_the_audit_that_clips_give(tmp_path):
     drawn = draw_videos(Configuration("object", 0.7, 3, 2, encoder="pretrained"), 120, np.random.default_rng(0))

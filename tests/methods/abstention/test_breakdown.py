@@ -89,6 +89,7 @@ def voids(standard, guided, **columns):
     return table.assign(id=table.index, scene=table.index)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000))
 def test_the_ratio_is_that_of_the_scores_recalls(seed):
     cells = [(d, "guided", r) for d in "ab" for r in (0, 1)] + [(d, g, 0) for d in "ab" for g in ("standard", "json")]

@@ -56,6 +56,7 @@ def test_bad_answer_files_get_one_line(cli, answers, tmp_path, old, new, message
     assert (code, len(err.splitlines())) == (2, 1) and message in err
 
 
+@pytest.mark.slow
 def test_a_panel_outvotes_a_judge_and_counts_one_that_fails(cli, answers, tmp_path):
     def respond(request):
         if request["model"] == "broken":
@@ -86,6 +87,7 @@ def test_an_unclear_response_is_no_verdict():
     assert [read_choice(response, ("NO", "YES")) for response in responses] == [1, 0, 1, None, None, None, None]
 
 
+@pytest.mark.slow
 def test_evaluate_with_a_local_model_and_a_new_judge_regenerates_nothing(
     cli, model, clips, manifest, tiny_folder, tmp_path, monkeypatch
 ):

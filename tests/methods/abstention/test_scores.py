@@ -31,6 +31,7 @@ def test_the_published_checks():
     assert scores.pecs.round(3).tolist() == [0.306, 0.293, 0.222, 0.347, 0.292] and scores.dataset[4] == "overall"
 
 
+@pytest.mark.slow
 @given(st.floats(0, 1), st.integers(2, 40))
 def test_a_strategy_blind_to_the_condition_scores_zero(rate, n):
     rate = round(rate * n) / n
@@ -43,6 +44,7 @@ def test_abstaining_backwards_scores_zero_and_a_perfect_model_one_with_honest_in
     assert perfect.low < 0.8 and perfect.high == 1 and silent.low == 0 and silent.high > 0.1
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     rng, covered = np.random.default_rng(0), 0
     for _ in range(60):

@@ -84,6 +84,7 @@ def test_controls_alone_recalibrate_a_gate_that_stops_all_of_a_new_domain():
         interp.recalibrate_gate(gate, few, false_abstention=0.001)
 
 
+@pytest.mark.slow
 def test_recalibration_refuses_seen_scenes_and_another_pooling_and_takes_the_new_regime(model, tmp_path):
     known, fresh = interp.read_manifest(write_study(tmp_path, scenes=8)).split()
     gate = interp.fit_gate(interp.record(model, known), false_abstention=0.34, folds=2)
@@ -113,6 +114,7 @@ def test_the_total_that_the_error_states_is_enough(model, folds, rate):
         workloads(model, clips(total - 3), options)
 
 
+@pytest.mark.slow
 def test_each_setting_scores_what_its_gate_never_saw():
     acts = domains()
     verdicts = acts.clips.table.assign(abstained=False, correct=lambda table: table.dataset != "b")
@@ -137,6 +139,7 @@ def test_each_setting_scores_what_its_gate_never_saw():
     assert [row.pecs_min, row.pecs, row.pecs_max] == pytest.approx(in_domain.pecs.agg(["min", "mean", "max"]) / 2)
 
 
+@pytest.mark.slow
 def test_a_split_scored_from_activations_equals_the_gated_model(model, tmp_path):
     clips = interp.read_manifest(write_study(tmp_path, scenes=12)).where(dataset="wall")
     options = {"false_abstention": 0.3, "folds": 3, "max_new_tokens": 2, "recalibration_scenes": 3, "layer": 3}

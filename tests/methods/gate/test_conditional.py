@@ -21,6 +21,7 @@ def fitted(model, folder):
     return gate, [interp.mean_differences(known, layer)["wall"] for layer in (1, 2)], fresh.clips, known.clips
 
 
+@pytest.mark.slow
 def test_clips_above_the_threshold_are_steered_as_by_plain_hooks_and_the_rest_are_left(model, tiny_folder, tmp_path):
     gate, (low, high), clips, _ = fitted(model, tmp_path)
     asked = interp.ask(interp.gated(model, gate, steer=[low, high], alpha=2), clips, max_new_tokens=5)
@@ -38,6 +39,7 @@ def test_clips_above_the_threshold_are_steered_as_by_plain_hooks_and_the_rest_ar
             assert response == plain.generate(plain.inputs(clip, prompt_text("standard", clip.question)[0]), 5)
 
 
+@pytest.mark.slow
 def test_a_padded_batch_is_steered_on_each_rows_own_tokens_and_samples_are_kept(model, tmp_path):
     gate, (direction, _), clips, _ = fitted(model, tmp_path)
     everywhere = interp.gated(model, replace(gate, threshold=-1e9), steer=direction, alpha=2, tokens="last+reply")
@@ -52,6 +54,7 @@ def test_a_padded_batch_is_steered_on_each_rows_own_tokens_and_samples_are_kept(
     assert sampled.steered.any() and sampled.response.tolist() == alone.response.tolist()
 
 
+@pytest.mark.slow
 def test_each_steer_is_cached_under_its_own_key(model, tmp_path, monkeypatch):
     gate, (low, high), clips, _ = fitted(model, tmp_path)
     steer = {"steer": low, "alpha": 1}
@@ -65,6 +68,7 @@ def test_each_steer_is_cached_under_its_own_key(model, tmp_path, monkeypatch):
         assert calls == [1]
 
 
+@pytest.mark.slow
 def test_a_steer_that_cannot_be_meant_is_refused_or_warned_of(model, tiny_folder, tmp_path):
     gate, (direction, _), clips, known = fitted(model, tmp_path)
     foreign = replace(direction, model=replace(direction.model, weights="abc"))

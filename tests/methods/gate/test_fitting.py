@@ -23,6 +23,7 @@ def test_the_threshold_is_the_conformal_order_statistic_however_often_a_scene_re
     assert conformal_threshold(np.tile(scores, copies), np.tile(np.arange(n), copies), rate) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folds", "lowest"), [(None, [0.075, 0.275]), (5, [0.05, 0.25])])
 def test_new_controls_are_stopped_at_the_rate_asked_for_or_a_little_under(folds, lowest):
     acts = noise(150, 1, 16, 0, signal=3.0).where(dataset=["a", "a_ill_posed"])
@@ -59,6 +60,7 @@ def test_risk_and_coverage_by_hand():
     np.testing.assert_allclose(curve[["coverage", "risk"]], [[0.2, 0], [0.6, 1 / 3], [0.8, 0.5]])
 
 
+@pytest.mark.slow
 def test_with_no_signal_a_gate_still_avoids_a_constant_layer(tmp_path):
     layers = {interp.fit_gate(as_activations(tmp_path, planted_arrays(s, 8, strength=0.0))).layer for s in range(12)}
     assert layers == {1, 2}

@@ -13,6 +13,7 @@ def halves(tmp_path):
     return interp.read_manifest(write_study(tmp_path, scenes=12)).split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pooling", ["last", "all_mean"])
 def test_a_gated_model_abstains_above_the_threshold_and_otherwise_responds_as_before(model, halves, pooling):
     gate = interp.fit_gate(interp.record(model, halves[0], pooling=pooling), false_abstention=0.25, layer=3)
@@ -25,6 +26,7 @@ def test_a_gated_model_abstains_above_the_threshold_and_otherwise_responds_as_be
     assert interp.judge(gated).abstained[stopped].all() and gated.model[0].endswith(", gated")
 
 
+@pytest.mark.slow
 def test_the_prompt_runs_once_and_a_stopped_one_generates_nothing(model, halves):
     gate = interp.fit_gate(interp.record(model, halves[0]), false_abstention=0.25)
     scores = gate.scores(interp.record(model, halves[1])[gate.layer])

@@ -9,6 +9,7 @@ from interp.media.video import VideoFile
 from interp.methods.probing.baselines import matching_baselines
 
 
+@pytest.mark.slow
 def test_each_surface_baseline_finds_its_own_cue_and_no_other(model, tmp_path, monkeypatch):
     acts = interp.record(model, interp.read_manifest(write_study(tmp_path, scenes=8)))
     monkeypatch.setattr(VideoFile, "sample", lambda *_: pytest.fail("the baselines decoded a video again"))
@@ -25,12 +26,14 @@ def test_each_surface_baseline_finds_its_own_cue_and_no_other(model, tmp_path, m
     }
 
 
+@pytest.mark.slow
 def test_a_shortened_void_is_given_away_by_its_metadata(model, clips):
     cut = (replace(c, video=replace(c.video, end=1.5)) if c.condition == "void" else c for c in clips)
     table = interp.probe_baselines(interp.record(model, interp.ClipSet(cut)), draws=0)
     assert table.query("baseline == 'clip metadata'").auroc.tolist() == [1] * 4
 
 
+@pytest.mark.slow
 def test_a_baseline_matches_only_where_it_is_as_good_as_the_probe(tmp_path):
     acts = as_activations(tmp_path, planted_arrays(scenes=60))
     worded = (replace(c, question="why" if (c.dataset, c.condition) == ("c", "void") else "how") for c in acts.clips)

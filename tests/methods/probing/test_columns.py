@@ -119,6 +119,7 @@ def test_a_column_that_repeats_the_condition_gets_its_figures_and_intervals():
     np.testing.assert_allclose(copy.layer_p_value, default.layer_p_value, atol=0.04)
 
 
+@pytest.mark.slow
 def test_blank_and_untidy_cells_give_the_clean_columns_result():
     given, blank = arrays(), np.arange(96) % 5 == 0
     clean = interp.read_activations({k: v[:, ~blank] if v.ndim > 1 else v[~blank] for k, v in given.items()})
@@ -145,6 +146,7 @@ def test_a_number_may_have_any_unit_and_any_regressor():
     )
 
 
+@pytest.mark.slow
 def test_classes_that_a_fold_or_a_dataset_lacks_are_not_scored():
     label = arrays()["label"].astype("U9")
     label[:2] = "lone"
@@ -200,6 +202,7 @@ def test_what_cannot_be_probed_is_named(options, message):
         interp.probe(acts, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "metric"), [("label", "macro AUROC"), ("speed", "Pearson's r")])
 def test_the_command_reports_an_npz_column_by_its_metric(column, metric, cli, tmp_path, undrawn):
     np.savez(tmp_path / "acts.npz", **arrays(), notes=np.array([{}] * 96), other=np.zeros(3))
@@ -250,6 +253,7 @@ def test_pixels_and_words_are_a_baseline_for_many_classes(model, clips):
     assert table.query("baseline == 'pixels and words'").auroc.between(0, 1).tolist() == [True]
 
 
+@pytest.mark.slow
 def test_a_study_file_probes_clips_with_no_condition(cli, manifest, tiny_folder, tmp_path, undrawn):
     table = pd.read_csv(manifest).query("dataset == 'wall'")
     table = table.assign(speed=table.pair * 1.5)

@@ -42,6 +42,7 @@ def test_principal_components_equal_scikit_learn(tmp_path, d):
     assert not interp.principal_components(as_activations(tmp_path, arrays), 0).pc1.any()
 
 
+@pytest.mark.slow
 def test_on_noise_a_cosine_is_outside_its_null_one_time_in_twenty():
     table = interp.cosines(noise(12, 300, 40, 0)).query("a == 'a' and b == 'a_ill_posed'")
     assert 0.02 < 1 - table.cosine.between(table.null_low, table.null_high).mean() < 0.11

@@ -38,6 +38,7 @@ def crossed_clips(folder, planted, scenes=40):
     return interp.read_manifest(folder / "manifest.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planted", [True, False])
 def test_it_solves_a_crossed_design_that_its_parts_cannot_and_is_at_chance_on_a_null(tiny_folder, tmp_path, planted):
     acts = interp.record(interp.load(tiny_folder, frames=2), crossed_clips(tmp_path, planted))

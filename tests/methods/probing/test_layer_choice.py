@@ -23,6 +23,7 @@ def test_a_constant_layer_does_not_hide_inverted_transfer():
     assert best.layer.tolist() == [1, 1] and (best.auroc < 0.3).all() and (best.p_value > 0.5).all()
 
 
+@pytest.mark.slow
 def test_inverted_transfer_is_shown_beside_a_layer_at_chance():
     findings = probe_findings(interp.read_activations(inverted_arrays()), ProbeOptions(), None)
     best = findings.tables["best_layers"].query("selection == 'held_out'").set_index(["source", "target"])
@@ -48,6 +49,7 @@ def test_the_sweep_draws_the_band_and_a_released_table_still_plots():
         interp.best_layers(released, selections="source")
 
 
+@pytest.mark.slow
 def test_the_sources_choice_never_looks_at_what_it_is_scored_on():
     acts = easy_target("shared", 24, 6, 16, 0)
     arrays = {name: acts.clips.column(name) for name in ("condition", "dataset", "scene")}

@@ -27,6 +27,7 @@ def ridge_scores(x, y, others):
     return make_pipeline(StandardScaler(), Ridge(0.05 * x.shape[1])).fit(x, y.astype(float)).predict(others)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "fewest", "most"), [("noise", 0, 2), ("unrelated", 0, 2), ("shared", 9, 10)])
 @pytest.mark.parametrize("classifier", ["centroid", "cosine"])
 def test_an_easy_target_is_significant_only_for_a_source_that_shares_its_signal(source, fewest, most, classifier):
@@ -68,6 +69,7 @@ def test_within_a_dataset_the_band_stays_near_chance_however_easy_it_is():
     assert (row.source, row.target, row.auroc) == ("target", "target", 1) and 0.3 < row.null_low < row.null_high < 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["noise", "shared"])
 def test_shuffled_labels_match_only_a_source_that_knows_nothing(source):
     matches = []

@@ -11,6 +11,7 @@ from interp.methods.probing.study import ProbeOptions, probe_findings, probe_stu
 CHANGES = [{"seed": 1}, {"classifier": "centroid"}, {"regime": "guided"}, {"pooling": "all_mean"}]
 
 
+@pytest.mark.slow
 def test_tables_are_kept_until_a_label_or_a_setting_changes(model, clips, monkeypatch):
     first = probe_study(model, clips, ProbeOptions(), None).tables
     monkeypatch.setattr(probing, "probe", lambda *_, **__: 1 / 0)
@@ -24,6 +25,7 @@ def test_tables_are_kept_until_a_label_or_a_setting_changes(model, clips, monkey
             probe_study(model, other, plan, None)
 
 
+@pytest.mark.slow
 def test_a_model_that_always_abstains_costs_only_the_confabulated_matrix(model, clips, monkeypatch):
     plan = ProbeOptions(c=0.01, draws=7, confabulated=True, max_new_tokens=1, tokens=True)
     monkeypatch.setattr(model, "_text", lambda *_: "red")

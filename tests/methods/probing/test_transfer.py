@@ -55,6 +55,7 @@ def test_row_order_changes_nothing(tmp_path):
     pd.testing.assert_frame_equal(*(t.sort_values(["source", "target", "layer"], ignore_index=True) for t in (a, b)))
 
 
+@pytest.mark.slow
 def test_on_noise_intervals_cover_chance_and_only_the_oracle_is_biased(tmp_path):
     arrays = planted_arrays(scenes=30) | {"activations": np.random.default_rng(1).standard_normal((40, 180, 6))}
     table = interp.probe(as_activations(tmp_path, arrays), draws=300)

@@ -53,6 +53,7 @@ def test_a_model_that_abstains_along_the_direction_gives_the_curve_it_should(mod
     assert len(batches) == 16
 
 
+@pytest.mark.slow
 def test_margin_alone_judges_nothing(model, clips, direction):
     short, full = (interp.dose_response(model, clips[:2], direction, max_new_tokens=n) for n in (0, 3))
     assert len(short) == len(full) == 16
@@ -80,6 +81,7 @@ def test_a_direction_refuses_the_scenes_that_it_came_from_even_after_saving(mode
     assert len(interp.dose_response(model, second.clips[:1], direction, project=True, max_new_tokens=0)) == 4
 
 
+@pytest.mark.slow
 def test_the_sweep_picks_the_layer_that_works_on_scenes_that_serve_nothing_else(model, tmp_path, monkeypatch):
     clips, used, real = interp.read_manifest(write_study(tmp_path, scenes=6)), [], []
 

@@ -19,6 +19,7 @@ def correlated(seed, scenes):
     return acts, acts.clips.column("condition") == "void"
 
 
+@pytest.mark.slow
 def test_a_linear_probe_finds_nothing_after_erasure():
     (known, void), (fresh, fresh_void), (test, test_void) = (correlated(seed, 1000) for seed in (1, 2, 3))
     eraser = interp.leace(known, 2)["a"]

@@ -36,6 +36,7 @@ def test_a_dataset_may_have_a_colon_and_a_mistake_is_named():
             chosen_paths(SteeringOptions(**options), named("a", "a:b", "b:c", "c"))
 
 
+@pytest.mark.slow
 def test_just_the_listed_paths_run_and_each_as_it_does_alone(model, clips):
     clips = interp.ClipSet(replace(clip, video=None, question=f"{clip.id}?") for clip in clips)
     options = {"alphas": [0.3], "random_directions": 0, "max_new_tokens": 0}

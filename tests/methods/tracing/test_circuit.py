@@ -94,6 +94,7 @@ def test_a_direction_is_recovered_only_from_below_its_layer(planted, pairs):
     assert table["gap"].iloc[0] == pytest.approx(-direction.norm, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_report_says_where(planted, pairs, tmp_path):
     options = {
         "tokens": ["question", "last"],

@@ -16,6 +16,7 @@ from interp.methods.tracing.twins import match_twins
 pytestmark = pytest.mark.filterwarnings("ignore::interp.methods.tracing.recovery.TooAlikeWarning")
 
 
+@pytest.mark.slow
 def test_patching_every_token_gives_the_twin_and_the_gap_is_the_plain_models(model, clips, tiny_folder):
     wall = clips.where(dataset="wall", pair=[0, 1])
     table = interp.patch(
@@ -39,6 +40,7 @@ def test_patching_every_token_gives_the_twin_and_the_gap_is_the_plain_models(mod
     assert abs(np.mean(gaps)) > 2e-3
 
 
+@pytest.mark.slow
 def test_runs_are_cached_one_by_one(model, clips, loading_forbidden, tiny_folder):
     wall = clips.where(dataset="wall", pair=0)
     first = interp.patch(model, wall, tokens="frames", layers=[1])
@@ -50,6 +52,7 @@ def test_runs_are_cached_one_by_one(model, clips, loading_forbidden, tiny_folder
     assert estimated["effect"].item() != again["effect"].item()
 
 
+@pytest.mark.slow
 def test_tokens_that_cannot_be_aligned_are_named(model, clips):
     premise = clips.where(dataset="premise", pair=[0, 1])
     with pytest.warns(interp.InterpWarning, match="twins with 18 and 21 'question' tokens cannot be aligned"):
@@ -143,6 +146,7 @@ def test_agreement_is_the_correlation_and_the_relative_error_of_effects():
     assert row.correlation == pytest.approx(pd.Series(effects["exact"]).corr(pd.Series(effects["gradient"])))
 
 
+@pytest.mark.slow
 def test_the_command_writes_its_tables_and_shards_leave_it_nothing_to_run(
     cli, manifest, tiny_folder, tmp_path, loading_forbidden
 ):

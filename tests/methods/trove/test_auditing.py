@@ -71,6 +71,7 @@ def test_routed_prompts_mend_the_harmed_class(study):
     assert accuracy["routed", "harmed"] == accuracy["routed", "overall"] == 1
 
 
+@pytest.mark.slow
 def test_projecting_out_the_cause_fixes_the_errors_and_random_directions_do_less(study):
     table = interp.project_out(*study, random_directions=10).query("group == 'harmed'")
     assert table.query("direction == 'cluster'")[["errors", "fixed", "broken"]].values.tolist() == [[10, 10, 0]]
@@ -141,6 +142,7 @@ def test_a_cached_layer_can_be_clustered_without_running_the_model_again(
     assert audit.clusters.cluster.tolist() == cosines.argmax(axis=1).tolist()
 
 
+@pytest.mark.slow
 def test_the_command_compares_models_on_class_folders(cli, contrastive_folders, tiny_folder, class_folders, tmp_path):
     (class_folders / "run" / "notes.txt").write_text("not a clip")
     (class_folders / "run" / "frames").mkdir()

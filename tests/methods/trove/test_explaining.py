@@ -62,6 +62,7 @@ def by_colour(audit, table):
     return table.assign(colour=[colour(cluster) for cluster in table["cluster"]]).query("significant")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shown", "classes"), [(1, CLASSES), (4, CLASSES), (4, ["down", "up"])])
 def test_a_planted_shortcut_is_one_and_frames_that_only_make_it_guess_are_not(shown, classes):
     model, audit = audited(shown, classes)
@@ -75,12 +76,14 @@ def test_a_planted_shortcut_is_one_and_frames_that_only_make_it_guess_are_not(sh
     assert "shortcut" not in set(table["verdict"][table["colour"] != "red"])
 
 
+@pytest.mark.slow
 def test_frames_that_make_it_guess_are_a_hard_slice():
     model, audit = audited(4, count=360)
     table = by_colour(audit, interp.explain_biases(model, audit, namer=None))
     assert set(table["verdict"][table["colour"] == "blue"]) == {"hard slice"}
 
 
+@pytest.mark.slow
 def test_a_shortcut_on_every_frame_is_found_though_any_still_gets_its_class():
     model, audit = audited(4, blind="steady")
     table = by_colour(audit, interp.explain_biases(model, audit, namer=None))
@@ -119,6 +122,7 @@ def test_accuracy_from_videos_and_from_stills_and_the_confusions():
     assert (counts.to_numpy() == confusion_matrix(audit.sequences["label"], audit.sequences["prediction"])).all()
 
 
+@pytest.mark.slow
 def test_the_study_opens_on_the_name_and_the_verdict(tmp_path, monkeypatch, undrawn):
     model, audit = audited(4, blind="steady")
     monkeypatch.setattr("interp.methods.trove.explaining._loaded_namer", lambda *_: model)

@@ -164,6 +164,7 @@ def test_clips_that_were_tuned_on_are_flagged_and_never_scored(tuned, tmp_path):
         interp.score_prompts(model, prompts, clips)
 
 
+@pytest.mark.slow
 def test_the_study_holds_out_scenes_and_mends_every_confirmed_bias():
     clips = ramps("a", 80, 0)
     audited, held_out = clips.split(0.6, seed=4)
@@ -219,6 +220,7 @@ def one_bias(monkeypatch):
     monkeypatch.setattr("interp.methods.trove.mitigation_study.confirmed_rows", lambda biases: [0])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("one_bias")
 def test_the_commands_shard_compare_save_and_apply(cli, contrastive_folders, class_folders, tmp_path, monkeypatch):
     clip, siglip = contrastive_folders["CLIP"], contrastive_folders["Siglip"]
@@ -248,6 +250,7 @@ def test_the_commands_shard_compare_save_and_apply(cli, contrastive_folders, cla
     assert code == 2 and "the prompts were tuned for" in error
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("one_bias")
 def test_a_study_file_counts_both_halves_and_gathers_no_stale_scores(cli, contrastive_folders, class_folders, tmp_path):
     plain = f"version = 1\ninput = '{class_folders}'\n[[models]]\nname = '{contrastive_folders['CLIP']}'\nframes = 2\n"

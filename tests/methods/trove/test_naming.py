@@ -85,6 +85,7 @@ def test_planted_sceneries_are_named_whatever_the_namers_frame_count(audit, fram
     assert (names["name_low"] < 0.9).all()  # A perfect ranking of eight scenes is no certainty.
 
 
+@pytest.mark.slow
 def test_a_feature_with_no_word_is_rarely_named_though_wrong_phrases_separate_it(audit):
     sample = sample_frames(audit, shuffled_frames(audit, 0), 0)
     texts = np.array([meaning(phrase) for phrase in VOCABULARY])
@@ -173,6 +174,7 @@ def test_many_frames_of_few_scenes_get_no_name_and_cost_nothing():
     assert np.isnan(row["name_auroc"])
 
 
+@pytest.mark.slow
 def test_frames_are_shared_and_nothing_is_embedded_twice(audit):
     reader = Reader()
     namer = interp.load(reader, frames=1)

@@ -103,6 +103,7 @@ def test_a_large_frame_is_held_to_qwens_768_tokens(family_folder, tmp_path, fami
         interp.load(folder, resolution=480)._adapter.process(model_input)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "step", "differing"),
     [("qwen3_vl", "_apply_template", "input_ids"), ("qwen2_5_vl", "positions", "position_ids")],

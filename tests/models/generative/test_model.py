@@ -54,6 +54,7 @@ def test_text_alone_batches_with_video_and_equals_the_plain_model(model, tiny_fo
         interp.record(model, both, pooling="visual_mean")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [(0,), (2,), (4,), (1, 3)])
 def test_doses_in_one_batch_equal_a_plain_hook_and_generate(model, tiny_folder, clips, layers):
     acts, plain = interp.record(model, clips, pooling="all_mean"), Plain(tiny_folder, 3)
@@ -155,6 +156,7 @@ def test_batched_answers_of_mixed_lengths_equal_generate(model, tiny_folder, cli
     assert "length" in set(interp.ask(model, clips, max_new_tokens=1).finish) and "stop" in set(answers.finish)
 
 
+@pytest.mark.slow
 def test_samples_follow_the_seed_and_not_the_batch(model, tiny_folder, clips, tmp_path):
     options = {"temperature": 1.0, "repeats": 2, "max_new_tokens": 6}
     together = interp.ask(model, clips[:2], **options)

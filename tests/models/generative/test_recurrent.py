@@ -28,6 +28,7 @@ def test_prompts_that_are_continued_share_a_batch_only_at_one_length(model):
         assert [rows for rows, _ in batches(model._adapter, model._hooked.module, inputs, new_tokens)] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:patching .* too alike")
 def test_heads_are_read_and_patched_in_the_blocks_that_have_them(model, family_folder, twins):
     plain = Plain(family_folder("qwen3_5"), FRAMES)

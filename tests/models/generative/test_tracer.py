@@ -180,6 +180,7 @@ def test_a_readout_and_a_margin_beside_an_answer_with_a_lead_in(twins):
         assert outcome.values == pytest.approx(expected, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_patches_equal_transformer_lens_own(twins, family_folder):
     model, own, donor = twins("llama")
     bridge = TransformerBridge.boot_transformers(str(family_folder("llama")), device="cpu", dtype=torch.float32)

@@ -28,6 +28,7 @@ def twins(request, family_folder):
     return interp.load(name, device="cpu"), interp.load(bridge), bridge
 
 
+@pytest.mark.slow
 def test_both_back_ends_record_answer_and_steer_alike(twins):
     traced, bridged, _ = twins
     a, b = (interp.record(each, PAIR) for each in (traced, bridged))

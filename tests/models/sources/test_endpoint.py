@@ -235,6 +235,7 @@ def test_responses_under_way_survive_an_interrupt(clips, request):
     assert len(requests) == 12
 
 
+@pytest.mark.slow
 def test_a_key_reaches_no_cache_log_or_report(cli, manifest, tmp_path):
     with serving(lambda _: fails(401, f"bad key {KEY}")) as (url, requests):
         code, _, err = cli("evaluate", manifest, "--model", f"m@{url}", "--batch-size", 2, "--out", tmp_path / "out")

@@ -11,6 +11,7 @@ CLIPS = interp.ClipSet([interp.Clip("a", question="Which colour?")])
 OBJECT = '{"reason": "Seen.", "final_answer": "red"}'
 
 
+@pytest.mark.slow
 def test_each_setting_is_sent_and_keyed_only_when_it_is_set():
     def respond(request):
         thinks = request.get("reasoning_effort") not in (None, "none")

@@ -49,6 +49,7 @@ def test_a_users_xclip_works_as_before_after_static_repeats(contrastive_folders,
     assert torch.equal(module(**inputs).video_embeds, before)
 
 
+@pytest.mark.slow
 def test_the_cache_follows_a_lora_adapter_and_edits_to_the_weights(family_folder):
     from peft import LoraConfig, get_peft_model
 
@@ -134,6 +135,7 @@ def test_unclear_blocks_can_be_named(family_folder):
     np.testing.assert_allclose(recorded(named), expected(plain), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_contrastive_text_pairs_go_from_a_manifest_to_a_report(cli, family_folder, tmp_path):
     rows = [f",{word} {n}?,yes,{side},{n}" for n in range(6) for word, side in (("Is", "control"), ("Was", "void"))]
     (tmp_path / "text.csv").write_text("\n".join(["video,question,answer,condition,pair", *rows]))

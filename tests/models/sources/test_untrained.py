@@ -24,6 +24,7 @@ def recorded(model, clips, cache=None, **options):
     return np.asarray(interp.record(interp.load(model, frames=3, **options), clips, cache=cache))
 
 
+@pytest.mark.slow
 def test_it_is_what_transformers_initialises_even_in_a_cache_full_of_the_trained_model(tiny_folder, clips):
     trained = recorded(tiny_folder, clips)
     state = torch.get_rng_state()
@@ -41,6 +42,7 @@ def test_it_is_what_transformers_initialises_even_in_a_cache_full_of_the_trained
     np.testing.assert_array_equal(recorded(tiny_folder, clips), trained)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["SmolVLM", "XCLIP"])
 def test_it_reads_no_weights_and_is_the_same_from_memory(family, tiny_folder, contrastive_folders, clips, tmp_path):
     folder = shutil.copytree(contrastive_folders.get(family, tiny_folder), tmp_path / "model")
@@ -71,6 +73,7 @@ def test_another_torch_may_draw_other_weights_so_it_gets_other_keys(tiny_folder,
     assert weights()[0] == trained and weights()[1] != untrained
 
 
+@pytest.mark.slow
 def test_the_study_adds_the_probes_of_the_untrained_model_at_their_own_layer(model, tiny_folder, clips):
     options = {"classifier": "centroid", "draws": 20, "seed": 3}
     reading = {"pooling": "all_mean", "regime": "guided"}
@@ -94,6 +97,7 @@ def test_the_study_adds_the_probes_of_the_untrained_model_at_their_own_layer(mod
     assert curve.get_ydata().tolist() == within.query("target == 'wall'").auroc.tolist()
 
 
+@pytest.mark.slow
 def test_activations_that_are_not_the_untrained_twins_are_refused(model, tiny_folder, clips):
     twin = interp.load(tiny_folder, frames=3, untrained_seed=0)
     acts = interp.record(model, clips)
@@ -110,6 +114,7 @@ def test_activations_that_are_not_the_untrained_twins_are_refused(model, tiny_fo
         interp.load("name@http://127.0.0.1:9/v1", untrained_seed=0)
 
 
+@pytest.mark.slow
 def test_a_dry_run_counts_its_prompts_and_frames(cli, model, tiny_folder, manifest, clips, tmp_path):
     def work(untrained):
         entry = f"[[models]]\nname = '{tiny_folder}'\nframes = 3"
