@@ -1,6 +1,7 @@
 import nbformat
 import numpy as np
 import pandas as pd
+import pytest
 from nbclient import NotebookClient
 from samples import as_activations, planted_arrays
 
@@ -32,6 +33,7 @@ def test_latex_escapes_text_and_prints_no_small_number_as_zero():
     ]
 
 
+@pytest.mark.slow
 def test_progress_in_a_notebook_is_one_bar_that_is_updated_in_place():
     code = "import time\nfrom interp.core.progress import tracked\nfor _ in tracked(range(3), '<b>'): time.sleep(0.6)"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])

@@ -126,6 +126,7 @@ def test_import_and_help_load_nothing_heavy():
     assert all(getattr(interp, name) for name in interp.__all__)
 
 
+@pytest.mark.slow
 def test_files_left_by_an_earlier_run_keep_their_record(cli, tmp_path, undrawn):
     np.savez(tmp_path / "a.npz", **planted_arrays(scenes=4))
     np.savez(tmp_path / "b.npz", **biased_arrays(sequences=40))

@@ -33,6 +33,7 @@ def three_lengths(tmp_path):
     return interp.ClipSet(interp.Clip(str(n), VideoFile(tmp_path / f"{n}.mp4"), question="Why?") for n in (4, 6, 16))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "gemma4"])
 def test_clips_of_several_lengths_in_one_batch_equal_plain_transformers(family, family_folder, three_lengths):
     folder = family_folder(family)

@@ -210,6 +210,7 @@ def test_tokens_keep_their_layers_numbers(model, clips):
         interp.record_tokens(model, clips[:1], component="mlp", layers=4)
 
 
+@pytest.mark.slow
 def test_the_size_is_stated_before_the_weights_load(model, clips, monkeypatch):
     monkeypatch.setattr("interp.compute.site_choice._LARGE_BYTES", 4 * 4 * 32 * 12)  # The 12 distinct clips' MLPs.
     with warnings.catch_warnings(action="error", category=interp.InterpWarning):

@@ -170,6 +170,7 @@ def test_a_copied_cache_reproduces_the_analyses_with_no_weights_and_no_network(
     assert code == 2 and "is not here to compute it" in err
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:out of memory")
 @pytest.mark.parametrize("method", ["encode", "read", "complete", "respond"])
 def test_running_out_of_memory_halves_the_batch(model, clips, tmp_path, monkeypatch, method):

@@ -74,6 +74,7 @@ def test_clips_that_are_all_alike_are_left_in_their_scenes():
     assert interp.probe(acts, draws=20).auroc.item() == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::interp.InterpWarning")
 def test_copies_do_not_make_noise_significant():
     arrays = {"condition": np.tile(["control", "void"], 80), "dataset": ["a"] * 160, "scene": np.arange(160) // 2}

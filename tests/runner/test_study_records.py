@@ -41,6 +41,7 @@ def test_every_option_is_a_flag_and_every_keyword_of_the_method_is_an_option(nam
                 assert key == "regimes" or getattr(defaults, key) == parameter.default, key
 
 
+@pytest.mark.slow
 def test_python_the_command_and_a_study_file_give_the_same_tables(cli, model, manifest, tmp_path, undrawn):
     name, clips = model.identity.name, interp.read_manifest(manifest)
     options = {"targets": "wall", "alphas": [0.3], "layers": 3, "random_directions": 1, "max_new_tokens": 0, "seed": 4}

@@ -117,6 +117,7 @@ def test_the_grid_is_whole():
     assert len(set(testbed.grid(0))) == len(FEATURES) * 4 * (2 + 3 + 5 + 10)
 
 
+@pytest.mark.slow
 def test_recorded_layers_are_transformer_lens_hooks():
     network, drawn = MotionNetwork(3), draw_videos(Configuration("object", 0.7, 3, 2), 4, np.random.default_rng(0))
     acts = interp.record(interp.load(network), drawn.clips("x"), classes=list(DIRECTIONS))

@@ -145,6 +145,7 @@ def test_the_report_states_the_ratio_and_the_range_over_values():
     assert "guided regime, PECS runs from 0.50 (" in by_kind.finding
 
 
+@pytest.mark.slow
 def test_evaluate_and_score_agree_on_a_column_of_the_manifest(cli, model, manifest, tmp_path, monkeypatch, undrawn):
     pd.read_csv(manifest).assign(level=lambda rows: np.where(rows.pair < 1, "01", "1")).to_csv(manifest, index=False)
     clips = interp.read_manifest(manifest)

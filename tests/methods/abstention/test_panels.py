@@ -28,6 +28,7 @@ def judges():
         yield [f"{name}@{url}" for name in "abc"]
 
 
+@pytest.mark.slow
 def test_each_kind_is_flagged_apart_and_a_lost_vote_is_no_no():
     cues = {"report seeing": "saw", "Suppose that": "so", "say outright": "unsure"}
 

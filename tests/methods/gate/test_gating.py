@@ -42,6 +42,7 @@ def test_the_prompt_runs_once_and_a_stopped_one_generates_nothing(model, halves)
     assert steps == [(1, 1)] * 3, "the prompt gives the first token, and one row alone goes on for the other three"
 
 
+@pytest.mark.slow
 def test_a_gate_objects_to_use_that_voids_its_calibration(model, tiny_folder, halves):
     gate = interp.fit_gate(interp.record(model, halves[0]), false_abstention=0.25)
     with pytest.raises(interp.InterpError, match="with frames 3"):

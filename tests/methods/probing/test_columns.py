@@ -90,6 +90,7 @@ def test_a_planted_column_is_found_past_a_constant_layer(column, name, chance):
     assert ((within.null_low < chance) & (chance < within.null_high) & (within.null_high < 0.75)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["classes by scene", "number by scene", "number drifts in a scene"])
 def test_related_clips_that_know_nothing_are_not_significant(design):
     studies = (related_clips(design, scenes=16, layers=1, d=8, seed=seed) for seed in range(12))
@@ -231,6 +232,7 @@ def test_the_words_baseline_finds_a_column_that_the_question_gives_away():
     assert table.auroc["untrained model"] == interp.probe(acts, predict="answer", draws=0).auroc[1]
 
 
+@pytest.mark.slow
 def test_a_probes_direction_steers_but_not_the_scenes_that_it_was_fitted_on(model, clips, tmp_path):
     lengths = {clip.scene: len(clip.question) / 7 for clip in clips.where(condition="control")}
     unlabelled = clips[-1].scene

@@ -51,6 +51,7 @@ def test_it_solves_a_crossed_design_that_its_parts_cannot_and_is_at_chance_on_a_
         assert both.low < 0.5 < both.high and both.p_value > 0.05
 
 
+@pytest.mark.slow
 def test_it_is_left_out_without_video_or_without_questions(model, contrastive_folders, clips):
     unfilmed = interp.ClipSet(replace(clip, video=None, question=f"{clip.id}?") for clip in clips)
     unasked = interp.ClipSet(replace(clip, question="") for clip in clips.where(dataset="wall"))

@@ -66,6 +66,7 @@ def test_the_sources_choice_never_looks_at_what_it_is_scored_on():
     assert chosen.loc["twin", ["layer", "auroc"]].tolist() == [layer, own.held_out_auroc["twin", layer]]
 
 
+@pytest.mark.slow
 def test_a_table_gives_the_same_layers_after_a_trip_through_csv(tmp_path):
     table = interp.probe(interp.read_activations(inverted_arrays()), draws=50)
     table.to_csv(tmp_path / "transfer.csv", index=False)

@@ -73,6 +73,7 @@ def test_one_condition_or_one_scene_is_refused(tmp_path):
         interp.probe(as_activations(tmp_path, arrays | {"scene": np.zeros(24, int)}))
 
 
+@pytest.mark.slow
 def test_a_perfect_ranking_of_few_scenes_keeps_a_wide_interval(tmp_path):
     few, many = (
         interp.probe(as_activations(tmp_path, planted_arrays(scenes=n, d=3, strength=50.0))).iloc[5] for n in (4, 100)
@@ -119,6 +120,7 @@ def test_leaving_a_scene_type_out_exposes_a_cue_that_each_type_has_to_itself(tmp
         interp.probe(acts.where(type="1"), leave_out="type")
 
 
+@pytest.mark.slow
 def test_means_follow_what_changes_between_source_and_target(tmp_path):
     arrays = planted_arrays(scenes=60)
     table = interp.probe(as_activations(tmp_path, arrays))

@@ -51,6 +51,7 @@ def pairs():
     )
 
 
+@pytest.mark.slow
 def test_the_difference_moves_from_the_question_to_the_last_token_in_the_planted_block(planted, pairs):
     table = interp.patch(planted, pairs, tokens=["question", "last"], into=["void", "control"])
     assert (table["n"] == 6).all()
@@ -63,6 +64,7 @@ def test_the_difference_moves_from_the_question_to_the_last_token_in_the_planted
     assert (table["gap"][table["into"] == "control"] < -5).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["exact", "gradient"])
 def test_one_head_stands_out(planted, pairs, method):
     table = interp.patch(planted, pairs, tokens="last", component=["heads", "mlp"], method=method)

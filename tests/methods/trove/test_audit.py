@@ -54,6 +54,7 @@ def test_the_command_writes_the_contracts_tables(cli, tmp_path):
     np.testing.assert_allclose(biases.sbs, interp.audit_arrays(biased_arrays(), temperature=2.0).biases.sbs)
 
 
+@pytest.mark.slow
 def test_a_model_with_no_errors_is_an_ordinary_result(cli, tmp_path):
     arrays = biased_arrays(sequences=40)
     np.savez(tmp_path / "a.npz", **arrays | {"sequence_logits": np.eye(4)[arrays["labels"]]})

@@ -65,6 +65,7 @@ def test_a_users_encoder_is_audited_on_clips_of_different_lengths(study):
     )
 
 
+@pytest.mark.slow
 def test_routed_prompts_mend_the_harmed_class(study):
     accuracy = interp.mitigate(*study).set_index(["method", "group"]).accuracy
     assert (accuracy["none", "harmed"], accuracy["none", "overall"]) == (0, pytest.approx(5 / 6))
@@ -153,6 +154,7 @@ def test_the_command_compares_models_on_class_folders(cli, contrastive_folders, 
     assert len(pd.read_csv(tmp_path / "out" / "model-2" / "clusters.csv")) == 13 * 3
 
 
+@pytest.mark.slow
 def test_other_stretches_of_audited_videos_are_not_held_out(contrastive_folders, class_folders):
     model, clips = interp.load(contrastive_folders["XCLIP"]), interp.read_manifest(class_folders)
     audit = interp.find_static_biases(model, clips, classes=np.array(["run", "high_jump"]), clusters=4)

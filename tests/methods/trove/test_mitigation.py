@@ -76,6 +76,7 @@ def tuned(tmp_path_factory):
     return model, audit, interp.tune_prompts(model, audit, audit.biases.index, steps=50, cache=cache)
 
 
+@pytest.mark.slow
 def test_each_cluster_gets_its_own_prompts_where_one_set_cannot_serve_both(tuned):
     model, audit, prompts = tuned
     held_out = ramps("b", 32, 1)

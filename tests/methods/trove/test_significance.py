@@ -140,6 +140,7 @@ def test_a_shot_that_happens_to_be_wrong_in_every_video_of_a_poor_model_is_no_fi
     assert scored(wrong, cluster, shot // 6).p_value > 0.05
 
 
+@pytest.mark.slow
 def test_the_interval_holds_where_a_few_long_videos_outweigh_the_rest():
     covered = []
     for seed in range(60):

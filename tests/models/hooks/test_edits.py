@@ -111,6 +111,7 @@ def case(request, load_case):
     return load_case(*request.param)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [(1, 1), (2, 3)])
 def test_several_edits_of_one_prompt_equal_plain_hooks(case, layers):
     model, (reference, _) = case

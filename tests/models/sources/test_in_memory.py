@@ -68,6 +68,7 @@ def test_the_cache_follows_a_lora_adapter_and_edits_to_the_weights(family_folder
     assert np.abs(recorded(model) - before).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_videos_features_are_not_reused_after_the_weights_change(family_folder, clips):
     plain = Plain(family_folder("gemma3"), 3)
     recorded(model := interp.load(plain.model, processor=plain.processor, frames=3), clips[:1])
@@ -82,6 +83,7 @@ def test_a_hook_of_the_users_own_is_refused(family_folder):
         recorded(model)
 
 
+@pytest.mark.slow
 def test_a_model_offloaded_by_a_device_map_passes_the_doctor(family_folder, tmp_path):
     folder = family_folder("llama")
     places = dict.fromkeys(["model.norm", "model.rotary_emb", "lm_head", "model.layers.0"], "cpu")
