@@ -94,6 +94,7 @@ def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(array, finish, co
     finish(*arguments)
 
 
+@pytest.mark.slow
 def test_score_shares_out_a_local_judge_and_leaves_an_endpoint(array, finish, tiny_folder, tmp_path):
     rows = [f"c{n},d,{n},control,Is it {n}?,red,Blue.\nv{n},d,{n},void,Is it {n}?,,Blue.\n" for n in range(3)]
     (tmp_path / "a.csv").write_text("id,dataset,pair,condition,question,answer,response\n" + "".join(rows))

@@ -106,6 +106,7 @@ def test_text_after_openings_of_unlike_lengths_equals_plain_passes(tmp_path, kin
             np.testing.assert_allclose(acts[:-1, row], torch.cat(states).mean(1).detach(), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_video_runs_once_for_its_regimes_however_little_is_kept(cli, tiny_folder, manifest, monkeypatch):
     monkeypatch.setattr(shared_prefixes, "KEPT_BYTES", 0)
     run, videos = shared_prefixes.SharedPrefixes._run, []
