@@ -1,6 +1,6 @@
 """The manifest of a command that runs a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,14 @@ _KEPT_AS_TYPED = {"columns": "column", "conditions": "condition", "where": "wher
 class Input(Reading):
     """The options of `Reading`, as flags."""
 
-    def read(self, path: Path, loading: Loading, command: str, shard: str | None = None) -> tuple[Any, dict[str, Any]]:
+    def read(
+        self,
+        path: Path,
+        loading: Loading,
+        command: str,
+        shard: str | None = None,
+        early_work: Callable[[Any, Any], object] | None = None,
+    ) -> tuple[Any, dict[str, Any]]:
         """The checked clips, and the settings for run.json. With a `shard`, only its clips are checked."""
         from interp.compute.checking import checked, usable_clips
         from interp.compute.shares import clips_to_check
@@ -24,9 +31,11 @@ class Input(Reading):
 
         to_decode = clips_to_check(share(shard), self.skip_bad)
         frames = DEFAULT_FRAMES if loading.frames is None else loading.frames
-        result = checked(path, self, frames, loading.cache, to_decode, loading.fps)
+        result = checked(
+            path, self, frames, loading.cache, to_decode, loading.fps, for_model=True, early_work=early_work
+        )
         given = {name: value for name, value in asdict(self).items() if value}
-        settings = {"command": command, "input": str(path)} | given
+        settings: dict[str, Any] = {"command": command, "input": str(path)} | given
         settings |= {flag: _as_typed(settings.pop(name)) for name, flag in _KEPT_AS_TYPED.items() if name in given}
         return usable_clips(result, self.skip_bad), settings | result._record
 

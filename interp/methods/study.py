@@ -47,6 +47,9 @@ class Study:
     judge_share: Deferred | None = None
     """`(responses, options, cache, device)` caches the votes on that table, once the studied model is released."""
 
+    head_start: Deferred | None = None
+    """`(model, options, cache, clips, part)` caches the model's work on a `part`, while the rest is being checked."""
+
     run_on_arrays: Deferred | None = None
     """`(path, options, cache)` to `Findings`, for an `.npz` file in place of clips and a model."""
 

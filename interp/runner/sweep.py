@@ -43,8 +43,9 @@ def study_clips(file: StudyFile, cache: Path | None, share: Share = WHOLE) -> tu
         settings = PairSettings(asked.seed, asked.size, asked.renderer, asked.decoys)
         return simulated_pairs(asked.pairs, asked.preset, settings, share, cache), {}
     first = file.models[0]
+    frames = first.frames or DEFAULT_FRAMES
     to_decode = clips_to_check(share, file.reading.skip_bad)
-    result = checked(file.manifest or Path(), file.reading, first.frames or DEFAULT_FRAMES, cache, to_decode, first.fps)
+    result = checked(file.manifest or Path(), file.reading, frames, cache, to_decode, first.fps, for_model=True)
     return usable_clips(result, file.reading.skip_bad), result._record
 
 
