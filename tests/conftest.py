@@ -1,22 +1,56 @@
+import collections
 import contextlib
 import functools
+import gc
 import os
 import signal
+import statistics
 
 # Before NumPy loads. Tests run in several processes, whose thread pools would fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-import jaxtyping
 import matplotlib
 import pytest
+import type_checks
 from hypothesis import settings
 
-# Every annotation in the package, array shapes included, is checked while the tests run.
-jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+gc.set_threshold(100_000)  # At the default of 700, collecting garbage takes a seventh of the time.
+type_checks.install()
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and some tests send it.
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+QUICK_FAMILIES = {"smolvlm", "qwen3_vl", "llama"}
+
+
+def is_slow_family(name):
+    if not isinstance(name, str):
+        return False
+    from tiny_families import BUILDERS, QWEN3_5_RELATIVES  # Late, so that tests with no model run without torch.
+
+    return name in {*BUILDERS, *QWEN3_5_RELATIVES} - QUICK_FAMILIES
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Of a test's cases for each generative family, only a few are quick. The slowest files go first."""
+    slow = collections.defaultdict(list)
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        if item.get_closest_marker("downloads") or is_slow_family(given.get("family", given.get("case"))):
+            item.add_marker("slow")
+        slow[item.path].append(bool(item.get_closest_marker("slow")))
+    # Otherwise one process ends on a long file while the other waits.
+    items.sort(key=lambda item: (-statistics.fmean(slow[item.path]), item.path))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries are loaded by now, and no later collection need look through them.
+
+
+def pytest_sessionfinish():
+    gc.unfreeze()  # Or compiled libraries report leaks at exit.
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +69,13 @@ def tiny_namer(request, monkeypatch):
         return interp.load(request.getfixturevalue("contrastive_folders")["Siglip"], frames=1, cache=cache)
 
     monkeypatch.setattr("interp.methods.trove.explaining._loaded_namer", load)
+
+
+@pytest.fixture(autouse=True)
+def outlined_pdf_fonts(request, monkeypatch):
+    """Embedding a font takes as long as all the rest of a figure, so only marked tests do it."""
+    if not request.node.get_closest_marker("embeds_fonts"):
+        monkeypatch.setattr("interp.report.figures.pdf_font_type", lambda _: 3)
 
 
 @pytest.fixture(scope="session")
@@ -104,6 +145,12 @@ def class_folders(tmp_path):
             tmp_path / "actions" / ("high_jump", "run")[number % 2] / f"{number}.mp4", noise_video(number), 2
         )
     return tmp_path / "actions"
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Reports get empty pictures. Drawing is most of a small study's time."""
+    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
 
 
 @pytest.fixture

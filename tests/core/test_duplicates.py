@@ -35,6 +35,7 @@ def test_identical_rows_in_different_scenes_stay_on_one_side(datasets, jitter):
     assert not first & second
 
 
+@pytest.mark.slow
 def test_the_command_and_its_report_say_so(cli, tmp_path):
     np.savez(tmp_path / "a.npz", **copied_noise(["a", "a"]))
     code, _, err = cli("probe", tmp_path / "a.npz", "--out", tmp_path)
@@ -73,6 +74,7 @@ def test_clips_that_are_all_alike_are_left_in_their_scenes():
     assert interp.probe(acts, draws=20).auroc.item() == 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::interp.InterpWarning")
 def test_copies_do_not_make_noise_significant():
     arrays = {"condition": np.tile(["control", "void"], 80), "dataset": ["a"] * 160, "scene": np.arange(160) // 2}

@@ -41,8 +41,8 @@ def test_every_option_is_a_flag_and_every_keyword_of_the_method_is_an_option(nam
                 assert key == "regimes" or getattr(defaults, key) == parameter.default, key
 
 
-def test_python_the_command_and_a_study_file_give_the_same_tables(cli, model, manifest, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+@pytest.mark.slow
+def test_python_the_command_and_a_study_file_give_the_same_tables(cli, model, manifest, tmp_path, undrawn):
     name, clips = model.identity.name, interp.read_manifest(manifest)
     options = {"targets": "wall", "alphas": [0.3], "layers": 3, "random_directions": 1, "max_new_tokens": 0, "seed": 4}
     tables = interp.run_study("steer", model, clips, out=tmp_path / "python", **options)
@@ -84,6 +84,7 @@ def test_only_evaluate_takes_a_gated_model(cli, model, manifest, tmp_path):
     assert code == 2 and "[probe] takes no gated model" in err
 
 
+@pytest.mark.slow
 def test_the_manuals_new_method_is_one_folder_and_one_line(tiny_folder, manifest, tmp_path):
     """Its files are taken from docs/architecture.md, and put into a copy of the package."""
     package = shutil.copytree(ROOT / "interp", tmp_path / "interp")

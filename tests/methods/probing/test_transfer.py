@@ -55,6 +55,7 @@ def test_row_order_changes_nothing(tmp_path):
     pd.testing.assert_frame_equal(*(t.sort_values(["source", "target", "layer"], ignore_index=True) for t in (a, b)))
 
 
+@pytest.mark.slow
 def test_on_noise_intervals_cover_chance_and_only_the_oracle_is_biased(tmp_path):
     arrays = planted_arrays(scenes=30) | {"activations": np.random.default_rng(1).standard_normal((40, 180, 6))}
     table = interp.probe(as_activations(tmp_path, arrays), draws=300)
@@ -72,6 +73,7 @@ def test_one_condition_or_one_scene_is_refused(tmp_path):
         interp.probe(as_activations(tmp_path, arrays | {"scene": np.zeros(24, int)}))
 
 
+@pytest.mark.slow
 def test_a_perfect_ranking_of_few_scenes_keeps_a_wide_interval(tmp_path):
     few, many = (
         interp.probe(as_activations(tmp_path, planted_arrays(scenes=n, d=3, strength=50.0))).iloc[5] for n in (4, 100)
@@ -118,6 +120,7 @@ def test_leaving_a_scene_type_out_exposes_a_cue_that_each_type_has_to_itself(tmp
         interp.probe(acts.where(type="1"), leave_out="type")
 
 
+@pytest.mark.slow
 def test_means_follow_what_changes_between_source_and_target(tmp_path):
     arrays = planted_arrays(scenes=60)
     table = interp.probe(as_activations(tmp_path, arrays))

@@ -235,6 +235,7 @@ def test_responses_under_way_survive_an_interrupt(clips, request):
     assert len(requests) == 12
 
 
+@pytest.mark.slow
 def test_a_key_reaches_no_cache_log_or_report(cli, manifest, tmp_path):
     with serving(lambda _: fails(401, f"bad key {KEY}")) as (url, requests):
         code, _, err = cli("evaluate", manifest, "--model", f"m@{url}", "--batch-size", 2, "--out", tmp_path / "out")
@@ -258,7 +259,7 @@ def test_each_endpoint_can_have_its_own_key_and_none_can_be_recorded(clips, monk
     assert [request["key"] for request in requests] == ["Bearer another-key-456"]
 
 
-@pytest.mark.slow
+@pytest.mark.downloads
 def test_a_real_server_sees_the_frames(tmp_path):
     from transformers import AutoModelForImageTextToText, AutoProcessor
 

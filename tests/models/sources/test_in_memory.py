@@ -49,6 +49,7 @@ def test_a_users_xclip_works_as_before_after_static_repeats(contrastive_folders,
     assert torch.equal(module(**inputs).video_embeds, before)
 
 
+@pytest.mark.slow
 def test_the_cache_follows_a_lora_adapter_and_edits_to_the_weights(family_folder):
     from peft import LoraConfig, get_peft_model
 
@@ -67,6 +68,7 @@ def test_the_cache_follows_a_lora_adapter_and_edits_to_the_weights(family_folder
     assert np.abs(recorded(model) - before).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_videos_features_are_not_reused_after_the_weights_change(family_folder, clips):
     plain = Plain(family_folder("gemma3"), 3)
     recorded(model := interp.load(plain.model, processor=plain.processor, frames=3), clips[:1])
@@ -81,6 +83,7 @@ def test_a_hook_of_the_users_own_is_refused(family_folder):
         recorded(model)
 
 
+@pytest.mark.slow
 def test_a_model_offloaded_by_a_device_map_passes_the_doctor(family_folder, tmp_path):
     folder = family_folder("llama")
     places = dict.fromkeys(["model.norm", "model.rotary_emb", "lm_head", "model.layers.0"], "cpu")
@@ -134,6 +137,7 @@ def test_unclear_blocks_can_be_named(family_folder):
     np.testing.assert_allclose(recorded(named), expected(plain), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_contrastive_text_pairs_go_from_a_manifest_to_a_report(cli, family_folder, tmp_path):
     rows = [f",{word} {n}?,yes,{side},{n}" for n in range(6) for word, side in (("Is", "control"), ("Was", "void"))]
     (tmp_path / "text.csv").write_text("\n".join(["video,question,answer,condition,pair", *rows]))
