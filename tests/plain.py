@@ -12,7 +12,7 @@ from transformers.video_utils import VideoMetadata
 
 def video_options(frames):
     indices = [round(time * 1000) for time in frames.times]
-    total = round(indices[-1] / (len(indices) - 1) * len(indices))
+    total = round(indices[-1] / max(len(indices) - 1, 1) * len(indices))
     metadata = VideoMetadata(total, fps=1000, duration=frames.duration, frames_indices=indices)
     return {"do_sample_frames": False, "video_metadata": [metadata]}
 
