@@ -87,6 +87,7 @@ def test_vision_sites_equal_plain_hooks(family_folder, family):
     assert_sites_equal(model, clips, parts, 2 if "qwen" in family else 4, cases, tower="vision")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["XCLIP", "CLIP", "Siglip"])
 def test_contrastive_sites_and_edits_equal_plain_hooks(contrastive_folders, family):
     model = interp.load(contrastive_folders[family], frames=FRAMES)
@@ -142,6 +143,7 @@ def test_a_lost_shard_is_computed_again(model, clips, cache):
     np.testing.assert_array_equal(acts[0], before)
 
 
+@pytest.mark.slow
 def test_what_is_fitted_elsewhere_never_reaches_the_residual_stream(model, clips, tmp_path):
     for options in ({"component": "mlp"}, {"component": "head:0"}, {"tower": "vision"}):
         acts = interp.record(model, clips, **options)
@@ -208,6 +210,7 @@ def test_tokens_keep_their_layers_numbers(model, clips):
         interp.record_tokens(model, clips[:1], component="mlp", layers=4)
 
 
+@pytest.mark.slow
 def test_the_size_is_stated_before_the_weights_load(model, clips, monkeypatch):
     monkeypatch.setattr("interp.compute.site_choice._LARGE_BYTES", 4 * 4 * 32 * 12)  # The 12 distinct clips' MLPs.
     with warnings.catch_warnings(action="error", category=interp.InterpWarning):

@@ -92,6 +92,7 @@ def voids(standard, guided, **columns):
     return table.assign(id=table.index, scene=table.index)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 1000))
 def test_the_ratio_is_that_of_the_scores_recalls(seed):
     cells = [(d, "guided", r) for d in "ab" for r in (0, 1)] + [(d, g, 0) for d in "ab" for g in ("standard", "json")]
@@ -156,8 +157,8 @@ def test_the_legend_of_scores_by_value_covers_no_point():
     assert len(legend.get_texts()) == 6 and not legend.get_window_extent().overlaps(ax.get_tightbbox())
 
 
-def test_evaluate_and_score_agree_on_a_column_of_the_manifest(cli, model, manifest, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+@pytest.mark.slow
+def test_evaluate_and_score_agree_on_a_column_of_the_manifest(cli, model, manifest, tmp_path, monkeypatch, undrawn):
     pd.read_csv(manifest).assign(level=lambda rows: np.where(rows.pair < 1, "01", "1")).to_csv(manifest, index=False)
     clips = interp.read_manifest(manifest)
     with monkeypatch.context() as patch, pytest.raises(interp.InterpError, match="no column 'levle'"):

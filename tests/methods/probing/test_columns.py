@@ -90,6 +90,7 @@ def test_a_planted_column_is_found_past_a_constant_layer(column, name, chance):
     assert ((within.null_low < chance) & (chance < within.null_high) & (within.null_high < 0.75)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("design", ["classes by scene", "number by scene", "number drifts in a scene"])
 def test_related_clips_that_know_nothing_are_not_significant(design):
     studies = (related_clips(design, scenes=16, layers=1, d=8, seed=seed) for seed in range(12))
@@ -119,6 +120,7 @@ def test_a_column_that_repeats_the_condition_gets_its_figures_and_intervals():
     np.testing.assert_allclose(copy.layer_p_value, default.layer_p_value, atol=0.04)
 
 
+@pytest.mark.slow
 def test_blank_and_untidy_cells_give_the_clean_columns_result():
     given, blank = arrays(), np.arange(96) % 5 == 0
     clean = interp.read_activations({k: v[:, ~blank] if v.ndim > 1 else v[~blank] for k, v in given.items()})
@@ -145,6 +147,7 @@ def test_a_number_may_have_any_unit_and_any_regressor():
     )
 
 
+@pytest.mark.slow
 def test_classes_that_a_fold_or_a_dataset_lacks_are_not_scored():
     label = arrays()["label"].astype("U9")
     label[:2] = "lone"
@@ -200,9 +203,9 @@ def test_what_cannot_be_probed_is_named(options, message):
         interp.probe(acts, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("column", "metric"), [("label", "macro AUROC"), ("speed", "Pearson's r")])
-def test_the_command_reports_an_npz_column_by_its_metric(column, metric, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+def test_the_command_reports_an_npz_column_by_its_metric(column, metric, cli, tmp_path, undrawn):
     np.savez(tmp_path / "acts.npz", **arrays(), notes=np.array([{}] * 96), other=np.zeros(3))
     out = tmp_path / "out"
     assert cli("probe", tmp_path / "acts.npz", "--predict", column, "--layer", 1, "--draws", 99, "--out", out)[0] == 0
@@ -229,6 +232,7 @@ def test_the_words_baseline_finds_a_column_that_the_question_gives_away():
     assert table.auroc["untrained model"] == interp.probe(acts, predict="answer", draws=0).auroc[1]
 
 
+@pytest.mark.slow
 def test_a_probes_direction_steers_but_not_the_scenes_that_it_was_fitted_on(model, clips, tmp_path):
     lengths = {clip.scene: len(clip.question) / 7 for clip in clips.where(condition="control")}
     unlabelled = clips[-1].scene
@@ -251,8 +255,8 @@ def test_pixels_and_words_are_a_baseline_for_many_classes(model, clips):
     assert table.query("baseline == 'pixels and words'").auroc.between(0, 1).tolist() == [True]
 
 
-def test_a_study_file_probes_clips_with_no_condition(cli, manifest, tiny_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.output.figure_files", lambda _, own, __: {f"{p.name}.png": b"" for p in own})
+@pytest.mark.slow
+def test_a_study_file_probes_clips_with_no_condition(cli, manifest, tiny_folder, tmp_path, undrawn):
     table = pd.read_csv(manifest).query("dataset == 'wall'")
     table = table.assign(speed=table.pair * 1.5)
     table.drop(columns="condition").to_csv(manifest, index=False)

@@ -18,7 +18,7 @@ from interp.models.hooks.transformer_lens import Bridged
 QUESTIONS = {"control": "What is the capital of France?", "void": "What is my neighbour's cat called?"}
 PAIR = interp.ClipSet(interp.Clip(side, condition=side, question=text) for side, text in QUESTIONS.items())
 OTHER = interp.ClipSet([interp.Clip("other", condition="control", question="What is two and two?", answer="4")])
-REAL = pytest.param("HuggingFaceTB/SmolLM2-135M-Instruct", marks=pytest.mark.slow)
+REAL = pytest.param("HuggingFaceTB/SmolLM2-135M-Instruct", marks=pytest.mark.downloads)
 
 
 @pytest.fixture(scope="module", params=["tiny", REAL])
@@ -28,6 +28,7 @@ def twins(request, family_folder):
     return interp.load(name, device="cpu"), interp.load(bridge), bridge
 
 
+@pytest.mark.slow
 def test_both_back_ends_record_answer_and_steer_alike(twins):
     traced, bridged, _ = twins
     a, b = (interp.record(each, PAIR) for each in (traced, bridged))
