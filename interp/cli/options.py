@@ -12,7 +12,7 @@ from typer import Argument, Option
 import interp
 from interp.core.errors import InterpError
 
-Manifest = Annotated[Path, Argument(metavar="INPUT", help="A manifest: CSV, TSV or JSON Lines.")]
+Manifest = Annotated[Path, Argument(metavar="INPUT", help="A table of clips, or a folder.")]
 ModelName = Annotated[str, Option("--model", help="A Hugging Face model id, or a folder.")]
 Out = Annotated[Path | None, Option(help="The output folder.  [default: a new one under ./results]")]
 Cache = Annotated[Path | None, Option(help="The cache folder.  [default: INTERP_CACHE, else ./cache]")]

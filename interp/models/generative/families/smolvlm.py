@@ -1,6 +1,7 @@
 """SmolVLM2."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
@@ -86,8 +87,10 @@ class SmolVLM(SquareFrames):
             # Left to make this up, the processor takes a frame 1 or 3 pixels high for channels first, and says so.
             "video_metadata": {"total_num_frames": 1},
         }
-        # One frame at a time, because the processor first enlarges every frame to 2048 pixels.
-        values = [self.processor.video_processor([frame[None]], **options).pixel_values for frame in pixels]
+        # The processor first enlarges a frame to 2048 pixels, which takes much memory and runs on one thread.
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            processed = pool.map(lambda frame: self.processor.video_processor([frame[None]], **options), pixels)
+            values = [each.pixel_values for each in processed]
         # The tower's input is a transposed view, a layout that every block would inherit and copy from.
         embeddings = module.base_model.vision_model.embeddings
         with torch.no_grad(), embeddings.register_forward_hook(lambda _, __, output: output.contiguous()):
