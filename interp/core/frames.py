@@ -15,7 +15,7 @@ DEFAULT_FRAMES = 8
 class Frames:
     """RGB frames with their times, in seconds from the start of a clip that lasts `duration` seconds.
 
-    `total` counts all the frames of the video.
+    `total` counts all the frames of the video, and `inside` those of the clip, where that may be a window of it.
     """
 
     pixels: UInt8[np.ndarray, "frame height width 3"]
@@ -23,6 +23,7 @@ class Frames:
     duration: float
     total: int = 0
     hdr: bool = False
+    inside: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def sampled(video: Video, frames: int | None, fps: float | None) -> Frames:
     if fps is None or frames is None:
         return video.sample(frames)
     one = video.sample(1)
-    return video.sample(min(frames_at_rate(one.duration, one.total, fps), frames))
+    return video.sample(min(frames_at_rate(one.duration, one.inside or one.total, fps), frames))
 
 
 def evenly_spaced(times: Float[np.ndarray, " frame"], count: int | None) -> Int[np.ndarray, " chosen"]:

@@ -106,7 +106,8 @@ class VideoFile:
         if not len(inside):
             return []
         if count and fps:
-            count = min(frames_at_rate(*self._extent(index, times), fps), count)
+            duration, _ = self._extent(index, times)
+            count = min(frames_at_rate(duration, len(inside), fps), count)
         return inside[evenly_spaced(times[inside], count)].tolist()
 
     def _frames(self, index: Index, decoded: Decoded, chosen: list[int]) -> Frames | InterpError:
@@ -118,12 +119,14 @@ class VideoFile:
             )
         if len({decoded.pixels[number].shape for number in chosen}) > 1:
             return InterpError(f"{self.path} changes frame size part-way; encode it again at one size")
-        began = times[self._inside(times)[0]]
+        inside = self._inside(times)
+        began = times[inside[0]]
         return Frames(
             np.stack([decoded.pixels[number] for number in chosen]),
             tuple(round(float(times[number] - began), 3) for number in chosen),
             *self._extent(index, times),
             decoded.hdr,
+            len(inside),
         )
 
 

@@ -26,6 +26,8 @@ def doctor(model: Model) -> pd.DataFrame:
         by default.
     """
     if isinstance(model, GenerativeModel):
+        # A model in memory may be checked in a state in which nothing is recorded, as with its adapters off.
+        model._drop_stale_state()
         checks = generative_checks(model)
     elif isinstance(model, ContrastiveModel):
         checks = contrastive_checks(model)
@@ -37,4 +39,6 @@ def doctor(model: Model) -> pd.DataFrame:
             rows.append((name, *check()))
         except Exception as error:  # An architecture that nobody has tried can fail in any way.
             rows.append((name, False, f"{type(error).__name__}: {error}"))
+    if isinstance(model, GenerativeModel):
+        model._drop_stale_state()
     return pd.DataFrame(rows, columns=["check", "passed", "detail"])

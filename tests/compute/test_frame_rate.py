@@ -13,9 +13,9 @@ from transformers import Qwen3VLVideoProcessor
 from transformers.video_utils import VideoMetadata
 
 import interp
-from interp.core.frames import frames_at_rate
+from interp.core.frames import frames_at_rate, sampled
 from interp.core.sites import Site
-from interp.media.video import VideoFile, write_lossless
+from interp.media.video import VideoFile, sample_windows, write_lossless
 
 
 @given(st.integers(2, 300), st.sampled_from([4, 10, 25]), st.sampled_from([0.5, 1, 2, 5, 60]))
@@ -88,3 +88,13 @@ def test_what_cannot_be_sampled_by_rate(tiny_folder, three_lengths):
     labelled = interp.ClipSet(replace(clip, label=clip.id) for clip in three_lengths)
     with pytest.raises(interp.InterpError, match="leave fps out"):
         interp.find_static_biases(interp.load(tiny_folder, fps=2), labelled)
+
+
+def test_a_window_gets_as_many_frames_as_the_same_footage_in_a_file_of_its_own(tmp_path):
+    frames = noise_video(0, 20)
+    write_lossless(tmp_path / "long.mp4", frames, 1)
+    write_lossless(tmp_path / "short.mp4", frames[:4], 1)
+    window = VideoFile(tmp_path / "long.mp4", 0, 4)
+    ((_, in_one_pass),) = sample_windows([window], 16, 2.0)
+    for given_frames in (sampled(VideoFile(tmp_path / "short.mp4"), 16, 2.0), sampled(window, 16, 2.0), in_one_pass):
+        np.testing.assert_array_equal(given_frames.pixels, frames[:4])

@@ -5,6 +5,7 @@ That allows for a model's favourite answer, for answers that are unevenly spread
 answer away. One over the number of options does not. The test deals the scenes' footage to their questions again.
 """
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from jaxtyping import Float
 
 from interp.core.clips import Clip, ClipSet
 from interp.core.datasets import DECOY
+from interp.core.errors import InterpWarning
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
@@ -77,6 +79,13 @@ def find_leaks(
     rng = np.random.default_rng(seed)
     blocks, swaps, asked = _plan(clips, rng)
     verdicts = judge(ask(model, asked, cache=cache), judges=judges, cache=cache)
+    if unread := int(((verdicts["flag"] != "") | verdicts["abstained"].isna()).sum()):
+        warnings.warn(
+            f"{unread} of {len(verdicts)} responses are cut off, degenerate or without a verdict, which could hide a "
+            "leak; if the model reasons at length, turn its reasoning off",
+            InterpWarning,
+            stacklevel=1,
+        )
     verdicts["right"] = verdicts["correct"].fillna(False).astype(float)
 
     tables = []

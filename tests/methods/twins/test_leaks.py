@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from interp import Clip, ClipSet
+from interp import Clip, ClipSet, InterpWarning
 from interp.core.model import Model
 from interp.methods.twins.leaks import describe_leaks, find_leaks
 
@@ -96,6 +96,11 @@ def test_a_favourite_answer_is_guessable_and_no_leak(leaks):
     assert datasets.loc[0, ["void_accuracy", "chance", "p_value"]].tolist() == [0.9, 0.9, 1]
     assert set(voids["verdict"]) == {"guessable", "wrong"}
     assert "could not show a leak" in next(describe_leaks(datasets, voids))
+
+
+def test_responses_that_cannot_be_read_are_not_taken_for_a_tight_void_in_silence(leaks):
+    with pytest.warns(InterpWarning, match="could hide a leak"):
+        leaks(lambda *_: "", ["What is it?"] * 3, ["cup", "pen", "hat"], leaking=[0, 1, 2])
 
 
 def test_one_scene_has_no_chance_level(leaks):

@@ -166,3 +166,16 @@ def test_nothing_is_kept_of_weights_that_have_changed(tiny_folder):
     plain.layers[0].self_attn.v_proj.weight.mul_(2)
     acts = np.asarray(interp.record(model, clips, regime="{question}"))
     np.testing.assert_allclose(acts[:, 0], plain.residuals(plain.inputs(clips[0], "Why?"))[:, -1], atol=1e-3)
+
+
+def test_nothing_is_kept_of_weights_that_only_the_doctor_saw(family_folder):
+    plain, clips = Plain(family_folder("llama"), 0), asked([None])
+    model = interp.load(plain.model, processor=plain.processor)
+    interp.record(model, clips[:1], regime="{question}")
+    model._runtime.drop_stale_state()  # As after a run that found everything cached.
+    weight = plain.layers[0].self_attn.v_proj.weight
+    weight.mul_(2)
+    assert interp.doctor(model).passed.all()
+    weight.div_(2)
+    acts = np.asarray(interp.record(model, clips[1:2], regime="{question}"))
+    np.testing.assert_allclose(acts[:, 0], plain.residuals(plain.inputs(clips[1], QUESTIONS[1]))[:, -1], atol=1e-3)
