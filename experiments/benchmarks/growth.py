@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from harness import matrix_peak, measured
 from model_workloads import distinct_videos, smolvlm
+from recording_workloads import recorded
 from torch.utils.flop_counter import FlopCounterMode
 
 import interp
@@ -17,7 +18,7 @@ def record_and_probe(clips: interp.ClipSet) -> None:
 
 def record(clips: interp.ClipSet) -> None:
     with tempfile.TemporaryDirectory() as cache:
-        interp.record(smolvlm(), clips, cache=cache)
+        recorded(smolvlm(), clips, ("standard",), cache)
 
 
 few, model, peak = distinct_videos(4), smolvlm(), matrix_peak()
