@@ -65,7 +65,11 @@ def _models_and_clips(
     if study.head_start is None:
         clips, settings = table.read(source, loading, study.name, shard)
         return [loading.load(name) for name in names], clips, settings
-    models = [loading.load(name) for name in names]
+    try:
+        models = [loading.load(name) for name in names]
+    except InterpError:
+        table.read(source, loading, study.name, shard)  # As in every command, the clips' problems come first.
+        raise
     # Some models take a fixed number of frames, and a check at another would leave every video to be decoded again.
     sampling = replace(loading, frames=models[0].identity.frames or loading.frames)
     early_work = partial(study.head_start, models[0], options, loading.cache)

@@ -49,8 +49,10 @@ def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
 
 
 def test_probes_of_an_npz_are_kept_until_its_values_change(cli, tmp_path, monkeypatch, undrawn):
-    arrays, fits, probe = planted_arrays(scenes=4), [], probing.probe
-    monkeypatch.setattr(probing, "probe", lambda *given, **options: fits.append(1) or probe(*given, **options))
+    arrays, fits, probe = planted_arrays(scenes=4), [], probing.probe_and_baselines
+    monkeypatch.setattr(
+        probing, "probe_and_baselines", lambda *given, **options: fits.append(1) or probe(*given, **options)
+    )
 
     def transfer(activations):
         np.savez(tmp_path / "a.npz", **arrays | {"activations": activations})
