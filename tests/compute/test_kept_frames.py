@@ -136,7 +136,7 @@ def embedded(path, cache, version="1"):
 @pytest.mark.parametrize("room", [True, False])
 def test_windows_are_recorded_in_one_pass_and_the_same_with_no_room(tmp_path, cache, decodings, monkeypatch, room):
     gc.collect()
-    monkeypatch.setattr(kept_frames, "_SPOOLS", type(kept_frames._SHELVES)())
+    monkeypatch.setattr(kept_frames, "_SPOOLS", type(kept_frames._SPOOLS)())
     monkeypatch.setattr(kept_frames, "SHARE_OF_FREE_SPACE", 0.25 * room)
     pixels = noise_video(0, frames=8)
     write_lossless(tmp_path / "a.mp4", pixels, 2)
