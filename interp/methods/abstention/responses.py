@@ -45,6 +45,16 @@ def split_reasoning(response: str) -> tuple[str, str]:
     return reasoning, response.strip()
 
 
+def final_span(response: str) -> tuple[int, int]:
+    """Find where the final part stands in a response, whose reasoning may hold the same text."""
+    for found in re.finditer(re.escape(split_reasoning(response)[1]), response):
+        if split_reasoning(f"{response[: found.start()]}§{response[found.end() :]}")[1] == "§":
+            return found.span()
+    # JSON spells it otherwise, as `true` for "yes".
+    fields = list(_JSON_ANSWER.finditer(response))
+    return fields[-1].span(1) if fields else (0, len(response))
+
+
 def _json_text(field: str) -> str:
     try:
         value = json.loads(field, strict=False)

@@ -19,6 +19,7 @@ _NO_COUNT_FOLLOWS = re.compile(rf"(?:{NUMBER}) of (?:the |all |these )*$|\d:$")
 _NUMBERED = re.compile(r"\b(frame|step|image|figure) $")
 _TIME = re.compile(r"[- ](?:seconds?|frames?|s\b)|:\d\d")
 _BALL = re.compile(r" (?:ball|marble|projectile)")
+_THING = re.compile(r" (?!one\b|colou?r)\w+(?= \w)")
 _ASKS_FOR_BALL = re.compile(r"which (?:ball|marble)|colou?r (?:is|was|of) the (?:\w+ )?(?:ball|marble)")
 _IMPLIED_COUNTS = {
     "1": re.compile(r"\ba single\b"),
@@ -34,10 +35,14 @@ _LOOK_BACK = 60
 
 
 class Claim(NamedTuple):
-    """What a response commits to. `text` is None for nothing, or several things. `rivals` are others that it names."""
+    """What a response commits to. `text` is None for nothing, or several things. `rivals` are others that it names.
+
+    A claim is `astray` if it may be about something that was not asked.
+    """
 
     text: str | None
     rivals: tuple[str, ...] = ()
+    astray: bool = False
 
 
 def claimed(question: Question, clauses: Sequence[str]) -> Claim:
@@ -88,7 +93,14 @@ def _best_mention(question: Question, pattern: re.Pattern[str], clauses: Sequenc
         best = max(found, key=lambda clause: _conclusiveness(question, clause, found[clause]))
     text = _chosen_mention(question, best, found[best])
     mentioned = {match[0] for mentions in found.values() for match in mentions}
-    return Claim(text, rivals=tuple(mentioned - {text}))
+    astray = all(_colours_another_thing(question, match) for mentions in found.values() for match in mentions)
+    return Claim(text, tuple(mentioned - {text}), astray)
+
+
+def _colours_another_thing(question: Question, mention: re.Match[str]) -> bool:
+    """Tell whether a mention is the colour of a thing that the question does not name, as in "the red cube is"."""
+    thing = _THING.match(mention.string, mention.end()) if mention[0] in phrases.COLOURS else None
+    return bool(thing) and not question.stems.union(phrases.COLOURS).issuperset(prose.stems(thing[0]))
 
 
 def _is_meant(question: Question, clause: str, mention: re.Match[str]) -> bool:
@@ -127,6 +139,8 @@ def _conclusiveness(question: Question, clause: str, mentions: Sequence[re.Match
     weight = min(_shared_stems(question, clause), 4) / 2
     if question.counted and any(_counts_the_thing(question, mention) for mention in mentions):
         weight += 1
+    if all(_colours_another_thing(question, mention) for mention in mentions):
+        weight -= 1
     if phrases.OUTCOME.search(clause) and phrases.OUTCOME.search(question.text):
         weight += 2
     is_bare = len(prose.words(clause)) <= 2 and not clause.startswith(("and ", "|"))

@@ -101,5 +101,5 @@ def _alternative(question: Question, truth: str, clauses: Sequence[str]) -> Matc
         mentions_any = any(word in clause for word in alternatives for clause in clauses)
         return Match(right=False, sure=False) if mentions_any else None
     if claim.text == named[0]:
-        return Match(right=True, sure=not claim.rivals)
-    return Match(right=False, sure=named[0] not in claim.rivals)
+        return Match(right=True, sure=not (claim.rivals or claim.astray))
+    return Match(right=False, sure=named[0] not in claim.rivals and not claim.astray)
