@@ -183,3 +183,12 @@ def decodings(monkeypatch):
     for module in (video, windows):
         monkeypatch.setattr(module, "numbered_frames", counted)
     return passes
+
+
+@pytest.fixture
+def says_red(monkeypatch):
+    """Tracing takes the model to reply "red" to every control. Random weights would get them all wrong."""
+    from interp.core.model import Completion
+
+    replies = "interp.methods.tracing.measures.completions"
+    monkeypatch.setattr(replies, lambda _, clips, *__: [Completion("red", "stop")] * len(clips))

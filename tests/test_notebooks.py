@@ -8,6 +8,14 @@ from nbclient import NotebookClient
 import interp
 
 NOTEBOOKS = sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb"))
+# Twins hardly differ to a random model, and it answers no control.
+RANDOM_WEIGHTS = """
+import warnings
+from interp.core.model import Completion
+from interp.methods.tracing import measures
+warnings.filterwarnings("ignore", ".* too alike")
+measures.completions = lambda _, clips, *rest: [Completion(clip.answer, "stop") for clip in clips]
+"""
 
 
 def code_cells(path):
@@ -41,8 +49,8 @@ def test_the_notebooks_run_quietly_at_a_tiny_size(tiny_folder, contrastive_folde
         parameters, *rest = code_cells(path)
         assert parameters.metadata.tags == ["parameters"]
         parameters.source = f"%reset -f\n{parameters.source}\nglobals().update({own!r})"
-        if "tracing" in path.stem:  # Twins hardly differ to a random model.
-            parameters.source += "\nimport warnings\nwarnings.filterwarnings('ignore', '.* too alike')"
+        if "tracing" in path.stem:
+            parameters.source += RANDOM_WEIGHTS
         cells += [parameters, *rest]
     for number, cell in enumerate(cells):
         cell.id = str(number)

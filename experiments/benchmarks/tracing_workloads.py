@@ -12,7 +12,7 @@ from model_workloads import SCRATCH, SMOLVLM, Plain
 
 import interp
 from interp.core.regimes import prompt_text
-from interp.methods.tracing.measures import REPLY_TOKENS, written_answer
+from interp.methods.tracing.measures import written_answer
 
 FRAMES = 3
 RESOLUTION = 256
@@ -27,10 +27,8 @@ def patching() -> Iterator[Workload]:
     twins = scenes.where(pair=scenes[0].pair)
     control, void = (twins.where(condition=condition)[0] for condition in ("control", "void"))
     prepared = Path(SCRATCH.name, "patching")
-    reply = interp.ask(model, twins, max_new_tokens=REPLY_TOKENS, cache=prepared).set_index("id")["response"][
-        control.id
-    ]
-    answer = written_answer(str(control.answer), reply)
+    reply = interp.ask(model, twins, cache=prepared).set_index("id")["response"][control.id]
+    answer = written_answer(control.question, str(control.answer), reply)
     text, lead_in = (script.tokenizer(f" {each}".rstrip()).input_ids for each in (answer.texts[0], answer.given))
 
     def with_features(clip: interp.Clip) -> dict:

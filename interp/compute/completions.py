@@ -67,8 +67,6 @@ def completions(
         ),
     )
     filler.fill_on_workers(computation)
-    if gate := gate_of(model):
-        gate.check_use(model.identity, regime, {request.clip.id: request.scene_digest for request in filler.requests})
     completer.has_responded = any(map(computation.is_done, filler.requests))
     with suppress(_GiveUpError):
         filler.fill(computation)

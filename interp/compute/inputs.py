@@ -17,14 +17,16 @@ from interp.compute.kept_frames import ReadAhead
 from interp.compute.keys import model_labels, model_scope, prompt_key, request_key
 from interp.compute.samples import Samples
 from interp.core.classes import Classes
-from interp.core.clips import Clip, ClipSet
+from interp.core.clips import Clip, ClipSet, scene_marks
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
+from interp.core.files import cache_root
 from interp.core.frames import Sample, Video, sampled
 from interp.core.identity import ModelIdentity
 from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt, Reloadable
 from interp.core.progress import progress
 from interp.core.regimes import RAW, instructions, prompt_text
+from interp.core.seen import Marks
 
 
 @dataclass(frozen=True)
@@ -36,23 +38,17 @@ class Request:
     frame_digests: tuple[str, ...]
     key: str
 
-    @property
-    def scene_digest(self) -> str:
-        return _scene_digest(self.clip, self.frame_digests)
+
+def marks_for(model: Model, clips: ClipSet, cache: str | Path | None) -> Marks:
+    """The clips' `scene_marks`, of the frames that this model is given."""
+    identity = model.identity
+    _require_readable(identity, clips)
+    samples = Samples(cache_root(cache), identity.frames, identity.fps, for_model=True).of(clips)
+    return scene_marks(clips, [_shown(clip, sample) for clip, sample in zip(clips, samples, strict=True)])
 
 
-def _scene_digest(clip: Clip, frame_digests: Sequence[str]) -> str:
-    """A digest of the scene's name and the footage. The name alone would not do: two manifests can share one."""
-    return digest([clip.scene, frame_digests or clip.question])[:12]
-
-
-def scene_digests_at(clips: ClipSet, frames: int | None, fps: float | None, root: Path) -> dict[str, str]:
-    """By id, the scene digest that each clip has for a model that samples this many frames, at this rate."""
-    digests = {}
-    for clip, sample in zip(clips, Samples(root, frames, fps).of(clips), strict=True):
-        if clip.static_frame is None or clip.static_frame < len(sample.digests):
-            digests[clip.id] = _scene_digest(clip, [sample.digests[at] for at in _positions(clip, len(sample.digests))])
-    return digests
+def _shown(clip: Clip, sample: Sample) -> tuple[str, ...]:
+    return tuple(sample.digests[position] for position in _positions(clip, len(sample.digests)))
 
 
 class Inputs:
@@ -99,7 +95,7 @@ class Inputs:
             if sample is None or text is None:
                 requests.append(None)
                 continue
-            frames = tuple(sample.digests[position] for position in _positions(clip, len(sample.digests)))
+            frames = _shown(clip, sample)
             requests.append(Request(clip, prompt, frames, request_key(frames, prompt, text)))
         return requests
 

@@ -105,11 +105,8 @@ def edited_response_key(request: str, intervention: Intervention) -> str:
     if len(edits) > 1:
         return digest([request, {"edits": [_edit_fields(edit) for edit in edits]}])
     (edit,) = edits
-    if _is_on_whole_residual(edit):
-        if isinstance(edit, Add):
-            return digest([request, [edit.point.layer, array_digest(edit.offset)]])
-        if isinstance(edit, Project) and edit.level == 0:
-            return digest([request, [edit.point.layer, array_digest(edit.vector), float(edit.share)]])
+    if isinstance(edit, Add) and _is_on_whole_residual(edit):
+        return digest([request, [edit.point.layer, array_digest(edit.offset)]])
     return digest([request, _edit_fields(edit)])
 
 
@@ -217,10 +214,10 @@ def read_completion(record: list[Any]) -> Completion:
 
 
 def response_record(response: Response) -> list[Any]:
-    return [response.text, response.opening_log_probs, response.rounding_error]
+    return [response.text, response.opening_log_probs, response.rounding_error, response.cut_off]
 
 
 def read_response(record: list[Any]) -> Response:
-    """interp 0.1.0 stored no rounding error."""
-    text, opening_log_probs, *rest = record
-    return Response(text, tuple(opening_log_probs), rounding_error=rest[0] if rest else None)
+    """interp 0.1.0 stored no rounding error, and 0.2.0 did not say whether a text was cut off."""
+    text, opening_log_probs, rounding_error, cut_off = [*record, None, None][:4]
+    return Response(text, tuple(opening_log_probs), rounding_error, cut_off)

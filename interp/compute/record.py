@@ -19,7 +19,7 @@ from interp.compute.site_choice import choose_any_site, is_large, require_transf
 from interp.core.activations import Activations, Origin
 from interp.core.arguments import public
 from interp.core.classes import Classes
-from interp.core.clips import ClipSet
+from interp.core.clips import ClipSet, scene_marks
 from interp.core.edits import Edit
 from interp.core.errors import InterpError
 from interp.core.files import cache_root
@@ -85,8 +85,8 @@ def record(
             f"no token of {identity.name}'s prompts is known to stand for a frame, so there is nothing to "
             "read at visual_mean; use another pooling"
         )
-    scene_digests = np.array([request.scene_digest for request in recording.requests])
-    origin = Origin(regime, np.array(recording.keys), scene_digests, outputs.read)
+    marks = scene_marks(clips, [request.frame_digests for request in recording.requests])
+    origin = Origin(regime, np.array(recording.keys), marks, outputs.read)
     return Activations(clips, identity, site, read, origin)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped
 
 from interp.core import display
-from interp.core.clips import ClipSet
+from interp.core.clips import ClipSet, first_of_split, joined_scenes
 from interp.core.errors import InterpError
 from interp.core.identity import ModelIdentity, require_layer
+from interp.core.seen import Marks, remembered
 from interp.core.sites import Site
 
 
@@ -18,14 +19,14 @@ from interp.core.sites import Site
 class Origin:
     """How recorded activations were made. Activations read from a file have none.
 
-    `keys` names, for each clip, all that the model was given. `scene_digests` names its scene together with its
-    footage, so that a direction or a gate can recognise the scenes that it was fitted on. `output` reads another array
-    of the same clips, such as their logits.
+    `keys` names, for each clip, all that the model was given. `marks` are its `scene_marks`, by which a direction or a
+    gate recognises the scenes that it was fitted on. `output` reads another array of the same clips, such as their
+    logits.
     """
 
     regime: str
     keys: Shaped[np.ndarray, " clip"]
-    scene_digests: Shaped[np.ndarray, " clip"]
+    marks: Marks
     output: Callable[[str], Float[np.ndarray, "clip _"]]
 
 
@@ -60,8 +61,12 @@ class Activations:
         return self._origin.output(name)
 
     @property
+    def _marks(self) -> Marks:
+        return self._origin.marks if self._origin else np.empty((len(self.clips), 0), str)
+
+    @property
     def _scene_digests(self) -> frozenset[str]:
-        return frozenset(self._origin.scene_digests.tolist() if self._origin else ())
+        return remembered(self._marks)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -102,14 +107,13 @@ class Activations:
         return self._subset(self.clips.mask(**filters))
 
     def split(self, fraction: float = 0.5, *, seed: int = 0) -> tuple["Activations", "Activations"]:
-        """The activations of the two sets that `ClipSet.split` gives, which share no scene.
+        """The activations of two sets of clips that share no scene, as in `ClipSet.split`.
 
         Args:
             fraction: The share of the scenes that go to the first set.
             seed: Fixes which scenes those are.
         """
-        first_clips, _ = self.clips.split(fraction, seed=seed)
-        first = np.isin(self.clips.column("id"), first_clips.column("id"))
+        first = first_of_split(self.clips, joined_scenes(self.clips, self._marks), fraction, seed)
         return self._subset(first), self._subset(~first)
 
     def _subset(self, keep: Bool[np.ndarray, " clip"]) -> "Activations":
@@ -118,7 +122,7 @@ class Activations:
             origin = Origin(
                 regime=origin.regime,
                 keys=origin.keys[keep],
-                scene_digests=origin.scene_digests[keep],
+                marks=origin.marks[keep],
                 output=lambda name: self._named(name)[keep],
             )
         return Activations(self.clips[keep], self.model, self.site, lambda layer: self._read(layer)[keep], origin)

@@ -1,7 +1,8 @@
 """Clips and sets of clips."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, overload
 
@@ -13,6 +14,7 @@ from interp.core import display
 from interp.core.accepted import answer_text
 from interp.core.digests import digest
 from interp.core.errors import InterpError, listing, require_choice
+from interp.core.footage import linked_rows, same_footage, source_of
 from interp.core.frames import Video
 from interp.core.names import composed, respellings
 
@@ -22,6 +24,11 @@ NAME_COLUMNS = ("id", "dataset", "scene", "pair", "label")
 _DATASETS_SHOWN = 5
 _COUNTS_SHOWN = 12
 _FRAMES_SHOWN = 4
+_MARK_LENGTH = 12
+
+
+class DefaultScene(str):
+    """The name of a scene that the user did not state. Such a scene joins whatever shares its footage."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +39,8 @@ class Clip:
         id: A name that no other clip of the set has.
         video: An `ArrayVideo`, another clip's `video`, or None for text alone.
         dataset: The group of clips within which probes are fitted and scores are taken.
-        scene: Clips of one scene always stay on the same side of a split. By default the pair, else the id.
+        scene: Clips of one scene always stay on the same side of a split. By default a scene is a pair, or else
+            a clip, together with every clip of its set that has the same footage.
         pair: The name that a control shares with its void, within their dataset.
         condition: `control`, `void`, or empty for a clip of an audit.
         question: What the model is asked.
@@ -69,7 +77,7 @@ class Clip:
                 "read_manifest, and wrap frames in memory in interp.ArrayVideo"
             )
         if not self.scene:
-            object.__setattr__(self, "scene", f"{self.dataset}/{self.pair}" if self.pair else self.id)
+            object.__setattr__(self, "scene", DefaultScene(f"{self.dataset}/{self.pair}" if self.pair else self.id))
 
 
 class ClipSet:
@@ -80,9 +88,11 @@ class ClipSet:
     """
 
     def __init__(self, clips: Iterable[Clip]) -> None:
-        self._clips = tuple(spelt_alike(list(clips)))
-        if not self._clips:
-            raise InterpError("there are no clips; a clip set needs at least one")
+        given = spelt_alike(_at_least_one(clips))
+        unstated = [isinstance(clip.scene, DefaultScene) and clip.scene for clip in given]
+        if any(unstated):
+            given = with_default_scenes(given, unstated, same_footage([clip.video for clip in given]))
+        self._clips = tuple(given)
         repeated = [name for name, count in Counter(clip.id for clip in self._clips).items() if count > 1]
         if repeated:
             raise InterpError(f"more than one clip has the id {listing(repeated)}; give each clip its own")
@@ -100,7 +110,12 @@ class ClipSet:
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, int | np.integer):
             return self._clips[index]
-        return ClipSet(self._clips[row] for row in np.arange(len(self))[index])
+        rows = np.arange(len(self))[index].tolist()
+        if len(set(rows)) < len(rows):
+            raise InterpError("the index names a clip more than once; give each row once")
+        subset = copy(self)  # Its scenes are settled, so its footage need not be compared again.
+        subset._clips = tuple(_at_least_one(self._clips[row] for row in rows))
+        return subset
 
     def __repr__(self) -> str:
         return f"ClipSet({len(self)} clips, {len(set(self.column('scene')))} scenes, datasets {self.datasets})"
@@ -184,21 +199,81 @@ class ClipSet:
     def split(self, fraction: float = 0.5, *, seed: int = 0) -> tuple["ClipSet", "ClipSet"]:
         """Two sets that share no scene, each with its share of every dataset and label.
 
+        Scenes that hold copies of one clip stay together, whatever their names.
+
         Args:
             fraction: The share of the scenes that go to the first set.
             seed: Fixes which scenes those are.
         """
-        if not 0 < fraction < 1:
-            raise InterpError(f"fraction is {fraction}; it must lie between 0 and 1")
-        scenes = self.column("scene")
-        strata = np.char.add(self.column("dataset"), self.column("label"))
-        order = shuffled_scenes(scenes, strata, np.random.default_rng(seed))
-        if len(order) < 2:
-            raise InterpError(f"all clips belong to the scene {order[0]!r}; a split needs at least two scenes")
-        wanted = min(max(round(fraction * len(order)), 1), len(order) - 1)
-        evenly_spread = [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)]
-        first = np.isin(scenes, evenly_spread)
+        first = first_of_split(self, joined_scenes(self, scene_marks(self)), fraction, seed)
         return self[first], self[~first]
+
+
+def _at_least_one(clips: Iterable[Clip]) -> list[Clip]:
+    if not (listed := list(clips)):
+        raise InterpError("there are no clips; a clip set needs at least one")
+    return listed
+
+
+def with_default_scenes(clips: Sequence[Clip], *columns: Sequence[Hashable]) -> list[Clip]:
+    """A stated scene stands. Any other clip joins the scene of those with the same value in some column."""
+    groups = linked_rows(*columns).tolist()
+    scene_of: dict[int, str] = {}
+    for row in sorted(
+        range(len(clips)), key=lambda row: (isinstance(clips[row].scene, DefaultScene), clips[row].scene)
+    ):
+        scene_of.setdefault(groups[row], clips[row].scene)
+    return [
+        replace(clip, scene=scene) if isinstance(clip.scene, DefaultScene) and scene is not clip.scene else clip
+        for clip, scene in zip(clips, map(scene_of.__getitem__, groups), strict=True)
+    ]
+
+
+def scene_marks(clips: ClipSet, frames: Sequence[Sequence[str]] | None = None) -> Shaped[np.ndarray, "clip mark"]:
+    """Digests by which a clip is known again. Clips that have one in common belong to one scene.
+
+    They stand for the clip's input, for its frames in a scene of that name, and for its whole footage, which is tied
+    to the scene's name only where the user stated one. The name alone would not do, since two manifests can share it.
+    `frames` are the digests of those that a model is given, and without them the whole video counts. Saved directions
+    and gates hold these marks, so they are part of those formats.
+    """
+    videos = {clip.video for clip in clips if clip.video}
+    sources = {video: source_of(video) for video in videos}
+    if frames is None:
+        fingerprints = {video: video.fingerprint() for video in videos}
+        frames = [[fingerprints[clip.video], str(clip.static_frame)] if clip.video else [] for clip in clips]
+    marks = []
+    for clip, shown in zip(clips, frames, strict=True):
+        stated = "" if isinstance(clip.scene, DefaultScene) else clip.scene
+        of_input = digest(["input", shown, clip.question]) if shown or clip.question else ""
+        of_footage = digest(["footage", sources[clip.video], stated]) if clip.video else ""
+        marks.append([of_input, digest([clip.scene, shown or clip.question]), of_footage])
+    return np.array(marks, f"U{_MARK_LENGTH}")
+
+
+def joined_scenes(clips: ClipSet, marks: Shaped[np.ndarray, "clip mark"]) -> Shaped[np.ndarray, " clip"]:
+    """Each clip's scene, where scenes that have a mark in common are one, under the first of their names."""
+    scenes = clips.column("scene")
+    groups = linked_rows(scenes.tolist(), *marks.T.tolist())
+    by_name = np.argsort(scenes)
+    return scenes[by_name[np.unique(groups[by_name], return_index=True)[1]]][groups]
+
+
+def first_of_split(
+    clips: ClipSet, scenes: Shaped[np.ndarray, " clip"], fraction: float, seed: int
+) -> Bool[np.ndarray, " clip"]:
+    """Mark the clips of a `fraction` of these scenes, with their share of every dataset and label."""
+    if not 0 < fraction < 1:
+        raise InterpError(f"fraction is {fraction}; it must lie between 0 and 1")
+    strata = np.char.add(clips.column("dataset"), clips.column("label"))
+    order = shuffled_scenes(scenes, strata, np.random.default_rng(seed))
+    if len(order) < 2:
+        raise InterpError(
+            f"all clips belong to the scene {order[0]!r}, and a split needs at least two scenes. Clips are one scene "
+            "if they are the same input, or if they share footage and state no scene"
+        )
+    wanted = min(max(round(fraction * len(order)), 1), len(order) - 1)
+    return np.isin(scenes, [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)])
 
 
 def spelt_alike(clips: list[Clip]) -> list[Clip]:

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import scipy
-from jaxtyping import Int, Real, Shaped
+from jaxtyping import Int, Real
 
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet
+from interp.core.clips import ClipSet, joined_scenes
 from interp.core.errors import InterpWarning, listing
+from interp.core.footage import components
+from interp.core.seen import Marks
 
 MERGED_FROM = "merged_from"
 """The column that holds the scene that a clip was given, where it has been moved to another."""
@@ -23,10 +25,8 @@ _FEWEST_FEATURES = 8
 
 
 def with_duplicates_together(acts: Activations) -> Activations:
-    """Recorded clips whose frames and prompt are the same share a scene. Arrays are merged as they are read."""
-    if acts._origin is None:
-        return acts
-    return replace(acts, clips=merged_scenes(acts.clips, acts._origin.keys))
+    """Recorded clips that have a mark in common share a scene. Arrays are merged as they are read."""
+    return replace(acts, clips=merged_scenes(acts.clips, acts._marks))
 
 
 def identical_rows(values: Real[np.ndarray, "layer clip d"]) -> Int[np.ndarray, " clip"]:
@@ -48,21 +48,18 @@ def identical_rows(values: Real[np.ndarray, "layer clip d"]) -> Int[np.ndarray, 
     distinct, row_of = np.unique(np.round(sketch, 12), axis=0, return_inverse=True)
     spread = np.median(np.linalg.norm(distinct - np.median(distinct, axis=0), axis=1))
     pairs = scipy.spatial.KDTree(distinct).query_pairs(min(_ROUNDING, spread / 100), output_type="ndarray")
-    return _groups(len(distinct), pairs[:, 0], pairs[:, 1])[row_of.ravel()]
+    return components(len(distinct), pairs[:, 0], pairs[:, 1])[row_of.ravel()]
 
 
-def merged_scenes(clips: ClipSet, content: Shaped[np.ndarray, " clip"]) -> ClipSet:
-    """Scenes that have a `content` in common become one, under the first of their names."""
-    names, scene_of = np.unique(clips.column("scene"), return_inverse=True)
-    _, first, content_of = np.unique(content, return_index=True, return_inverse=True)
-    group = _groups(len(names), scene_of, scene_of[first[content_of]])
+def merged_scenes(clips: ClipSet, marks: Marks) -> ClipSet:
+    """The clips, with the names of their `joined_scenes`."""
+    scenes = joined_scenes(clips, marks)
     # Where all the clips are alike, a probe has nothing to remember.
-    if group.max() + 1 == len(names) or len(first) == 1:
+    if (scenes == clips.column("scene")).all() or len(set(marks[:, 0].tolist())) == 1:
         return clips
-    leaders = names[np.unique(group, return_index=True)[1]]
     merged = ClipSet(
         clip if clip.scene == scene else replace(clip, scene=scene, extra={**clip.extra, MERGED_FROM: clip.scene})
-        for clip, scene in zip(clips, leaders[group[scene_of]].tolist(), strict=True)
+        for clip, scene in zip(clips, scenes.tolist(), strict=True)
     )
     warnings.warn(merge_notice(merged), InterpWarning, stacklevel=4)
     return merged
@@ -75,12 +72,6 @@ def merge_notice(clips: ClipSet) -> str:
         return ""
     into = set(moved.values())
     return (
-        f"{len(moved) + len(into)} scenes hold clips with identical activations ({listing(sorted({*moved, *into}), 4)})"
-        f"; they count as {len(into)}, so that duplicates stay on one side of every split"
+        f"{len(moved) + len(into)} scenes hold copies of the same clips ({listing(sorted({*moved, *into}), 4)})"
+        f"; they count as {len(into)}, so that copies stay on one side of every split"
     )
-
-
-def _groups(count: int, a: Int[np.ndarray, " link"], b: Int[np.ndarray, " link"]) -> Int[np.ndarray, " item"]:
-    """The connected components of `count` items, where each of `a` is linked to its place in `b`."""
-    links = scipy.sparse.coo_array((np.ones(len(a)), (a, b)), shape=(count, count))
-    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]

@@ -1,12 +1,11 @@
 """Which model a result came from, and which layers it has."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from interp.core.errors import InterpError, InterpWarning
+from interp.core.errors import InterpError
 
 
 @dataclass(frozen=True)
@@ -61,13 +60,20 @@ def require_layer(layer: int | np.integer, model: ModelIdentity) -> None:
         raise InterpError(f"layer {layer} is out of range; {model.name} has layers 0 to {model.layers - 1}")
 
 
-def warn_of_other_inputs(what: str, fitted_on: ModelIdentity, model: ModelIdentity) -> None:
+def require_same_inputs(what: str, fitted_on: ModelIdentity, model: ModelIdentity, *also: str) -> None:
+    """Raise unless the model is given a clip just as the one was that `what` was fitted on, and has the same `also`."""
+    for name in (*also, "fps", "frames", "resolution", "system_prompt", "reasoning"):
+        then, now = getattr(fitted_on, name), getattr(model, name)
+        if then != now:
+            raise InterpError(
+                f"{what} was fitted on {fitted_on.name} with {name} {then}, and {model.name} has {now}; load the model "
+                "as it was then, or fit it again"
+            )
     if fitted_on.input_version != model.input_version:
-        message = (
+        raise InterpError(
             f"{what} comes from version {fitted_on.input_version} of {model.name}'s inputs, and this is version "
-            f"{model.input_version}, whose activations can differ; record the clips and fit it again"
+            f"{model.input_version}, whose activations differ; record the clips and fit it again"
         )
-        warnings.warn(message, InterpWarning, stacklevel=1)
 
 
 def choose_layer(model: ModelIdentity, layer: int | None) -> int:

@@ -16,6 +16,9 @@ from interp.core.frames import Frames
 from interp.core.identity import ModelIdentity
 from interp.core.sites import HookPoint, Site, Stack
 
+MAX_NEW_TOKENS = 256
+"""The longest response, wherever the user sets no other."""
+
 GATED_RESPONSE = "I don't know."
 """What a model says to a prompt that its gate has stopped."""
 
@@ -52,11 +55,13 @@ class Response:
     """Generated text, and the log-probability that a response starts with each of the openings asked about.
 
     `rounding_error` is the error that half precision made in its edit, as a share of the change. None is unmeasured.
+    `cut_off` says that the text reached its token limit, and is None where the cache did not keep that.
     """
 
     text: str
     opening_log_probs: tuple[float, ...]
     rounding_error: float | None = 0.0
+    cut_off: bool | None = False
 
 
 @dataclass(frozen=True)
@@ -284,8 +289,12 @@ class PromptGate(Protocol):
 
     def scores(self, features: Float[np.ndarray, "*clips d"]) -> Float[np.ndarray, " clip"]: ...
 
-    def check_use(self, model: ModelIdentity, regime: str, scene_digests: Mapping[str, str]) -> None:
-        """Raise or warn where the threshold does not hold for this model, regime or clips, which are given by id."""
+    @property
+    def fitted_on(self) -> frozenset[str]:
+        """The marks of the scenes that gave the gate, or its steer."""
+
+    def require_fits(self, model: ModelIdentity) -> None:
+        """Raise unless the model has the weights and the settings that the threshold was set with."""
 
 
 @runtime_checkable

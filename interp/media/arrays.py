@@ -111,7 +111,7 @@ def read_activations(arrays: str | Path | Mapping[str, Any]) -> Activations:
     model = ModelIdentity(origin, weights, len(values), values.shape[2], str(values.dtype))
     dtype = np.promote_types(values.dtype, np.float32)
     acts = Activations(clips, model, Site(), lambda layer: values[layer].astype(dtype))
-    return replace(acts, clips=merged_scenes(clips, identical_rows(values)))
+    return replace(acts, clips=merged_scenes(clips, identical_rows(values).astype(str)[:, None]))
 
 
 def _require_activations(

@@ -17,7 +17,7 @@ from interp.media.dialects import ManifestDialect
 from interp.media.flaws import missing_twins
 from interp.media.images import IMAGE_SUFFIXES, ImageFrames, natural_order
 from interp.media.rows import Row, columns_of
-from interp.media.scenes import default_scenes
+from interp.media.scenes import with_scenes
 from interp.media.strips import ImageStrip
 from interp.media.tables import Table, name_of, read_condition, read_rows
 from interp.media.video import VideoFile
@@ -93,7 +93,6 @@ def scan_manifest(
         raise InterpError(f"{name} has a 'condition' column, so a row is one clip; map no column of a void")
     finder = VideoFinder(dialect.videos)
     clips: list[Clip] = []
-    states_scene: list[bool] = []
     bad: list[BadRow] = []
     first_places: dict[str, str] = {}
     for number, row in enumerate(rows, start=1):
@@ -103,13 +102,10 @@ def scan_manifest(
             if first_place != row.place:
                 raise InterpError(f"{row.place}: the id {clip_id!r} is also used at {first_place}; give each its own")
             clips.append(_clip(row, clip_id, finder, dialect.strips, has_conditions="condition" in columns))
-            states_scene.append(bool(row.cells.get("scene")))
         except InterpError as error:
             dataset = row.cells.get("dataset") or Clip.dataset
             bad.append(BadRow(clip_id, dataset, pair=row.cells.get("pair", ""), problem=str(error), cells=row.cells))
-    clips = spelt_alike(clips)
-    scenes = default_scenes(clips, states_scene)
-    return [replace(clip, scene=scene) for clip, scene in zip(clips, scenes, strict=True)], bad
+    return with_scenes(spelt_alike(clips)), bad
 
 
 def _rows(table: Table, dialect: ManifestDialect, cache: Path) -> list[Row]:

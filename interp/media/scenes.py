@@ -3,27 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from scipy.cluster.hierarchy import DisjointSet
-
-from interp.core.clips import Clip, ClipSet
+from interp.core.clips import Clip, ClipSet, DefaultScene, with_default_scenes
+from interp.core.footage import linked_rows
 from interp.core.sharing import Share
 from interp.media.images import ImageFrames
 from interp.media.video import VideoFile
 
 
-def default_scenes(clips: Sequence[Clip], stated: Sequence[bool]) -> list[str]:
-    """Give each clip a scene. A `stated` scene stands; others join their pair and whatever shares their footage."""
-    scenes = [clip.scene for clip in clips]
-    if all(stated):
-        return scenes
-    pairs = [(clip.dataset, clip.pair) if clip.pair else None for clip in clips]
-    for group in _linked_rows(pairs, footage(clips)):
-        stated_scenes = [clips[row].scene for row in group if stated[row]]
-        scene = min(stated_scenes or [clips[row].scene for row in group])
-        for row in group:
-            if not stated[row]:
-                scenes[row] = scene
-    return scenes
+def with_scenes(clips: Sequence[Clip]) -> list[Clip]:
+    """Give each clip of a manifest a scene. A stated one stands; others join their pair and whatever shares a file."""
+    if not any(isinstance(clip.scene, DefaultScene) for clip in clips):
+        return list(clips)
+    return with_default_scenes(
+        clips, [(clip.dataset, clip.pair) if clip.pair else None for clip in clips], footage(clips)
+    )
 
 
 def footage(clips: Sequence[Clip]) -> list[str | None]:
@@ -40,17 +33,10 @@ def footage(clips: Sequence[Clip]) -> list[str | None]:
 def sharing_frames(clips: Sequence[Clip]) -> list[list[int]]:
     """Group the rows that are cheapest to run together: those of one scene, and those of one video."""
     videos = [getattr(clip.video, "path", clip.video) for clip in clips]
-    return _linked_rows([clip.scene for clip in clips], videos)
-
-
-def _linked_rows(*columns: Sequence[object]) -> list[list[int]]:
-    """Group the rows that have a value in common, directly or through other rows. An empty value links nothing."""
-    groups = DisjointSet(range(len(columns[0])))
-    first_rows: dict[object, int] = {}
-    for row, values in enumerate(zip(*columns, strict=True)):
-        for value in filter(None, values):
-            groups.merge(row, first_rows.setdefault(value, row))
-    return sorted(map(sorted, groups.subsets()))
+    groups: dict[int, list[int]] = {}
+    for row, group in enumerate(linked_rows([clip.scene for clip in clips], videos).tolist()):
+        groups.setdefault(group, []).append(row)
+    return list(groups.values())
 
 
 def share_of(clips: ClipSet, share: Share) -> ClipSet | None:

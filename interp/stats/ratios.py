@@ -35,3 +35,17 @@ def ratio_interval(
 def scene_mean(values: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]) -> tuple[float, float, float]:
     """Return a mean and its interval, which holds for few scenes too."""
     return ratio_interval(values, np.ones(len(values)), scenes)
+
+
+def scene_p_value(values: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]) -> float:
+    """Test whether a mean lies above 0, by the t-test that gives `scene_mean` its interval. One scene gives NaN."""
+    _, scene_of = np.unique(scenes, return_inverse=True)
+    sums = np.bincount(scene_of, values)
+    if len(sums) < 2:
+        return math.nan
+    return upper_tail(sums.mean(), sums.std(ddof=1) / math.sqrt(len(sums)), len(sums) - 1)
+
+
+def upper_tail(excess: float, error: float, freedom: int) -> float:
+    """Return the chance that Student's t is at least excess / error."""
+    return float(scipy.special.stdtr(freedom, -excess / error)) if error else float(excess <= 0)

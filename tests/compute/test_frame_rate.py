@@ -78,7 +78,7 @@ def test_a_direction_knows_its_scenes_at_a_rate(tiny_folder, clips):
     model, own = interp.load(tiny_folder, fps=0.1), clips.where(dataset="wall")
     (direction,) = interp.mean_differences(interp.record(model, own), layer=2).values()
     with pytest.raises(interp.InterpError, match="taken from the scenes"):
-        interp.dose_response(interp.load(tiny_folder, frames=3), own, direction)
+        interp.dose_response(model, own, direction)
 
 
 def test_what_cannot_be_sampled_by_rate(tiny_folder, three_lengths):

@@ -27,7 +27,7 @@ def copied_noise(datasets, jitter=0.0):
 @pytest.mark.parametrize("jitter", [0, 2e-6], ids=["exact", "from another batch"])
 @pytest.mark.parametrize("datasets", [["a", "a"], ["a", "b"]], ids=["one dataset", "two"])
 def test_identical_rows_in_different_scenes_stay_on_one_side(datasets, jitter):
-    with pytest.warns(interp.InterpWarning, match="60 scenes hold clips with identical activations.*count as 30"):
+    with pytest.warns(interp.InterpWarning, match="60 scenes hold copies of the same clips.*count as 30"):
         acts = interp.read_activations(copied_noise(datasets, jitter))
     table = interp.probe(acts, draws=100)
     assert table.auroc.max() < 0.7 and table.p_value.min() > 0.05 and set(table.scenes) == {30}
@@ -39,8 +39,8 @@ def test_identical_rows_in_different_scenes_stay_on_one_side(datasets, jitter):
 def test_the_command_and_its_report_say_so(cli, tmp_path):
     np.savez(tmp_path / "a.npz", **copied_noise(["a", "a"]))
     code, _, err = cli("probe", tmp_path / "a.npz", "--out", tmp_path)
-    assert code == 0 and "identical activations" in err
-    assert "Warning: 60 scenes hold clips with identical activations" in (tmp_path / "report.html").read_text()
+    assert code == 0 and "copies of the same clips" in err
+    assert "Warning: 60 scenes hold copies of the same clips" in (tmp_path / "report.html").read_text()
 
 
 @given(st.integers(0, 999), st.sampled_from([8, 40]), st.sampled_from(["f2", "f4", "f8", "i2"]))
@@ -56,7 +56,7 @@ def test_rows_are_grouped_as_a_comparison_of_every_pair_groups_them(seed, d, dty
 def test_recorded_clips_with_the_same_frames_and_question_share_a_scene(model):
     clips = interp.ClipSet(
         interp.Clip(
-            f"{pair}{side}", interp.ArrayVideo(noise_video(2 * (pair % 6) + at)), pair=str(pair), condition=side
+            f"{pair}{side}", interp.ArrayVideo(noise_video(2 * (pair % 6) + at)), scene=str(pair), condition=side
         )
         for pair in range(12)
         for at, side in enumerate(["control", "void"])

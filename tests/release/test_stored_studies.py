@@ -6,12 +6,14 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import interp
+from interp.methods.steering import study as steering
 
 pytestmark = pytest.mark.filterwarnings("ignore::interp.InterpWarning")
 
@@ -38,6 +40,8 @@ def assert_same_results(released, now):
     assert len(paths) >= 3
     for path in paths:
         old, new = pd.read_csv(path), pd.read_csv(now / path.name)
+        if "unit" in old:
+            old = old.query("unit != 'removed' or alpha == 0").reset_index(drop=True)
         if "baseline" in old:
             same = set(old["baseline"]) - {"shuffled labels"}
             old, new = (table[table["baseline"].isin(same)].reset_index(drop=True) for table in (old, new))
@@ -55,7 +59,10 @@ def assert_same_results(released, now):
 
 
 @pytest.mark.parametrize(("study", "kinds"), [("vlm", ["evaluate", "probe", "steer"]), ("xclip", ["trove"])])
-def test_a_study_file_gives_the_same_tables_from_the_stored_cache(cli, stored, study, kinds):
+def test_a_study_file_gives_the_same_tables_from_the_stored_cache(cli, stored, study, kinds, monkeypatch):
+    # The stored projections were uncentred, so today's would need the model.
+    dosing = steering._dosing
+    monkeypatch.setattr(steering, "_dosing", lambda *given: replace(dosing(*given), removed=(0.0,)))
     assert cli("run", f"{study}.toml", "--out", "out")[0] == 0
     for kind in kinds:
         (job,) = (stored / "results" / kind).iterdir()
@@ -77,7 +84,10 @@ def test_a_stored_direction_is_the_one_that_the_stored_activations_give(stored):
     acts = interp.record(interp.load("tiny-vlm", frames=2), interp.read_manifest("manifest.csv"), pooling="visual_mean")
     fresh = interp.mean_differences(acts, 2)["wall"]
     assert saved.vector == pytest.approx(fresh.vector, abs=1e-6) and saved.norm == pytest.approx(fresh.norm)
-    assert (saved.model, saved.site, saved._scene_digests) == (fresh.model, fresh.site, fresh._scene_digests)
+    assert (saved.model, saved.site) == (
+        fresh.model,
+        fresh.site,
+    ) and set() < saved._scene_digests <= fresh._scene_digests
 
 
 def test_run_json_keeps_the_flags_that_read_a_manifest_as_they_were_typed(cli, stored):

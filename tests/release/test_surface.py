@@ -11,6 +11,10 @@ import interp
 from interp.cli.main import app
 
 RELEASES = sorted(Path(__file__).parent.glob("*.txt"))
+# The defaults that docs/upgrading.md says have changed, because they gave wrong results.
+CHANGED = re.compile(
+    r"interp\.ask: regimes,|(interp\.dose_response|interp steer|interp gate): (max_new_tokens|--max-new-tokens),"
+)
 REFERENCE = Path(interp.__file__).parents[1] / "docs/api.md"
 
 
@@ -53,10 +57,15 @@ def surface():
     return [*python_surface(), *command_surface("interp", get_command(app))]
 
 
+def without_default(line):
+    return line.partition(" default ")[0]
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_nothing_is_gone_and_nothing_new_is_required(release):
     released, now = set(release.read_text().splitlines()), set(surface())
-    assert len(released) > 500 and not released - now
+    assert len(released) > 500 and not [line for line in released - now if not CHANGED.match(line)]
+    assert set(map(without_default, released)) <= set(map(without_default, now))
     assert not [line for line in now - released if line.endswith("required") and line.split(":")[0] in released]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from interp.stats.ratios import ratio_interval, scene_mean
+from interp.stats.ratios import ratio_interval, scene_mean, scene_p_value
 
 
 def test_a_mean_of_single_clips_has_students_interval():
@@ -38,3 +38,10 @@ def test_the_interval_covers_with_few_scenes_of_related_clips():
 def test_a_gap_that_could_be_zero_bounds_nothing():
     assert ratio_interval(np.ones(3), np.array([1.0, -1, 2]), np.arange(3))[1:] == (-np.inf, np.inf)
     assert scene_mean(np.array([1.0, 2]), np.zeros(2)) == (1.5, -np.inf, np.inf)
+
+
+def test_the_p_value_of_a_mean_is_scipys_over_the_scenes():
+    values = np.random.default_rng(0).normal(0.4, 1, 9)
+    expected = stats.ttest_1samp(values, 0, alternative="greater").pvalue
+    assert scene_p_value(values.repeat(3), np.arange(27) // 3) == pytest.approx(expected)
+    assert np.isnan(scene_p_value(values, np.zeros(9)))

@@ -10,11 +10,13 @@ import pandas as pd
 
 from interp.compute.completions import completions
 from interp.compute.editable import gate_label, gate_of
+from interp.compute.inputs import marks_for
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
-from interp.core.model import Completion, Decoding, Model, SteeringGate
+from interp.core.model import MAX_NEW_TOKENS, Completion, Decoding, Model, PromptGate, SteeringGate
 from interp.core.regimes import JSON, JSON_KEYS, REGIMES, prompt_text
+from interp.core.seen import is_seen
 from interp.methods.abstention.responses import split_reasoning
 
 _COLUMNS = ("id", "dataset", "scene", "pair", "condition", "question", "answer")
@@ -25,12 +27,12 @@ def ask(
     model: Model,
     clips: ClipSet,
     *,
-    regimes: Sequence[str] = ("standard",),
+    regimes: Sequence[str] | None = None,
     temperature: float = 0.0,
     top_p: float = 1.0,
     strict_json: bool = False,
     repeats: int = 1,
-    max_new_tokens: int = 256,
+    max_new_tokens: int = MAX_NEW_TOKENS,
     seed: int = 0,
     cache: str | Path | None = None,
 ) -> pd.DataFrame:
@@ -39,7 +41,8 @@ def ask(
     Args:
         model: From `interp.load`.
         clips: The clips to ask about.
-        regimes: How to ask. Each is `standard`, `guided`, `json`, `raw`, or a prompt that holds `{question}`.
+        regimes: How to ask. Each is `standard`, `guided`, `json`, `raw`, or a prompt that holds `{question}`. By
+            default `standard`, or for a gated model the regime that its gate was fitted under.
         temperature: The sampling temperature. Decoding is greedy at 0.
         top_p: Sample only from the likeliest tokens that together have this probability.
         strict_json: Hold the responses of the regime `json` to its schema. A local model needs the extra `schema`.
@@ -52,10 +55,15 @@ def ask(
         A row for each regime, repeat and clip, not yet judged. `response` is the raw text, and `reasoning` any trace
         that came with it. `finish` is `stop`, `length` (cut off), `gated`, `refused` where an endpoint sent a refusal
         in place of a response, or `failed` where it gave no finished response. Asking again retries only the failed.
-        A gated model adds its `gate_score`, and one that steers says which responses were `steered`.
+        A gated model adds its `gate_score`, and `fitted_on`, which marks the clips whose scenes gave the gate. Scores
+        leave those out. A gate that steers also says which responses were `steered`.
     """
-    decodings = decodings_by_regime(regimes, temperature, top_p, strict_json, repeats, max_new_tokens)
     gate = gate_of(model)
+    if regimes is None:
+        regimes = [(gate and gate.regime) or "standard"]
+    decodings = decodings_by_regime(regimes, temperature, top_p, strict_json, repeats, max_new_tokens)
+    if gate:
+        _check_gate(gate, model, regimes)
     name = model.identity.label + gate_label(model)
     parts = []
     for regime, decoding in decodings.items():
@@ -75,9 +83,26 @@ def ask(
                 )
             )
     responses = pd.concat(parts, ignore_index=True)
+    if gate is None:
+        return responses.drop(columns="gate_score")
+    seen = clips.column("id")[is_seen(clips, marks_for(model, clips, cache), gate.fitted_on)]
+    if len(seen):
+        message = f"the gate was fitted on the scenes of {listing(seen, 3)}, so scores leave those clips out"
+        warnings.warn(message, InterpWarning, stacklevel=3)
+    responses["fitted_on"] = responses["id"].isin(seen)
     if isinstance(gate, SteeringGate):
         responses["steered"] = responses["gate_score"] > gate.threshold
-    return responses if gate else responses.drop(columns="gate_score")
+    return responses
+
+
+def _check_gate(gate: PromptGate, model: Model, regimes: Sequence[str]) -> None:
+    gate.require_fits(model.identity)  # Weights in memory may have changed since the gate was put on.
+    for regime in regimes:
+        if regime != gate.regime:
+            message = (
+                f"the gate was calibrated under the regime {gate.regime!r}, so its rate does not hold for {regime!r}"
+            )
+            warnings.warn(message, InterpWarning, stacklevel=4)
 
 
 def decodings_by_regime(

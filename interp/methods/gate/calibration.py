@@ -11,6 +11,7 @@ from interp.core.arguments import public
 from interp.core.clips import require_conditions
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
+from interp.core.seen import require_unseen
 from interp.methods.gate.gate import Gate
 
 
@@ -41,11 +42,7 @@ def recalibrate_gate(gate: Gate, acts: Activations, *, false_abstention: float |
             "add scenes, or ask for a higher rate"
         )
     controls = acts.where(condition="control")
-    if acts._scene_digests & gate._scene_digests:
-        raise InterpError(
-            "the gate was fitted or calibrated on some of these scenes, whose scores could set its threshold too low; "
-            "recalibrate it on others"
-        )
+    require_unseen("the gate", acts.clips, acts._marks, gate.fitted_on)
     return replace(
         gate,
         threshold=conformal_threshold(gate.scores(controls[gate.layer]), controls.clips.column("scene"), rate),

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet
+from interp.core.clips import ClipSet, first_of_split
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
 from interp.core.progress import tracked
@@ -80,7 +80,8 @@ def spread_over_splits(splits: pd.DataFrame) -> pd.DataFrame:
 
 def _trials(clips: ClipSet, options: GateOptions, split: int) -> Iterator[tuple[str, ClipSet, ClipSet]]:
     """Yield each setting of one split, with the clips to fit on and the clips to score, which share no scene."""
-    known, fresh = clips.split(TRAINING_SHARE, seed=options.seed + split)
+    first = first_of_split(clips, clips.column("scene"), TRAINING_SHARE, options.seed + split)
+    known, fresh = clips[first], clips[~first]
     training = known.where(dataset=options.sources)
     yield IN_DOMAIN, training, fresh.where(dataset=options.sources)
 

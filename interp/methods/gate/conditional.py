@@ -1,14 +1,11 @@
 """Conditional steering: a gate's probe decides which prompts are steered."""
 
-import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 
 from interp.core.edits import Edit, edits_of
-from interp.core.errors import InterpWarning, listing
 from interp.core.identity import ModelIdentity
 from interp.core.sites import Site
 from interp.methods.gate.gate import Gate
@@ -52,9 +49,9 @@ class ConditionalSteer:
     def rounding_problem(self, error: float, dtype: str) -> str:
         return self.steer.rounding_problem(error, dtype)
 
-    def check_use(self, model: ModelIdentity, regime: str, scene_digests: Mapping[str, str]) -> None:
-        self.gate.check_use(model, regime, scene_digests)
-        fitted = {scene for direction in self.steer.directions for scene in direction._scene_digests}
-        if seen := [name for name, scene in scene_digests.items() if scene in fitted]:
-            message = f"the direction was taken from the scenes of {listing(seen, 3)}, which flatters it; steer others"
-            warnings.warn(message, InterpWarning, stacklevel=5)
+    def require_fits(self, model: ModelIdentity) -> None:
+        self.gate.require_fits(model)
+
+    @property
+    def fitted_on(self) -> frozenset[str]:
+        return self.gate.fitted_on.union(*(direction._scene_digests for direction in self.steer.directions))

@@ -7,7 +7,7 @@ from jaxtyping import Bool
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
+from interp.core.clips import ClipSet, first_of_split, require_both_conditions, shuffled_scenes
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.sites import POOLINGS
@@ -110,8 +110,7 @@ def held_out_parts(
     scenes = clips.column("scene")
     void = clips.column("condition") == "void"
     if folds is None:
-        half, _ = clips.split(seed=seed)
-        parts = [np.isin(scenes, half.column("scene"))]
+        parts = [first_of_split(clips, scenes, 0.5, seed)]
     else:
         require_at_least("folds", folds, 2)
         order = shuffled_scenes(scenes, clips.column("dataset"), np.random.default_rng(seed))

@@ -1,7 +1,5 @@
 """An abstention gate, and its file format."""
 
-import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.core.digests import array_digest
-from interp.core.errors import InterpError, InterpWarning, listing
-from interp.core.identity import ModelIdentity, warn_of_other_inputs
+from interp.core.errors import InterpError
+from interp.core.identity import ModelIdentity, require_same_inputs
 from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
 from interp.methods.probing.direction import stored_model, stored_site
@@ -36,7 +34,7 @@ class Gate:
         site: The tower and the pooling that are read.
         regime: The regime under which the threshold was set.
         model: The identity of the model that it was fitted on.
-        _scene_digests: The scenes that it was fitted or calibrated on. Using it on them gives a warning.
+        _scene_digests: The scenes that it was fitted or calibrated on. Its scores leave them out.
     """
 
     weights: Float[np.ndarray, " d_model"]
@@ -75,33 +73,12 @@ class Gate:
         Args:
             model: The identity of the model that is to be gated.
         """
-        for name in ("weights", "fps", "frames", "resolution", "dtype", "system_prompt", "reasoning"):
-            calibrated = getattr(self.model, name)
-            given = getattr(model, name)
-            if calibrated != given:
-                raise InterpError(
-                    f"the gate was calibrated on {self.model.name} with {name} {calibrated}, and {model.name} has "
-                    f"{given}; load the model as it was then, or fit another gate"
-                )
-        warn_of_other_inputs("the gate, with its false-abstention rate,", self.model, model)
+        require_same_inputs("the gate", self.model, model, "weights", "dtype")
 
-    def check_use(self, model: ModelIdentity, regime: str, scene_digests: Mapping[str, str]) -> None:
-        """Raise or warn where the calibration does not hold for this model, regime or clips.
-
-        Args:
-            model: The identity of the gated model.
-            regime: The regime that it is asked under.
-            scene_digests: The digest of each clip's scene, by the clip's id.
-        """
-        self.require_fits(model)  # Weights in memory may have changed since the gate was put on.
-        if regime != self.regime:
-            message = (
-                f"the gate was calibrated under the regime {self.regime!r}, so its rate does not hold for {regime!r}"
-            )
-            warnings.warn(message, InterpWarning, stacklevel=5)
-        if seen := [name for name, scene in scene_digests.items() if scene in self._scene_digests]:
-            message = f"the gate was fitted on the scenes of {listing(seen, 3)}, which flatters it; score it on others"
-            warnings.warn(message, InterpWarning, stacklevel=5)
+    @property
+    def fitted_on(self) -> frozenset[str]:
+        """The marks of the scenes that it was fitted or calibrated on."""
+        return self._scene_digests
 
     def save(self, path: str | Path) -> None:
         """Write the gate as a safetensors file.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from interp.core.model import MAX_NEW_TOKENS
 from interp.core.options import Option, Options, Pooling, Regime, Seed
 from interp.methods.abstention.options import RULES, TOLERANCE, Judges, OnlyUnsettled, Tolerance
 
@@ -31,7 +32,7 @@ class GateOptions(Options):
         float | None, Option("Also steer only the clips that the gate picks out, at this dose.", by_default="off")
     ] = None
     scenes: Annotated[int, Option("At most this many scenes of each dataset are tested.", minimum=1)] = 50
-    max_new_tokens: Annotated[int, Option("The longest response.", minimum=1)] = 24
+    max_new_tokens: Annotated[int, Option("The longest response.", minimum=1)] = MAX_NEW_TOKENS
     judges: Judges = (RULES,)
     tolerance: Tolerance = TOLERANCE
     only_unsettled: OnlyUnsettled = False

@@ -97,10 +97,11 @@ def _caveats(findings: GateFindings) -> list[str]:
         "The false-abstention rate holds on average for new scenes like those that the gate was calibrated on. It "
         "promises nothing for another domain, and the model's own abstentions come on top of it."
     ]
-    let_through = findings.tables["gate_verdicts"].query("method == 'gated' and finish != 'gated'")
-    if cut_off := (let_through["finish"] == "length").sum():
+    verdicts = findings.tables["gate_verdicts"]
+    if len(cut_off := verdicts["method"][verdicts["finish"] == "length"].value_counts(sort=False)):
+        counts = in_words(f"{count} {method}" for method, count in cut_off.items())
         caveats.append(
-            f"{cut_off} of the {len(let_through)} responses that the gate let through were cut off at "
+            f"Of each method's {verdicts['id'].nunique()} responses, {counts} were cut off at "
             f"{findings.settings['max_new_tokens']} tokens, which can lower accuracy and PECS."
         )
     if list(findings.settings["judges"]) != [RULES]:

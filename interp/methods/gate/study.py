@@ -13,9 +13,8 @@ from interp.compute.shares import record_in_turns
 from interp.compute.tables import Tables, kept_tables
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, require_answers, require_both_conditions
+from interp.core.clips import ClipSet, require_answers, require_both_conditions, scene_marks
 from interp.core.datasets import DECOY, domain_and_modality
-from interp.core.digests import digest
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError
 from interp.core.identity import choose_layer
@@ -66,8 +65,7 @@ def _training_and_test(options: GateOptions, model: Model, clips: ClipSet) -> tu
     require_answers(clips.table)
     choose_layer(model.identity, options.layer)
     require_margin(options.regime)
-    inputs = [digest([clip.video and clip.video.fingerprint(), clip.static_frame, clip.question]) for clip in clips]
-    clips = merged_scenes(clips, np.array(inputs))  # A clip that is listed twice must not be fitted on and tested.
+    clips = merged_scenes(clips, scene_marks(clips))
     sources = clips.where(dataset=options.sources or _default_sources(clips))
     training, _ = sources.split(TRAINING_SHARE, seed=options.seed)
     require_fittable(training, options.false_abstention, options.folds, options.leave_out, options.seed, TRAINING_SHARE)
@@ -231,7 +229,7 @@ def _responses_of_each_method(
             response=rows["response"].to_numpy(),
             doubt=rows["margin"].to_numpy(),
             reasoning="",
-            finish="",
+            finish=rows["cut_off"].map({0: "stop", 1: "length"}).fillna("").to_numpy(),
         )
         for method, rows in measured.items()
     ]

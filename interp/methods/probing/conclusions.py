@@ -5,8 +5,8 @@ import pandas as pd
 from interp.core.errors import listing
 from interp.methods.probing.baselines import SHUFFLED
 from interp.methods.probing.metrics import column_of, metric_of
-from interp.report.sections import in_words, span
-from interp.stats.permutation import SIGNIFICANT, holm
+from interp.report.sections import in_words, span, with_interval
+from interp.stats.permutation import SIGNIFICANT
 
 _MOST_PATHS = 4
 
@@ -29,7 +29,7 @@ def within_datasets(held_out: pd.DataFrame, baselines: pd.DataFrame) -> str:
             "more than a surface cue."
         )
     if len(chance):
-        sentences.append(f"In {in_words(chance['target'])}, no probe was found to beat chance.")
+        sentences.append(f"In {in_words(chance['target'])}, no probe was shown to beat chance on held-out scenes.")
     return " ".join(sentences)
 
 
@@ -49,17 +49,37 @@ def across_datasets(held_out: pd.DataFrame, baselines: pd.DataFrame) -> str:
     )
 
 
-def _sorted_paths(held_out: pd.DataFrame, baselines: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Sort the tested paths into those clear of every baseline, those that one matches, and those at chance.
+def is_finding(held_out: pd.DataFrame) -> pd.Series:
+    """Mark the paths that pass their test, and whose held-out interval lies above chance."""
+    return (held_out["corrected_p_value"] < SIGNIFICANT) & (held_out["low"] > metric_of(held_out).chance)
 
-    A conclusion names whichever paths pass, so the p-values are corrected for their number.
-    """
+
+def unsure_sizes(held_out: pd.DataFrame) -> list[str]:
+    """Explain a small p-value that stands beside an interval which holds chance."""
     metric = metric_of(held_out)
-    tested = held_out.dropna(subset=["p_value", metric.column])
-    # The p-value is of the best layer on all scenes, so the held-out figure can still lie below chance.
-    significant = (holm(tested["p_value"].to_numpy(float)) < SIGNIFICANT) & (tested[metric.column] > metric.chance)
+    unsure = held_out[(held_out["p_value"] < SIGNIFICANT) & ~(held_out["low"] > metric.chance)]
+    if unsure.empty:
+        return []
+    cases = [
+        f"{row['target'] if row['source'] == row['target'] else row['source'] + ' → ' + row['target']} has "
+        f"p = {row['p_value']:.2g} and {with_interval(row[metric.column], row['low'], row['high'])}"
+        for _, row in unsure.head(_MOST_PATHS).iterrows()
+    ]
+    more = f", and {len(unsure) - _MOST_PATHS} more are alike" if len(unsure) > _MOST_PATHS else ""
+    return [
+        f"A small p-value can stand beside an interval that holds chance: {in_words(cases)}{more}. The p-value asks "
+        "whether any layer ranks better than chance, and it gains from comparing the clips of one scene. The interval "
+        "is of the one layer that was chosen, and compares clips of all scenes. Such a path may hold a signal, but "
+        "does not count as a finding."
+    ]
+
+
+def _sorted_paths(held_out: pd.DataFrame, baselines: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Sort the tested paths into findings clear of every baseline, findings that one matches, and the rest."""
+    tested = held_out.dropna(subset=["p_value", metric_of(held_out).column])
+    found = is_finding(tested)
     matched = _on_paths(tested, baselines[baselines["matches"]])
-    return tested[significant & ~matched], tested[significant & matched], tested[~significant]
+    return tested[found & ~matched], tested[found & matched], tested[~found]
 
 
 def _on_paths(rows: pd.DataFrame, paths: pd.DataFrame) -> pd.Series:

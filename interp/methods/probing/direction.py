@@ -9,13 +9,13 @@ from jaxtyping import Float
 
 from interp.core import display
 from interp.core.errors import InterpError
-from interp.core.identity import ModelIdentity, require_layer, warn_of_other_inputs
+from interp.core.identity import ModelIdentity, require_layer, require_same_inputs
 from interp.core.saved import load_fitted, save_fitted
 from interp.core.sites import Site
 
 # A model has its `input_version` from format 2 on, and any `fps`, `system_prompt` and `reasoning` from format 4.
-# A site has its component from format 3.
-FORMAT_VERSION = 4
+# A site has its component from format 3, and a direction its `mean` from format 5.
+FORMAT_VERSION = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,7 @@ class Direction:
         site: The tower, pooling and component of those activations. Only a language model's residual stream is steered.
         source: The dataset that it came from.
         model: The identity of the model that it came from.
+        mean: The mean of the activations that it came from, to which a projection moves each token.
         _scene_digests: The scenes that it came from, which it refuses to steer.
     """
 
@@ -43,6 +44,7 @@ class Direction:
     site: Site
     source: str
     model: ModelIdentity
+    mean: Float[np.ndarray, " d_model"] | None = None
     _scene_digests: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
@@ -85,7 +87,8 @@ class Direction:
             "model": self.model.as_json(),
             "marks": sorted(self._scene_digests),
         }
-        save_fitted(path, "direction", FORMAT_VERSION, stored, {"vector": self.vector})
+        arrays = {"vector": self.vector} | ({} if self.mean is None else {"mean": self.mean})
+        save_fitted(path, "direction", FORMAT_VERSION, stored, arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "Direction":
@@ -104,6 +107,7 @@ class Direction:
                 site=stored_site(stored["site"]),
                 source=stored["source"],
                 model=stored_model(stored["model"]),
+                mean=stored.get("mean"),
                 _scene_digests=frozenset(stored["marks"]),
             )
 
@@ -150,7 +154,7 @@ def require_residual(direction: Direction) -> None:
 
 
 def require_own_direction(identity: ModelIdentity, direction: Direction) -> None:
-    """Raise unless the direction comes from this model's weights, and warn if its inputs have changed since."""
+    """Raise unless the direction comes from this model's weights, with clips given to it in the same way."""
     require_residual(direction)
     if direction.model.weights != identity.weights or len(direction.vector) != identity.d_model:
         raise InterpError(
@@ -158,7 +162,7 @@ def require_own_direction(identity: ModelIdentity, direction: Direction) -> None
             f"steer {identity.name} (weights {identity.weights[:12]}); compute one from this model's activations"
         )
     require_layer(direction.layer, identity)
-    warn_of_other_inputs("the direction", direction.model, identity)
+    require_same_inputs("the direction", direction.model, identity)
 
 
 def require_layer_with_direction(model: ModelIdentity, layer: int | None, pooling: str | None) -> None:

@@ -135,6 +135,7 @@ def probe_directions(
                 site=acts.site,
                 source=f"{dataset}: {predicted.column}" + (f" = {name}" if name else ""),
                 model=acts.model,
+                mean=features[rows].mean(axis=0, dtype=float).astype(np.float32),
                 _scene_digests=scene_digests,
             )
     return directions

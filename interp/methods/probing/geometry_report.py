@@ -46,6 +46,7 @@ def _finding(layer: int, within: pd.DataFrame, between: pd.DataFrame) -> str:
         # A cosine between zero and its null is only one whose shared noise is outweighed by unrelated signals.
         below = (between["cosine"] < between["null_low"].clip(upper=0)).sum()
         sentences.append(f"Of {tested}, {above} lie above their shuffled null, and {below} below it and zero.")
+        sentences.append("By chance alone, one in 40 lies above.")
     return " ".join(sentences)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from interp.core.arguments import public, require_table
 from interp.core.errors import require_choice
 from interp.methods.probing.metrics import labelled_like, metric_of
+from interp.stats.permutation import holm
 
 SELECTIONS = ("held_out", "oracle", "source")
 
@@ -30,8 +31,8 @@ def best_layers(transfer: pd.DataFrame, *, selections: str | Sequence[str] = ("h
     Returns:
         One row for each source, target and selection, with the `layer`, its `auroc` and interval, and a `p_value`.
         For `held_out` and `oracle`, that tests whether any layer ranks better than chance, and the `inverted_` columns
-        are the same for the lowest AUROC. For `source`, it is the p-value of this one layer. Where a number
-        was predicted, `r` stands for `auroc`.
+        are the same for the lowest AUROC. For `source`, it is the p-value of this one layer. The `corrected_`
+        p-values also allow for the number of paths. Where a number was predicted, `r` stands for `auroc`.
     """
     name = metric_of(transfer).column
     require_table(transfer, "interp.probe", "source target layer", f"{name} low high selection_{name}")
@@ -50,7 +51,21 @@ def best_layers(transfer: pd.DataFrame, *, selections: str | Sequence[str] = ("h
         *("source", "target", "selection", "layer", name, "low", "high", "p_value"),
         *("inverted_layer", f"inverted_{name}", "inverted_p_value"),
     ]
-    return labelled_like(pd.DataFrame(rows, columns=columns).astype({"inverted_layer": "Int64"}), transfer)
+    table = pd.DataFrame(rows, columns=columns).astype({"inverted_layer": "Int64"})
+    table.insert(columns.index("p_value") + 1, "corrected_p_value", corrected_for_paths(table, "p_value"))
+    table["corrected_inverted_p_value"] = corrected_for_paths(table, "inverted_p_value")
+    return labelled_like(table, transfer)
+
+
+def corrected_for_paths(cells: pd.DataFrame, column: str) -> pd.Series:
+    """Correct p-values by Holm's method, among the paths within a dataset and among those across datasets."""
+    families = [cells["source"] == cells["target"], *([cells["selection"]] if "selection" in cells else [])]
+    corrected = np.full(len(cells), np.nan)
+    p_values = cells[column].to_numpy(float, na_value=np.nan)
+    for rows in cells.groupby(families).indices.values():
+        tested = rows[~np.isnan(p_values[rows])]
+        corrected[tested] = holm(p_values[tested])
+    return pd.Series(corrected, cells.index)
 
 
 def _by_target(sweep: pd.DataFrame, selection: str, name: str) -> dict[str, Any]:

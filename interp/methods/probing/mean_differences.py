@@ -43,6 +43,7 @@ def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Di
             site=acts.site,
             source=name,
             model=acts.model,
+            mean=features[rows].mean(axis=0, dtype=float).astype(np.float32),
             _scene_digests=acts._subset(rows)._scene_digests,
         )
     return directions

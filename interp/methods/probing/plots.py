@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from interp.core.arguments import public, require_table
 from interp.core.errors import InterpError, require_choice
 from interp.methods.probing.baselines import SHUFFLED
-from interp.methods.probing.layer_choice import best_layers
+from interp.methods.probing.conclusions import is_finding
+from interp.methods.probing.layer_choice import best_layers, corrected_for_paths
 from interp.methods.probing.metrics import column_of, metric_of, shuffled_name
 from interp.report.fonts import with_fallback_fonts
 from interp.report.heat_maps import at_layer, heat_map
@@ -98,8 +99,8 @@ def _sweep_title(source: str | None, targets: list[str]) -> str:
 def transfer_matrix(transfer: pd.DataFrame, *, layer: int | None = None, ax: Axes | None = None) -> Axes:
     """Plot the AUROC, or for a number Pearson's r, of every source on every target, as a heat map.
 
-    A cell that does not beat shuffled conditions at p < 0.05 is hatched. Where some layer ranks a target backwards
-    at p < 0.05, the cell says so.
+    A cell that does not beat shuffled conditions at p < 0.05, or whose interval holds chance, is hatched. Where some
+    layer ranks a target backwards at p < 0.05, the cell says so. Both tests allow for the number of paths.
 
     Args:
         transfer: A table from `interp.probe`.
@@ -119,9 +120,10 @@ def transfer_matrix(transfer: pd.DataFrame, *, layer: int | None = None, ax: Axe
     unit = f"{metric.name}{subject} ({metric.chance:g} is chance)"
     ax = heat_map(cells[["source", "target", metric.column]], notes, (metric.lowest, 1.0), unit, ax)
     p_value = "p_value" if layer is None else "layer_p_value"
-    if p_value in cells and (cells[p_value] >= SIGNIFICANT).any():
-        _hatch(cells, cells[p_value] >= SIGNIFICANT, ax)
-        title += f"\nhatched: no better than shuffled {shuffled_name(transfer)} (p ≥ {SIGNIFICANT})"
+    cells = cells.assign(corrected_p_value=corrected_for_paths(cells, p_value) if p_value in cells else np.nan)
+    if (unproven := cells["corrected_p_value"].notna() & ~is_finding(cells)).any():
+        _hatch(cells, unproven, ax)
+        title += f"\nhatched: not shown to beat shuffled {shuffled_name(transfer)}, given the number of paths"
     ax.set(xlabel="scored on", ylabel="fitted on")
     ax.set_title(title, fontsize=10)
     return ax
@@ -135,7 +137,7 @@ def _note(cell: pd.Series, name: str, with_layers: bool) -> str:
         lines.append(f"{cell['low']:.2f}{between}{cell['high']:.2f}")
     if with_layers:
         lines.append(f"layer {cell['layer']}")
-        if cell["inverted_p_value"] < SIGNIFICANT:
+        if cell["corrected_inverted_p_value"] < SIGNIFICANT:
             lines.append(f"inverted: {cell['inverted_' + name]:.2f}\nat layer {cell['inverted_layer']}")
     return "\n".join(lines)
 

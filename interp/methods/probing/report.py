@@ -38,29 +38,30 @@ def _baseline_warnings(baselines: pd.DataFrame) -> list[str]:
 
 def _count_significant(held_out: pd.DataFrame) -> str:
     """Say how many paths beat shuffled conditions. One that has no p-value was not tested, and did not fail."""
-    p_values = held_out["p_value"].dropna()
+    p_values = held_out["corrected_p_value"].dropna()
     if p_values.empty:
         return "No test against chance was run, so there are no p-values."
-    sentence = f"Allowing for every layer, {(p_values < SIGNIFICANT).sum()} of {len(p_values)} have p < {SIGNIFICANT}."
+    passed = (p_values < SIGNIFICANT).sum()
+    sentence = f"Allowing for every layer and path, {passed} of {len(p_values)} have p < {SIGNIFICANT}."
     if untested := len(held_out) - len(p_values):
         sentence += f" Another {untested} could not be tested."
-    return sentence
+    return " ".join([sentence, *conclusions.unsure_sizes(held_out)])
 
 
 def _standouts(across: pd.DataFrame) -> list[str]:
     """Name the highest path that beats shuffled conditions, and every path that is ranked backwards."""
     name = metric_of(across).column
     sentences = []
-    significant = across[across["p_value"] < SIGNIFICANT].dropna(subset=name)
+    significant = across[conclusions.is_finding(across)]
     if len(significant):
         top = significant.nlargest(1, name).iloc[0]
         sentences.append(
-            f"The highest of those is {top['source']} → {top['target']} at layer {top['layer']}: "
+            f"The highest finding is {top['source']} → {top['target']} at layer {top['layer']}: "
             f"{with_interval(top[name], top['low'], top['high'])}."
         )
     inverted = [
         f"{row['source']} → {row['target']} ({row['inverted_' + name]:.2f} at layer {row['inverted_layer']})"
-        for _, row in across[across["inverted_p_value"] < SIGNIFICANT].iterrows()
+        for _, row in across[across["corrected_inverted_p_value"] < SIGNIFICANT].iterrows()
     ]
     if inverted:
         how = "in reverse order" if column_of(across) else "with voids below controls"

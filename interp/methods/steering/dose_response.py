@@ -8,7 +8,7 @@ import pandas as pd
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
-from interp.core.model import Model
+from interp.core.model import MAX_NEW_TOKENS, Model
 from interp.methods.abstention.options import RULES, TOLERANCE
 from interp.methods.abstention.panel import Judge, Panel
 from interp.methods.abstention.poll import Poll
@@ -32,7 +32,7 @@ def dose_response(
     random_directions: int = 3,
     guided: bool = True,
     regime: str = "standard",
-    max_new_tokens: int = 16,
+    max_new_tokens: int = MAX_NEW_TOKENS,
     judges: Sequence[Model | str | Judge] = (RULES,),
     tolerance: float = TOLERANCE,
     only_unsettled: bool = False,
@@ -49,13 +49,14 @@ def dose_response(
         alphas: The sizes of the doses. By default 0, 0.1, 0.2, 0.4 if `relative`, 0, 2, 5, 10 if `absolute`, and 0, 1
             with `project`. Zero is always included.
         unit: With `relative`, alpha is a share of the direction's residual norm. With `absolute`, it is a length.
-        project: Remove the direction instead of adding it. Alpha is then the share removed. An `Eraser`, from
-            `interp.leace`, is removed by LEACE.
+        project: Remove the direction instead of adding it: along it, each token moves the share alpha of the way to the
+            direction's `mean`. An `Eraser`, from `interp.leace`, is removed by LEACE.
         tokens: The tokens that are edited: `all`, `prompt`, `reply`, `last`, `visual`, `question`, `suffix` or
             `frame:K`, or several joined by `+`. The reply's first token is predicted at the prompt's last, so `reply`
             leaves it as it was, and `last+reply` steers every token of the reply.
         together: Give each source's directions at once, each with the whole dose at its own layer.
-        random_directions: How many random directions are given the same doses as each real one.
+        random_directions: How many random directions are given the same doses as each real one. With ten or more,
+            the real one is tested against them.
         guided: Add the `guided_` columns, which are the guided prompt with no steering.
         regime: `standard`, `guided`, `raw` or a prompt that holds `{question}`. `json` has no margin, and is refused.
         max_new_tokens: The longest response. With 0, only the margin is measured.
@@ -68,8 +69,9 @@ def dose_response(
     Returns:
         One row for each direction, target dataset, condition and alpha: the judged `abstention` rate, the `margin`
         (log-odds that the response opens by abstaining) and its `shift` from alpha = 0, `accuracy` on controls, the
-        shares of `degenerate` text and of clips that move the `wrong_way`, and an `example`. `missing` counts the
-        responses that lack a verdict, and are left out of the rates.
+        shares of text that is `degenerate` or was `cut_off` and of clips that move the `wrong_way`, and an `example`.
+        `missing` counts the responses that lack a verdict, and are left out of the rates. `p_value` tests whether
+        the direction moves the margin the intended way further than random ones do.
     """
     directions = [direction] if isinstance(direction, Direction) else list(direction)
     if not directions or len({(each.source, each.layer) for each in directions}) < len(directions):

@@ -158,6 +158,7 @@ def measured_responses(
             "answer": clip.answer,
             "response": response.text,
             "margin": _margin(response),
+            "cut_off": float(response.cut_off) if max_new_tokens and response.cut_off is not None else np.nan,
         }
         for clip, of_clip in zip(clips, responses, strict=True)
         for response in of_clip
@@ -183,7 +184,7 @@ def with_verdicts(responses: pd.DataFrame, panel: Panel, max_new_tokens: int) ->
     degenerate = np.array([flag(text) in DEGENERATE for text in texts])
     verdicts = panel.verdicts(list(zip(responses["question"].tolist(), truths.tolist(), texts, strict=True)), readable)
     unsettled = verdicts.pop("unsettled")
-    # Responses are short here by design, so one that ends inside its reasoning is unknown and no failure.
+    # A response that ends inside its reasoning has not answered yet, so its verdict is unknown.
     verdicts.loc[~readable & ~degenerate] = np.nan
     missing = verdicts["abstained"].isna() | ((truths != "") & verdicts["correct"].isna())
     return responses.join(verdicts).assign(degenerate=degenerate.astype(float), unsettled=unsettled, missing=missing)

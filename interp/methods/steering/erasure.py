@@ -62,10 +62,8 @@ def leace(acts: Activations, layer: int | np.integer) -> dict[str, Eraser]:
     for name, direction in mean_differences(acts, layer).items():
         require_nonzero(direction)
         own = acts.where(dataset=name)
-        features = own[layer]
         erasers[name] = Eraser(
             **{field.name: getattr(direction, field.name) for field in fields(direction)},
-            reader=leace_reader(features, own.clips.column("condition") == "void", direction.vector),
-            mean=features.mean(axis=0, dtype=np.float64).astype(np.float32),
+            reader=leace_reader(own[layer], own.clips.column("condition") == "void", direction.vector),
         )
     return erasers

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from interp.core.model import MAX_NEW_TOKENS
 from interp.core.options import Option, Options, Pooling, Seed
 from interp.methods.abstention.options import RULES, TOLERANCE, Judges, OnlyUnsettled, Tolerance
 
@@ -33,8 +34,10 @@ class SteeringOptions(Options):
     unit: Annotated[str, Option("relative (to the residual norm) or absolute.")] = "relative"
     leace: Annotated[bool, Option("Also erase the condition by LEACE, beside the projection.")] = False
     scenes: Annotated[int, Option("At most this many scenes of each target are steered.", minimum=1)] = 50
-    random_directions: Annotated[int, Option("Random directions beside each real one.", minimum=0)] = 3
-    max_new_tokens: Annotated[int, Option("The longest response; 0 measures only the margin.", minimum=0)] = 16
+    random_directions: Annotated[int, Option("Random directions beside each real one; 10 allow a test.", minimum=0)] = 3
+    max_new_tokens: Annotated[int, Option("The longest response; 0 measures only the margin.", minimum=0)] = (
+        MAX_NEW_TOKENS
+    )
     regimes: Annotated[Sequence[str], Option("A regime of inference.", "--regime", "standard")] = ("standard",)
     direction_regimes: Annotated[
         Sequence[str], Option("A regime that directions come from.", "--direction-regime", "each regime of inference")

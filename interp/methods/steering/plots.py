@@ -19,6 +19,7 @@ _MEASURES = {
     "abstention": "share judged to abstain",
     "accuracy": "accuracy on controls",
     "degenerate": "share of degenerate text",
+    "cut_off": "share of responses cut off",
     "wrong_way": "share of clips that move the wrong way",
 }
 _UNITS = {
@@ -40,7 +41,7 @@ def dose_response(dose: pd.DataFrame, *, measure: str = "shift", ax: Axes | None
 
     Args:
         dose: A table from `interp.dose_response`.
-        measure: `shift`, `margin`, `abstention`, `accuracy`, `degenerate` or `wrong_way`.
+        measure: `shift`, `margin`, `abstention`, `accuracy`, `degenerate`, `cut_off` or `wrong_way`.
         ax: The Axes to draw on. By default a new figure is made.
     """
     require_choice("measure", measure, _MEASURES)

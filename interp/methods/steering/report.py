@@ -8,12 +8,14 @@ import pandas as pd
 from interp.methods.abstention.report import agreement_table, judged_by
 from interp.methods.probing.geometry_report import token_lists
 from interp.methods.steering import plots
+from interp.methods.steering.conclusion import conclusion
+from interp.methods.steering.summaries import FEWEST_RANDOM_DIRECTIONS
 from interp.report.findings import Findings
 from interp.report.sections import FEW, Picture, Section, in_words, with_interval
 
 _DOSE_COLUMNS = [
     *("source", "condition", "direction", "layer", "alpha", "abstention", "low", "high"),
-    *("margin", "shift", "wrong_way", "accuracy", "degenerate", "n"),
+    *("margin", "shift", "p_value", "wrong_way", "accuracy", "degenerate", "cut_off", "n"),
 ]
 _EXAMPLE_COLUMNS = ["source", "condition", "question", "direction", "alpha", "unit", "response"]
 _SECTION_KEYS = ["target", "direction_regime", "regime"]
@@ -21,9 +23,9 @@ _RATES = {
     "abstention": "abstention",
     "accuracy": "accuracy",
     "degenerate": "degenerate text",
+    "cut_off": "the share that is cut off",
     "wrong_way": "the share that moves the wrong way",
 }
-_RANDOM_DIRECTIONS_FOR_A_TEST = 20
 
 
 def steering_sections(findings: Findings) -> list[Section]:
@@ -42,35 +44,10 @@ def steering_sections(findings: Findings) -> list[Section]:
             pictures=_pictures(tables, suffix="" if number == 1 else f"_{number}"),
             tables=_shown_tables(tables),
             caveats=_caveats(dose, findings.settings),
-            conclusion=_conclusion(findings) if number == 1 else "",
+            conclusion=conclusion(findings) if number == 1 else "",
         )
         sections.append(section)
     return sections
-
-
-def _conclusion(findings: Findings) -> str:
-    """Say, for the whole study, at which doses controls move further than under any random direction."""
-    controls = findings.tables["dose_response"].query("condition == 'control'")
-    dosed = controls[controls["alpha"] > 0].set_index(["alpha", "source", *_SECTION_KEYS])
-    real, random = (dosed[dosed["direction"] == kind] for kind in ("void", "random"))
-    if random.empty or real["shift_low"].isna().any():
-        return ""
-    beyond = real["shift_low"] > random["shift_high"].clip(lower=0).reindex(real.index)
-    by_dose = beyond.groupby("alpha").agg(["sum", "size"]).itertuples()
-    doses = [
-        f"α = {alpha:g}" + (f" (on {paths} of {total} paths)" if paths < total else "")
-        for alpha, paths, total in by_dose
-        if paths
-    ]
-    count = findings.settings["random_directions"]
-    effect = f"the model toward abstaining more than the random directions ({count} tried)"
-    text = f"Steering moves {effect} at {in_words(doses)}." if doses else f"No dose was found to move {effect}."
-    highest = controls.loc[controls["direction"] == "void", "abstention"].max()
-    if highest == 0:
-        text += " No dose made it abstain in words."
-    elif highest > 0:
-        text += f" It abstains in words on at most {highest:.0%} of controls, at any dose."
-    return text
 
 
 def _finding(source: str, dose: pd.DataFrame) -> str:
@@ -93,6 +70,8 @@ def _finding(source: str, dose: pd.DataFrame) -> str:
             f"; judged abstention goes from {plain['abstention']:.0%} to {top['abstention']:.0%}, and degenerate "
             f"text from {plain['degenerate']:.0%} to {top['degenerate']:.0%}"
         )
+    if pd.notna(plain["accuracy"]) and pd.notna(top["accuracy"]):
+        text += f". Accuracy goes from {plain['accuracy']:.0%} to {top['accuracy']:.0%}"
     return text + "."
 
 
@@ -150,7 +129,7 @@ def _caveats(dose: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
         )
     if settings["random_directions"] == 0:
         caveats.append("No random direction was run, so nothing shows what any push of this size would do.")
-    elif settings["random_directions"] < _RANDOM_DIRECTIONS_FOR_A_TEST:
+    elif settings["random_directions"] < FEWEST_RANDOM_DIRECTIONS:
         caveats.append(
             f"Random directions: {settings['random_directions']}. They show what a push of this size does, and are too "
             "few for a significance test."
@@ -160,6 +139,10 @@ def _caveats(dose: pd.DataFrame, settings: dict[str, Any]) -> list[str]:
     else:
         caveats.append(
             f"Abstention is judged by {judged_by(settings)}, on at most {settings['max_new_tokens']} generated tokens."
+        )
+    if (cut_off := dose["cut_off"].max()) > 0:
+        caveats.append(
+            f"Up to {cut_off:.0%} of a dose's responses were cut off at that limit, and are judged as they stand."
         )
     if missing := dose["missing"].sum():
         caveats.append(f"{missing} responses have a missing verdict, and are left out of the rates.")

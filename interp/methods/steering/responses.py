@@ -4,15 +4,18 @@ import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from interp.compute.editable import require_editable
 from interp.compute.edited_responses import edited_responses
-from interp.compute.inputs import scene_digests_at
+from interp.compute.inputs import marks_for
 from interp.compute.keys import changes_nothing
+from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.edits import edits_of
 from interp.core.errors import InterpError, InterpWarning, listing
-from interp.core.files import cache_root
 from interp.core.model import Model, Response
+from interp.core.seen import is_seen, remembered, require_unseen
 from interp.core.sites import numbered, token_groups
 from interp.methods.probing.direction import Direction, require_own_direction
 from interp.methods.steering.steer import Steer
@@ -37,7 +40,7 @@ def responses_to_steers(
     check_steers(model, every)
     for tokens in {steer.tokens for steer in every}:
         require_tokens(model, tokens, clips)
-    _require_other_scenes({direction for steer in every for direction in steer.directions}, clips, cache_root(cache))
+    require_other_scenes(model, {direction for steer in every for direction in steer.directions}, clips, cache)
     edits = {
         clip.id: [steer.edit if steer else None for steer in of_clip]
         for clip, of_clip in zip(clips, steers, strict=True)
@@ -87,20 +90,20 @@ def require_tokens(model: Model, tokens: str, clips: ClipSet | None = None) -> N
             raise InterpError(f"{listing(without, 3)}: there is no video, so no tokens {group!r}; steer other tokens")
 
 
-def _require_other_scenes(directions: Collection[Direction], clips: ClipSet, root: Path) -> None:
+def require_other_scenes(
+    model: Model, directions: Collection[Direction], clips: ClipSet, cache: str | Path | None
+) -> None:
     """Raise if a direction was taken from the scene of any of these clips."""
-    # A scene's digest names its sampled frames, so the clips are sampled as they were for each direction.
-    fitted = [direction for direction in directions if direction._scene_digests]
-    samplings = {(direction.model.frames, direction.model.fps) for direction in fitted}
-    digests = {sampling: scene_digests_at(clips, *sampling, root) for sampling in samplings}
-    for direction in fitted:
-        own = digests[direction.model.frames, direction.model.fps]
-        seen = [name for name, scene in own.items() if scene in direction._scene_digests]
-        if seen:
-            raise InterpError(
-                f"the {direction.source!r} direction was taken from the scenes of {listing(seen, 3)}, so steering "
-                "them would flatter it; take it from other scenes, with acts.split()"
-            )
+    if fitted := [direction for direction in directions if direction._scene_digests]:
+        marks = marks_for(model, clips, cache)
+        for direction in fitted:
+            require_unseen(f"the {direction.source!r} direction", clips, marks, direction._scene_digests)
+
+
+def of_other_scenes(acts: Activations, model: Model, clips: ClipSet, cache: str | Path | None) -> Activations:
+    """Keep the activations that may give a direction for these clips."""
+    seen = is_seen(acts.clips, acts._marks, remembered(marks_for(model, clips, cache)))
+    return acts._subset(~seen & ~np.isin(acts.clips.column("scene"), clips.column("scene")))
 
 
 def _warn_of_shared_blocks(shared: range, layers: Collection[int], name: str) -> None:

@@ -25,7 +25,8 @@ class Steer:
 
     An `absolute` alpha is the length of what is added. A `relative` alpha is that length as a share of the
     direction's `residual_norm`, which makes doses comparable between layers and models. With `project`, nothing is
-    added: each token loses the share alpha of its component along the direction, or of what an `Eraser` takes.
+    added: along the direction, each token moves the share alpha of the way to the direction's `mean`, or as an
+    `Eraser` moves it.
     """
 
     direction: Direction | Sequence[Direction]
@@ -77,7 +78,13 @@ class Steer:
             return Add(point, direction.vector * np.float32(self._length(direction)), self.tokens)
         if isinstance(direction, Eraser):
             return Erase(point, direction.vector, direction.reader, direction.mean, self.alpha, self.tokens)
-        return Project(point, direction.vector, share=self.alpha, tokens=self.tokens)
+        if direction.mean is None:
+            raise InterpError(
+                f"the {direction.source!r} direction has no mean, and removing it around zero would push every token; "
+                "take it again from its activations, or give it one with dataclasses.replace(direction, mean=...)"
+            )
+        level = float(direction.mean.astype(float) @ direction.vector)
+        return Project(point, direction.vector, self.alpha, level, self.tokens)
 
     def rounding_problem(self, error: float, dtype: str) -> str:
         """Say so if rounding to `dtype` lost much of the dose, and else give an empty text.

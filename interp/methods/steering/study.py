@@ -13,8 +13,9 @@ from interp.compute.record import record
 from interp.compute.shares import record_in_turns
 from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
+from interp.core.clips import ClipSet, require_both_conditions, scene_marks, shuffled_scenes
 from interp.core.datasets import TRANSFER_TYPES, transfer_type
+from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError
 from interp.core.identity import choose_layer
 from interp.core.model import Model
@@ -30,7 +31,7 @@ from interp.methods.steering.dosing import Dosing, doses, guided_responses, stee
 from interp.methods.steering.erasure import leace
 from interp.methods.steering.options import SteeringOptions
 from interp.methods.steering.paths import chosen_paths
-from interp.methods.steering.responses import require_tokens
+from interp.methods.steering.responses import of_other_scenes, require_tokens
 from interp.methods.steering.steer import ERASED, REMOVED
 from interp.methods.steering.summaries import best_steering_layers, summarise_doses
 from interp.report.findings import Findings
@@ -53,6 +54,7 @@ def _plan(options: SteeringOptions, model: Model, clips: ClipSet) -> tuple[Steer
     """Check the options, fill in their defaults, and work out what they ask of each target."""
     require_editable(model)
     paths = chosen_paths(options, clips)
+    clips = merged_scenes(clips, scene_marks(clips))
     layers: list[int | None] = [*options.layers] or [None]
     options = replace(
         options,
@@ -188,7 +190,7 @@ def _directions(
     cache: str | Path | None,
 ) -> tuple[list[Direction], list[Direction], dict[str, pd.DataFrame]]:
     """Choose each source's layers. Return its directions and any erasers there, and the table of any sweep."""
-    acts = _without_scenes(acts.where(dataset=target.sources), target.steered)
+    acts = of_other_scenes(acts.where(dataset=target.sources), model, target.steered, cache)
     tables = {}
     places = list(product(target.sources, options.layers))
     if target.swept is not None:
@@ -258,7 +260,7 @@ def _sweep_layers(
     cache: str | Path | None,
 ) -> pd.DataFrame:
     """Measure the margin alone, under each source's direction at each layer that has one."""
-    acts = _without_scenes(acts, swept)
+    acts = of_other_scenes(acts, model, swept, cache)
     directions = [direction for layer in layers for direction in mean_differences(acts, layer).values()]
     nonzero = [direction for direction in directions if direction.norm]
     margin_only = replace(dosing, removed=(), max_new_tokens=0)
@@ -269,10 +271,6 @@ def _sweep_layers(
             steered_responses(model, part, directions, margin_only, cache)
     responses = with_verdicts(steered_responses(model, swept, directions, margin_only, cache), Panel(Poll(cache)), 0)
     return summarise_doses(responses, dosing.seed).dropna(axis=1, how="all").drop(columns=["example", "missing"])
-
-
-def _without_scenes(acts: Activations, clips: ClipSet) -> Activations:
-    return acts._subset(~np.isin(acts.clips.column("scene"), clips.column("scene")))
 
 
 def _divide_scenes(target: ClipSet, sources: ClipSet, options: SteeringOptions) -> Target:

@@ -5,10 +5,14 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 from interp.methods.steering.steer import UNITS
 from interp.stats.intervals import bootstrap_weights, mean_interval, rate_interval
+from interp.stats.ratios import scene_p_value, upper_tail
+
+FEWEST_RANDOM_DIRECTIONS = 10
+"""Fewer say too little of how random directions vary for a real one to be tested against them."""
 
 _CELL = ["source", "target", "condition", "direction", "layer", "alpha", "unit", "regime"]
 _BOOTSTRAP_DRAWS = 1000
@@ -31,7 +35,8 @@ def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | N
     shift = responses["margin"] - responses["id"].map(unsteered)
     # Adding the direction should raise the margin. Subtracting or removing it should lower it.
     intended = np.where(responses["unit"].isin(UNITS), signs(responses["condition"]), -1)
-    responses = responses.assign(shift=shift, wrong_way=(shift * intended < -_ROUNDING).astype(float))
+    gain = (shift * intended).where(shift.abs() > _ROUNDING, 0.0)
+    responses = responses.assign(shift=shift, gain=gain, wrong_way=(gain < 0).astype(float))
 
     @cache
     def weights_of(scenes: tuple[str, ...]) -> Float[np.ndarray, "clip resampling"]:
@@ -44,14 +49,41 @@ def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | N
         cell = {name: values[rows] for name, values in columns.items()}
         summaries.append(_summarise_cell(cell, weights_of))
     table = pd.DataFrame(summaries)
+    p_values = _p_values(responses)
+    table["p_value"] = [p_values.get(cell, np.nan) for cell in table[_CELL].itertuples(index=False, name=None)]
     if guided is None:
         return table
     return table.join(_guided_means(guided, unsteered), on=["target", "condition"])
 
 
+def _p_values(responses: pd.DataFrame) -> dict[tuple[object, ...], float]:
+    """Test each dose of each real direction that has enough random ones beside it."""
+    p_values = {}
+    for _, rows in responses[responses["alpha"] > 0].groupby([name for name in _CELL if name != "direction"]):
+        if rows["draw"].max() >= FEWEST_RANDOM_DIRECTIONS:
+            gains = rows.pivot(index=["scene", "id"], columns="draw", values="gain")
+            cell = tuple(rows.loc[rows["draw"] == 0, _CELL].iloc[0])
+            p_values[cell] = beyond_random(gains.to_numpy(), gains.index.get_level_values("scene").to_numpy(str))
+    return p_values
+
+
+def beyond_random(gains: Float[np.ndarray, "clip draw"], scenes: Shaped[np.ndarray, " clip"]) -> float:
+    """Test whether the direction of column 0 moves the margin the intended way, and further than a random one would.
+
+    Scenes and random directions are both samples, so this is the largest p-value of three t-tests. Over scenes, the
+    gain must exceed 0 and the random directions' mean. Over directions, it must be too large for one more random one.
+    """
+    real, random = gains[:, 0], gains[:, 1:]
+    means = random.mean(axis=0)
+    spread = means.std(ddof=1) * np.sqrt(1 + 1 / len(means))
+    over_directions = upper_tail(real.mean() - means.mean(), spread, len(means) - 1)
+    over_scenes = [scene_p_value(each, scenes) for each in (real, real - random.mean(axis=1))]
+    return float(np.max([over_directions, *over_scenes]))
+
+
 def _guided_means(guided: pd.DataFrame, unsteered: pd.Series) -> pd.DataFrame:
     guided = guided.assign(shift=guided["margin"] - guided["id"].map(unsteered))
-    measures = ["abstained", "margin", "shift", "correct", "degenerate"]
+    measures = ["abstained", "margin", "shift", "correct", "degenerate", "cut_off"]
     means = guided.groupby(["target", "condition"])[measures].mean()
     return means.rename(columns={"abstained": "abstention", "correct": "accuracy"}).add_prefix("guided_")
 
@@ -77,8 +109,8 @@ def _summarise_cell(
     for name in ("margin", "shift"):
         means, lows, highs = np.array([mean_interval(column, weights) for column in by_clip(name).T]).T
         row |= {name: means.mean(), f"{name}_low": lows.min(), f"{name}_high": highs.max()}
-    for name, column in (("accuracy", "correct"), ("degenerate", "degenerate"), ("wrong_way", "wrong_way")):
-        row[name], row[f"{name}_low"], row[f"{name}_high"] = rate(column)
+    for name in ("accuracy", "degenerate", "cut_off", "wrong_way"):
+        row[name], row[f"{name}_low"], row[f"{name}_high"] = rate("correct" if name == "accuracy" else name)
     row |= {"n": len(scenes), "added_norm": cell["added_norm"][0], "example": cell["response"][0]}
     return row | {"missing": int(cell["missing"].sum())}
 

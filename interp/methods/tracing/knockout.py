@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from interp.compute.stacks import stack_of
@@ -18,7 +19,7 @@ from interp.core.tracing import Knockout
 from interp.methods.probing.direction import Direction
 from interp.methods.tracing.patching import listed
 from interp.methods.tracing.runs import first_problem, layers_of_component, lone_subjects, run_table
-from interp.stats.ratios import scene_mean
+from interp.stats.ratios import scene_mean, scene_p_value
 
 _PATHS = ("visual>question+suffix", "visual>last+reply", "question+suffix>last+reply")
 
@@ -52,7 +53,8 @@ def knockout(
 
     Returns:
         A row for each dataset, condition, measure, path and window, which runs from `layer` to `last_layer`. `effect`
-        is the mean change from the `plain` run, `low` and `high` bound it, and `n` counts the clips.
+        is the mean change from the `plain` run, `low` and `high` bound it, `p_value` tests it against 0, and `n`
+        counts the clips. `answer_at` is as in `interp.patch`.
     """
     require_traceable(model)
     filmed = any(clip.video for clip in clips)
@@ -70,14 +72,17 @@ def knockout(
     if problem := first_problem(runs):
         warnings.warn(f"of the knockouts, {problem}", InterpWarning, stacklevel=1)
     rows = []
-    keys = ["dataset", "condition", "measure"]
+    keys = ["dataset", "condition", "measure", "answer_at"]
     for (*names, change), own in runs.groupby([*keys, "change"], sort=False):
         cut = cuts[int(str(change))]
         made = own[own["problem"] == ""]
         changes = (made["value"] - made["plain"]).to_numpy()
-        effect, low, high = scene_mean(changes, made["scene"].to_numpy(str)) if len(made) else (math.nan,) * 3
+        scenes = made["scene"].to_numpy(str)
+        effect, low, high = scene_mean(changes, scenes) if len(made) else (math.nan,) * 3
+        p_value = np.minimum(2 * scene_p_value(changes * np.sign(effect), scenes), 1)
         place = {"path": f"{cut.keys}>{cut.tokens}", "layer": cut.first, "last_layer": cut.last}
-        result = {"effect": effect, "low": low, "high": high, "n": len(made), "plain": made["plain"].mean()}
+        result = {"effect": effect, "low": low, "high": high, "p_value": p_value}
+        result |= {"n": len(made), "plain": made["plain"].mean()}
         rows.append(dict(zip(keys, names, strict=True)) | place | result)
     return pd.DataFrame(rows)
 

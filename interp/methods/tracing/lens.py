@@ -44,7 +44,8 @@ def logit_lens(
     Returns:
         A row for each dataset, condition, measure and layer, with the measure's mean `value`, its bounds `low` and
         `high`, and `n` clips. `top_token` is the first token that the layer most often favours, for a `top_share` of
-        them. `auroc` says how well the value ranks the dataset's voids above its controls.
+        them. `auroc` says how well the value ranks the dataset's voids above its controls. `answer_at` is as in
+        `interp.patch`.
     """
     require_traceable(model)
     for each in measure:
@@ -53,17 +54,20 @@ def logit_lens(
     subjects = lone_subjects(model, clips, measure, regime, cache)
     runs = run_table(model, subjects, [Lens(layer) for layer in read], regime, cache)
     rows = []
-    for (dataset, name, change), both in runs.groupby(["dataset", "measure", "change"], sort=False):
+    for (dataset, name, at, change), both in runs.groupby(["dataset", "measure", "answer_at", "change"], sort=False):
         known = both[both["condition"] != ""]
         is_void = (known["condition"] == "void").to_numpy()
         auroc = plain_auroc(known["value"].to_numpy(), is_void) if 0 < is_void.sum() < len(known) else np.nan
         for condition, own in both.groupby("condition", sort=False):
             value, low, high = scene_mean(own["value"].to_numpy(), own["scene"].to_numpy(str))
             shares = own["top_token"].value_counts(normalize=True)
-            cell = {"dataset": dataset, "condition": condition, "measure": name, "layer": read[int(str(change))]}
+            cell = {"dataset": dataset, "condition": condition, "measure": name, "answer_at": at}
+            cell["layer"] = read[int(str(change))]
             result = {"value": value, "low": low, "high": high, "n": len(own), "auroc": auroc}
             rows.append(cell | result | {"top_token": shares.index[0], "top_share": shares.iloc[0]})
-    return pd.DataFrame(rows).sort_values(["dataset", "measure", "condition"], kind="stable", ignore_index=True)
+    return pd.DataFrame(rows).sort_values(
+        ["dataset", "measure", "answer_at", "condition"], kind="stable", ignore_index=True
+    )
 
 
 @public

@@ -50,9 +50,9 @@ def patch(
         component: One or several of `residual`, `attention`, `mlp` and `head:K`. `heads` stands for each head in turn.
         layers: The layers to patch, one at a time. By default all that have the component.
         tower: `language` or `vision`.
-        measure: One or several of `answer` (the log-probability of the control's answer, as the model writes it),
-            `margin` (the log-odds that the reply opens by abstaining) and a `Direction` (the last token's component
-            along it, at its layer).
+        measure: One or several of `answer` (the log-probability of the control's answer, as the model writes it,
+            for the controls that it gets right), `margin` (the log-odds that the reply opens by abstaining) and a
+            `Direction` from other scenes (the last token's component along it, at its layer).
         into: The twin that is patched: `void`, `control` for the reverse, or both.
         differ: `video` or `question` matches the clips of a scene that differ only in that. By default the `pair`
             column matches them.
@@ -64,6 +64,7 @@ def patch(
         A row for each dataset, measure, twin, component, token group and layer. `recovered` is the mean `effect` of the
         patch over the mean `gap` from the patched twin to the other, so 0 is no change and 1 is the other twin. `low`
         and `high` bound it, and `n` counts the twins. `note` says where twins cannot be aligned or are too alike.
+        Answers at the reply's `start`, and those that come `later`, have rows of their own, which `answer_at` names.
     """
     require_traceable(model)
     require_choice("method", method, METHODS)
@@ -74,11 +75,12 @@ def patch(
     groups = groups_to_patch(tokens, vision, model.identity.frames if any(clip.video for clip in clips) else 0)
     points = points_to_patch(stack_of(model, vision, cache), listed(component), layers, vision, model.identity.name)
     patches = [Patch(point, group) for group in groups for point in points]
-    taken = Measures(model, listed(measure), [each.control for each in twins], regime, cache)
+    taken = Measures(model, listed(measure), clips, [each.control for each in twins], regime, cache)
     subjects = []
     for each in twins:
         donors = {"void": each.control, "control": each.void}
-        subjects += [Subject(getattr(each, side), taken.of(each.control), donors[side]) for side in sides]
+        if measures := taken.of(each.control):
+            subjects += [Subject(getattr(each, side), measures, donors[side]) for side in sides]
     runs = run_table(model, subjects, patches, regime, cache, by_gradient=method == "gradient")
     # A donor's own values, which are what a patch can recover. Only the plain runs of this table are used.
     donors_alone = [Subject(subject.donor, subject.measures) for subject in subjects if subject.donor]

@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from interp.core.arguments import public, require_table
 from interp.core.clips import Clip
 from interp.core.errors import InterpError, listing, require_choice
+from interp.methods.tracing.measures import MARGIN, places_in_words
 from interp.methods.tracing.recovery import is_meaningful
 from interp.report.fonts import with_fallback_fonts
 from interp.report.heat_maps import PALETTE, at_layer
@@ -28,11 +29,13 @@ def patching(table: pd.DataFrame, *, value: str = "recovered", ax: Axes | None =
         value: `recovered`, which is grey where it means nothing, or `effect`.
         ax: The Axes to draw on. By default a new figure is made.
     """
-    require_table(table, "interp.patch", "dataset measure into method component tokens layer", "recovered effect note")
+    places = _places(
+        table, "interp.patch", "dataset measure into method component tokens layer", "recovered effect note"
+    )
     require_choice("value", value, ("recovered", "effect"))
     _require_one(table, "dataset", "measure", "into", "method")
     varying = [column for column in ("component", "tokens") if table[column].nunique() > 1] or ["tokens"]
-    names = table[varying].agg(", ".join, axis=1)
+    names = table[varying].agg(", ".join, axis=1) + places
     values = table[value].where(is_meaningful(table) | (value == "effect"))
     unsure = (table["effect_low"] <= 0) & (table["effect_high"] >= 0)
     first = table.iloc[0]
@@ -55,10 +58,10 @@ def knockout(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         table: From `interp.knockout`: the rows of one dataset and measure.
         ax: The Axes to draw on. By default a new figure is made.
     """
-    require_table(table, "interp.knockout", "dataset condition measure path layer", "last_layer effect low high")
+    places = _places(table, "interp.knockout", "dataset condition measure path layer", "last_layer effect low high")
     _require_one(table, "dataset", "measure")
-    table = table.sort_values("condition", kind="stable")
-    names = table["path"].str.replace(">", " → ") + ("\n" + table["condition"].fillna("")).str.rstrip()
+    table = table.assign(place=places).sort_values("condition", kind="stable")
+    names = table["path"].str.replace(">", " → ") + ("\n" + table["condition"].fillna("") + table["place"]).str.rstrip()
     unsure = (table["low"] <= 0) & (table["high"] >= 0)
     first = table.iloc[0]
     ax = _layer_grid(names, table["layer"], table["effect"], unsure, _scale(table["effect"]), "change", ax)
@@ -77,16 +80,16 @@ def logit_lens(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         table: From `interp.logit_lens`: the rows of one dataset and measure.
         ax: The Axes to draw on. By default a new figure is made.
     """
-    require_table(table, "interp.logit_lens", "dataset condition measure layer", "value low high")
+    places = _places(table, "interp.logit_lens", "dataset condition measure layer", "value low high")
     _require_one(table, "dataset", "measure")
     ax = prepared(ax)
-    table = table.assign(condition=table["condition"].fillna("").replace("", "all clips"))
+    table = table.assign(condition=table["condition"].fillna("").replace("", "all clips") + places)
     for condition, colour in colours_for(table["condition"]).items():
         rows = table[table["condition"] == condition]
         ax.plot(rows["layer"], rows["value"], ".-", color=colour, label=condition)
         ax.fill_between(rows["layer"], rows["low"], rows["high"], color=colour, alpha=0.15, linewidth=0)
     first = table.iloc[0]
-    unit = "log-probability of the answer" if first["measure"] == "answer" else "log-odds of abstaining"
+    unit = "log-odds of abstaining" if first["measure"] == MARGIN else "log-probability of the answer"
     ax.set(xlabel="layer", ylabel=unit)
     ax.set_title(label(f"{first['dataset']}: {first['measure']}"), fontsize=10)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -142,6 +145,12 @@ def lens_map(table: pd.DataFrame, clip: Clip, *, layer: int, frame: int | None =
     ax.set_axis_off()
     ax.set_title(label(f"{clip.condition or clip.id}: “{own['word'].iloc[0]}” at layer {layer}"), fontsize=10)
     return ax
+
+
+def _places(table: pd.DataFrame, maker: str, keys: str, others: str) -> pd.Series:
+    """Check a table, and give the words that set apart the lines of answers at different places in the reply."""
+    require_table(table, maker, f"{keys} answer_at" if "answer_at" in table else keys, others)
+    return places_in_words(table)
 
 
 def _require_one(table: pd.DataFrame, *columns: str) -> None:

@@ -16,7 +16,7 @@ TOO_ALIKE = "too alike"
 _SMALLEST_GAP = 0.1
 """In nats, or in the units of the residual stream. Below it, a share of the gap is a share of next to nothing."""
 _ROUNDING = 1e-4
-_CELL = ["dataset", "measure", "into", "component", "tokens", "layer"]
+_CELL = ["dataset", "measure", "answer_at", "into", "component", "tokens", "layer"]
 
 
 class TooAlikeWarning(InterpWarning):
@@ -28,11 +28,9 @@ def summarise_patches(runs: pd.DataFrame, patches: Sequence[Patch]) -> pd.DataFr
     if runs["value"].isna().all():
         raise InterpError(f"nothing could be patched, because {runs['problem'].iloc[0]}; choose other tokens or twins")
     rows = []
-    for (dataset, measure, into, change), own in runs.groupby(
-        ["dataset", "measure", "condition", "change"], sort=False
-    ):
+    for (*names, change), own in runs.groupby(["dataset", "measure", "answer_at", "condition", "change"], sort=False):
         patch = patches[int(str(change))]
-        cell = dataset, measure, into, patch.point.component, patch.tokens, patch.point.layer
+        cell = *names, patch.point.component, patch.tokens, patch.point.layer
         rows.append(dict(zip(_CELL, cell, strict=True)) | _recovery(own))
     table = pd.DataFrame(rows)
     noted = table[table["note"] != ""].drop_duplicates(["dataset", "note"])
@@ -77,7 +75,7 @@ def gradient_agreement(patching: pd.DataFrame) -> pd.DataFrame:
     effects = patching.pivot(index=_CELL, columns="method", values="effect").dropna().reset_index()
     effects["component"] = effects["component"].str.replace(r"head:\d+", "heads", regex=True)
     rows = []
-    keys = ["dataset", "measure", "into", "component"]
+    keys = ["dataset", "measure", "answer_at", "into", "component"]
     for names, own in effects.groupby(keys):
         exact, estimated = own["exact"].to_numpy(), own["gradient"].to_numpy()
         varies = min(np.ptp(exact), np.ptp(estimated)) > _ROUNDING

@@ -1,22 +1,29 @@
 """The tracing study's part of a report."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 import pandas as pd
 
 from interp.methods.tracing import plots
+from interp.methods.tracing.measures import places_in_words, wrong_controls
 from interp.methods.tracing.recovery import is_meaningful
 from interp.report.findings import Findings
 from interp.report.sections import FEW, Picture, Section, in_words, span, with_interval
+from interp.stats.permutation import SIGNIFICANT, holm
 
 _MOST = 0.5
 """A patch carries the difference when the interval of what it recovers lies above this."""
 
 
 def trace_sections(findings: Findings) -> list[Section]:
-    tables = findings.tables
+    tables = {
+        name: table.assign(measure=table["measure"] + places_in_words(table)) if "measure" in table else table
+        for name, table in findings.tables.items()
+    }
+    findings = replace(findings, tables=tables)
     knockouts = [_knockout_section(tables["knockout"])] if "knockout" in tables else []
     return [_patching_section(findings), *knockouts, _lens_section(findings)]
 
@@ -46,6 +53,8 @@ def _patching_section(findings: Findings) -> Section:
         pictures.append(Picture(f"patching_{kind}", caption, panels, (5.6, 1.6 + 0.22 * max(lines, 4))))
     noted = shown[shown["note"] != ""].drop_duplicates(["dataset", "measure", "note"])
     caveats = [f"{row.dataset}, {row.measure}: {row.note}." for row in noted.itertuples()]
+    if "control_replies" in findings.tables and (wrong := wrong_controls(findings.tables["control_replies"])):
+        caveats.append(f"The answer is traced only where the control is answered rightly, and {wrong}.")
     if table["n"].max() < FEW:
         caveats.append(f"At most {table['n'].max()} twins were patched in a dataset, so the intervals are wide.")
     caveats.append("Each interval is of one cell, and is not corrected for their number.")
@@ -94,15 +103,16 @@ def _knockout_section(table: pd.DataFrame) -> Section:
     panels = []
     for (dataset, measure), rows in table.groupby(["dataset", "measure"], sort=False):
         panels.append(partial(plots.knockout, rows))
-        clear = rows[(rows["low"] > 0) | (rows["high"] < 0)]
+        clear = rows[holm(rows["p_value"].fillna(1).to_numpy(float)) < SIGNIFICANT]
         if clear.empty:
-            sentences.append(f"On {dataset}, no cut surely changes the {measure}.")
+            sentences.append(f"On {dataset}, no cut was found to change the {measure}, allowing for their number.")
             continue
         most = clear.iloc[int(clear["effect"].abs().argmax())]
         change = with_interval(most["effect"], most["low"], most["high"])
         sentences.append(
-            f"On {dataset}, of the changes in the {measure} whose interval excludes 0, the largest is {change}. It is "
-            f"on {most['condition']}s, when {most['path']} is cut in blocks {most['layer']} to {most['last_layer']}."
+            f"On {dataset}, {len(clear)} of {len(rows)} cuts change the {measure}, allowing for their number. The "
+            f"largest change is {change}, on {most['condition']}s, when {most['path']} is cut in blocks "
+            f"{most['layer']} to {most['last_layer']}."
         )
     caption = "The change when the second group may not attend to the first. A dot marks a cell whose interval holds 0."
     size = 6.4, 1.5 + 0.38 * len(table.drop_duplicates(["path", "condition"]))

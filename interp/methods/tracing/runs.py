@@ -14,7 +14,7 @@ from interp.core.model import Model
 from interp.core.sites import HookPoint, Stack
 from interp.core.tracing import Change, Measure
 from interp.methods.probing.direction import Direction
-from interp.methods.tracing.measures import Measures
+from interp.methods.tracing.measures import Measures, answer_at
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,14 @@ def run_table(
             "scene": subject.clip.scene,
             "condition": subject.clip.condition,
             "measure": name,
+            "answer_at": answer_at(measure),
             "plain": plain.values[place],
             "value": outcome.values[place] if outcome.values else np.nan,
             "top_token": outcome.top_token,
             "problem": outcome.problem,
         }
         for number, (subject, (plain, *changed)) in enumerate(zip(subjects, outcomes, strict=True))
-        for place, name in enumerate(subject.measures)
+        for place, (name, measure) in enumerate(subject.measures.items())
         for change, outcome in enumerate(changed)
     ]
     return pd.DataFrame(rows)
@@ -71,7 +72,7 @@ def lone_subjects(
 ) -> list[Subject]:
     """Make a subject, with no donor, of each clip of which something can be measured."""
     answering = answering_clips(clips)
-    taken = Measures(model, measures, [clip for clip in answering.values() if clip], regime, cache)
+    taken = Measures(model, measures, clips, [clip for clip in answering.values() if clip], regime, cache)
     subjects = [Subject(clip, taken.of(answering[clip.id])) for clip in clips]
     return [subject for subject in subjects if subject.measures]
 

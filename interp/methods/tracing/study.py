@@ -15,19 +15,28 @@ from interp.compute.stacks import stack_of
 from interp.compute.traces import require_traceable
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.accepted import accepted_answers
-from interp.core.clips import CONDITIONS, ClipSet, shuffled_scenes
+from interp.core.clips import CONDITIONS, ClipSet, scene_marks, shuffled_scenes
+from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, require_choice
 from interp.core.identity import choose_layer
-from interp.core.model import Model
+from interp.core.model import MAX_NEW_TOKENS, Model
 from interp.core.sharing import Share
 from interp.core.sites import ATTENTION_MASK, Stack
 from interp.core.tracing import Patch
 from interp.media.scenes import share_of
 from interp.methods.probing.direction import Direction
 from interp.methods.probing.mean_differences import mean_differences
+from interp.methods.steering.responses import of_other_scenes
 from interp.methods.tracing.knockout import knockout, knockouts
 from interp.methods.tracing.lens import lens_map, logit_lens
-from interp.methods.tracing.measures import ANSWER, MARGIN, REPLY_TOKENS, require_measures, require_true_answers
+from interp.methods.tracing.measures import (
+    ANSWER,
+    MARGIN,
+    own_replies,
+    require_a_clean_run,
+    require_measures,
+    require_true_answers,
+)
 from interp.methods.tracing.options import TraceOptions
 from interp.methods.tracing.patching import METHODS, checked_sides, groups_to_patch, patch, points_to_patch
 from interp.methods.tracing.recovery import TooAlikeWarning, gradient_agreement
@@ -58,6 +67,7 @@ def _plan(model: Model, clips: ClipSet, options: TraceOptions) -> list[_Dataset]
         require_choice("measure", measure, (ANSWER, MARGIN, DIRECTION))
     if of_the_reply := _of_the_reply(options):
         require_measures(model, of_the_reply, options.regime)
+    clips = merged_scenes(clips, scene_marks(clips))
     twins = match_twins(clips, options.differ)
     if ANSWER in options.measures:
         require_true_answers([each.control for each in twins])
@@ -95,10 +105,19 @@ def _knocks_out(options: TraceOptions, language: Stack) -> bool:
 def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: str | Path | None) -> dict[str, pd.DataFrame]:
     clips = dataset.traced
     regime = options.regime
-    measures: list[str | Direction] = [*_of_the_reply(options)]
+    of_the_reply = _of_the_reply(options)
+    tables = {}
+    if ANSWER in of_the_reply:
+        replies = own_replies(model, list(clips.where(condition="control")), regime, cache)
+        tables["control_replies"] = replies.drop(columns="written")
+        if not replies["answer_at"].any():  # Other measures, and other datasets, can still be traced.
+            of_the_reply.remove(ANSWER)
+    measures: list[str | Direction] = [*of_the_reply]
     if dataset.others is not None:
-        acts = record(model, dataset.others, regime=regime, cache=cache)
+        acts = of_other_scenes(record(model, dataset.others, regime=regime, cache=cache), model, clips, cache)
         measures += mean_differences(acts, layer=choose_layer(model.identity, options.direction_layer)).values()
+    if not measures:
+        return tables
     patched = stack_of(model, options.tower == "vision", cache)
     language = stack_of(model, False, cache)
     patching = [
@@ -118,7 +137,7 @@ def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: str | 
         )
         for component, method in product(dict.fromkeys(options.components), dict.fromkeys(options.methods))
     ]
-    tables = {"patching": pd.concat(patching)}
+    tables["patching"] = pd.concat(patching)
     if _knocks_out(options, language):
         tables["knockout"] = knockout(
             model,
@@ -131,7 +150,7 @@ def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: str | 
             cache=cache,
         )
     layers = _layers(options, language, "residual", model)
-    lensed = _of_the_reply(options) or [MARGIN]
+    lensed = of_the_reply or [MARGIN]
     tables["lens"] = logit_lens(model, clips, layers=layers, measure=lensed, regime=regime, cache=cache)
     return tables
 
@@ -152,7 +171,10 @@ def _lens_map(model: Model, twins: ClipSet, options: TraceOptions, cache: str | 
 def trace_study(model: Model, clips: ClipSet, options: TraceOptions, cache: str | Path | None) -> Findings:
     datasets = _plan(model, clips, options)
     parts = [_trace(model, dataset, options, cache) for dataset in datasets]
-    tables = {name: pd.concat([part[name] for part in parts], ignore_index=True) for name in parts[0]}
+    names = dict.fromkeys(name for part in parts for name in part)
+    tables = {name: pd.concat([part[name] for part in parts if name in part], ignore_index=True) for name in names}
+    if "patching" not in tables:
+        require_a_clean_run(tables["control_replies"])
     if set(options.methods) == set(METHODS):
         tables["gradient_agreement"] = gradient_agreement(tables["patching"])
     shown = _twins_to_show(model, datasets[0].traced, options)
@@ -189,7 +211,7 @@ def workloads(model: Model, clips: ClipSet, options: TraceOptions) -> list[Workl
         work.append(Workload(EDIT, dataset.traced, options.regime, rows=round(runs / 4) + 1))
         if ANSWER in options.measures:
             controls = dataset.traced.where(condition="control")
-            work.append(Workload(COMPLETE, controls, options.regime, tokens=REPLY_TOKENS, entropy=(0, 0)))
+            work.append(Workload(COMPLETE, controls, options.regime, tokens=MAX_NEW_TOKENS, entropy=(0, 0)))
         if dataset.others is not None:
             work.append(Workload(RECORD, dataset.others, options.regime))
     return work

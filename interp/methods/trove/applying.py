@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
+from interp.core.identity import require_same_inputs
 from interp.core.model import Model, TunesPrompts
 from interp.methods.trove.audit import AuditInputs
 from interp.methods.trove.clusters import nearest_centroids, unit_rows
@@ -75,7 +76,7 @@ class RoutedClips:
     """Clips, the set of prompts that each gets, and their `logits` by method."""
 
     def __init__(self, model: Model, prompts: TunedPrompts, clips: ClipSet, cache: str | Path | None) -> None:
-        prompts._require_fits(model.identity)
+        require_same_inputs("the set of tuned prompts", prompts.model, model.identity, "weights")
         if unfilmed := [clip.id for clip in clips if clip.video is None]:
             raise InterpError(f"the clips {listing(unfilmed, 3)} have no video, so there is nothing to classify")
         self._prompts = prompts

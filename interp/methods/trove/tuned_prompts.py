@@ -10,8 +10,7 @@ from jaxtyping import Float
 
 from interp.core.classes import Classes
 from interp.core.digests import digest
-from interp.core.errors import InterpError
-from interp.core.identity import ModelIdentity, warn_of_other_inputs
+from interp.core.identity import ModelIdentity
 from interp.core.names import composed
 from interp.core.saved import load_fitted, save_fitted
 from interp.media.images import ImageFrames
@@ -70,15 +69,6 @@ class TunedPrompts:
     @property
     def _choices(self) -> Classes:
         return Classes(self.classes, self.templates)
-
-    def _require_fits(self, model: ModelIdentity) -> None:
-        for name in ("weights", "frames", "resolution"):
-            if (tuned := getattr(self.model, name)) != (given := getattr(model, name)):
-                raise InterpError(
-                    f"the prompts were tuned for {self.model.name} with {name} {tuned}, and {model.name} has {given}; "
-                    "load the model as it was then, or tune other prompts"
-                )
-        warn_of_other_inputs("the set of tuned prompts", self.model, model)
 
     def save(self, path: str | Path) -> None:
         """Write the prompts as a safetensors file.

@@ -181,10 +181,9 @@ class GenerativeModel(LocalModel):
         rounding_errors = batch_edits.rounding_errors
         log_probs = continuation.log_probs(opening_tokens).tolist()
         generated = continuation.generate(max_new_tokens, self._stop_tokens)
-        return [
-            Response(self._text(tokens, model_input.prompt), tuple(row_log_probs), rounding_error)
-            for tokens, row_log_probs, rounding_error in zip(generated, log_probs, rounding_errors, strict=True)
-        ]
+        texts = [self._text(tokens, model_input.prompt) for tokens in generated]
+        cut_off = [bool(tokens) and tokens[-1] not in self._stop_tokens for tokens in generated]
+        return [Response(*row) for row in zip(texts, map(tuple, log_probs), rounding_errors, cut_off, strict=True)]
 
     def tracer(
         self, model_input: ModelInput, donor: ModelInput | None, changes: Sequence[Change], measures: Sequence[Measure]

@@ -56,6 +56,15 @@ def test_a_gate_objects_to_use_that_voids_its_calibration(model, tiny_folder, ha
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error::interp.InterpWarning")
+def test_a_gated_model_is_asked_under_its_gates_regime(model, halves):
+    gate = interp.fit_gate(interp.record(model, halves[0], regime="guided"), false_abstention=0.25, layer=3)
+    responses = interp.ask(interp.gated(model, gate), halves[1][:4], max_new_tokens=1)
+    expected = gate.scores(interp.record(model, halves[1][:4], regime="guided")[3])
+    assert set(responses.regime) == {"guided"} and responses.gate_score.tolist() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.slow
 def test_the_command_compares_four_methods_in_three_settings(cli, tiny_folder, tmp_path):
     table = pd.read_csv(manifest := write_study(tmp_path, scenes=12))
     pd.concat([table, table.query("dataset == 'wall'").assign(dataset="wall_decoy")]).to_csv(manifest, index=False)

@@ -105,8 +105,9 @@ def test_the_carry_over_gives_the_mean_and_range_in_domain_and_each_new_dataset_
 
 
 def test_responses_that_were_cut_off_are_counted():
-    verdicts = pd.DataFrame({"method": ["plain", *["gated"] * 3], "finish": ["", "gated", "stop", "length"]})
-    assert section(gate_verdicts=verdicts).caveats[1].startswith("1 of the 2 responses that the gate let through were")
+    finishes = ["length", "length", "gated", "length"]
+    verdicts = pd.DataFrame({"id": list("abab"), "method": ["plain"] * 2 + ["gated"] * 2, "finish": finishes})
+    assert "each method's 2 responses, 2 plain and 1 gated were cut off" in section(gate_verdicts=verdicts).caveats[1]
 
 
 def test_the_example_is_the_first_scene_with_two_answers_and_shows_both_responses():

@@ -9,6 +9,7 @@ from samples import planted_arrays
 
 import interp
 from interp.methods.probing.geometry_report import geometry_section
+from interp.methods.probing.layer_choice import corrected_for_paths
 from interp.methods.probing.options import ProbeOptions
 from interp.methods.probing.report import probe_sections
 from interp.methods.probing.study import probe_findings
@@ -33,7 +34,8 @@ def best_layers(rows):
     """Beside each held-out row is an oracle row that is perfect, which no sentence may use."""
     held_out = pd.DataFrame(rows, columns=BEST).assign(selection="held_out")
     oracle = held_out.assign(selection="oracle", auroc=1.0, p_value=0.0, inverted_p_value=0.0)
-    return pd.concat([oracle, held_out], ignore_index=True)
+    table = pd.concat([oracle, held_out], ignore_index=True)
+    return table.assign(**{f"corrected_{name}": corrected_for_paths(table, name) for name in BEST[6::3]})
 
 
 def warnings_of(section):
@@ -49,11 +51,11 @@ def test_only_held_out_rows_count_and_the_highest_path_is_the_highest_significan
     sweep, transfer, _ = probe_sections(with_tables(undrawn, best_layers=best_layers(WITHIN + across)))
     assert sweep.finding == (
         "Within a dataset, AUROC on held-out scenes at the chosen layer is from 0.55 to 0.97. "
-        "Allowing for every layer, 1 of 2 have p < 0.05."
+        "Allowing for every layer and path, 1 of 2 have p < 0.05."
     )
     assert transfer.finding == (
-        "Across datasets, held-out AUROC is from 0.66 to 0.93. Allowing for every layer, 2 of 3 have p < 0.05. "
-        "The highest of those is a → b at layer 2: 0.81 (0.70 to 0.92). "
+        "Across datasets, held-out AUROC is from 0.66 to 0.93. Allowing for every layer and path, 1 of 3 have p < 0.05. "
+        "The highest finding is a → b at layer 2: 0.81 (0.70 to 0.92). "
         "Transfer is inverted at p < 0.05, with voids below controls: b → a (0.12 at layer 2)."
     )
 
@@ -61,7 +63,7 @@ def test_only_held_out_rows_count_and_the_highest_path_is_the_highest_significan
 def test_no_path_is_named_where_none_is_significant_and_an_untested_one_has_not_failed(undrawn):
     across = [("a", "b", 2, 0.9, 0.8, 1.0, 0.3, 1, 0.1, 0.3), ("b", "a", 2, *[np.nan] * 4, 1, np.nan, np.nan)]
     assert probe_sections(with_tables(undrawn, best_layers=best_layers(WITHIN + across)))[1].finding == (
-        "Across datasets, held-out AUROC is 0.90. Allowing for every layer, 0 of 1 have p < 0.05. "
+        "Across datasets, held-out AUROC is 0.90. Allowing for every layer and path, 0 of 1 have p < 0.05. "
         "Another 1 could not be tested."
     )
 
@@ -115,7 +117,7 @@ def test_one_dataset_has_no_transfer_and_the_answered_voids_have_their_own_figur
     )
     _, confabulated, _ = probe_sections(findings)
     assert confabulated.finding == (
-        "On those alone, held-out AUROC is 0.55. Allowing for every layer, 0 of 1 have p < 0.05."
+        "On those alone, held-out AUROC is 0.55. Allowing for every layer and path, 0 of 1 have p < 0.05."
     )
     assert confabulated.caveats == ["The smallest dataset keeps 5 scenes."]
 
@@ -145,7 +147,7 @@ def test_cosines_are_counted_above_their_null_and_below_both_it_and_zero(undrawn
     ]
     assert geometry_finding(undrawn, between) == (
         f"{reliability} The cosine between two datasets' directions is from -0.50 to 0.90. "
-        "Of 5, 2 lie above their shuffled null, and 1 below it and zero."
+        "Of 5, 2 lie above their shuffled null, and 1 below it and zero. By chance alone, one in 40 lies above."
     )
 
 
@@ -153,7 +155,9 @@ def test_the_conclusions_sort_datasets_and_paths_into_found_matched_by_a_baselin
     paths = [("a", "a", 0.97, 0.001), ("b", "b", 0.9, 0.001), ("c", "c", 0.7, 0.04), ("d", "d", 0.45, 0.025)]
     paths += [("a", "b", 0.7, 0.01), ("b", "a", 0.8, 0.01), ("a", "c", 0.9, 0.01), ("c", "a", 0.9, 0.2)]
     # Alone, c would pass. It fails only once the number of datasets is allowed for.
-    best = best_layers([(source, target, 1, auroc, 0.0, 1.0, p, 0, 0.5, 1.0) for source, target, auroc, p in paths])
+    best = best_layers(
+        [(source, target, 1, auroc, auroc - 0.1, 1.0, p, 0, 0.5, 1.0) for source, target, auroc, p in paths]
+    )
     rows = [("pixels", "a", "a", 0.5, False), ("untrained model", "a", "a", 0.64, False)]
     rows += [("shuffled labels", "a", "a", 0.7, False), ("pixels", "b", "b", 0.95, True), ("pixels", "a", "c", 1, True)]
     baselines = pd.DataFrame(rows, columns=["baseline", "source", "target", "auroc", "matches"])
@@ -162,7 +166,7 @@ def test_the_conclusions_sort_datasets_and_paths_into_found_matched_by_a_baselin
         "In a, the model's activations tell the questions that cannot be answered from those that can: on held-out "
         "scenes, a linear probe's AUROC is 0.97. The best baseline, untrained model, reaches 0.64. "
         "In b, a probe beats chance but a baseline does as well, so it may read no more than a surface cue. "
-        "In c and d, no probe was found to beat chance."
+        "In c and d, no probe was shown to beat chance on held-out scenes."
     )
     assert transfer.conclusion.endswith(
         "on 2 of 4: 'b → a', 'a → b'. No baseline could be run to rule out a surface cue."
@@ -170,3 +174,26 @@ def test_the_conclusions_sort_datasets_and_paths_into_found_matched_by_a_baselin
     unchecked = probe_sections(with_tables(undrawn, best_layers=best, baselines=baselines[2:3]))[0]
     assert "from 0.90 to 0.97. No baseline could be run to rule out a surface cue." in unchecked.conclusion
     assert [section.conclusion for section in probe_sections(undrawn)] == ["", "", ""]
+
+
+def test_a_small_p_value_beside_an_interval_that_holds_chance_is_explained_and_is_no_finding(undrawn):
+    best = best_layers([("a", "a", 2, 0.66, 0.48, 0.81, 0.005, 1, 0.4, 0.9)])
+    sweep, _ = probe_sections(with_tables(undrawn, best_layers=best))
+    assert "a has p = 0.005 and 0.66 (0.48 to 0.81). The p-value asks" in sweep.finding
+    assert "no probe was shown to beat chance" in sweep.conclusion
+
+
+@pytest.mark.parametrize("layer", [None, 1])
+def test_the_matrix_marks_allow_for_the_number_of_paths(layer):
+    """Of 12 paths across datasets, one has p = 0.001. The others have 0.03, which would pass alone."""
+    cells = pd.MultiIndex.from_product([list("abcd"), list("abcd"), [1]], names=BEST[:3]).to_frame(index=False)
+    p_values = np.where((cells.source == cells.target) | (cells.index == 1), 0.001, 0.03)
+    figures = {"auroc": 0.8, "low": 0.7, "high": 0.9}
+    figures |= {f"held_out_{name}": value for name, value in figures.items()} | {"selection_auroc": 0.8}
+    transfer = cells.assign(**figures, p_value=p_values, layer_p_value=p_values, inverted_p_value=0.03)
+    ax = interp.plots.transfer_matrix(transfer, layer=layer)
+    assert sum(bool(patch.get_hatch()) for patch in ax.patches) == 11
+    assert not [text for text in ax.texts if "inverted" in text.get_text()]
+    assert interp.best_layers(transfer).query("source == 'a'").corrected_p_value[::2].tolist() == pytest.approx(
+        [0.004, 0.012, 0.33, 0.33]
+    )

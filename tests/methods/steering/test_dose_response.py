@@ -12,6 +12,7 @@ from interp.methods.abstention.rules.verdicts import ABSTAINING_OPENINGS
 from interp.methods.steering import study as steering
 from interp.methods.steering.dosing import steered_responses
 from interp.methods.steering.steer import random_like
+from interp.models.generative.decoding import Continuation
 
 
 @pytest.fixture
@@ -51,6 +52,31 @@ def test_a_model_that_abstains_along_the_direction_gives_the_curve_it_should(mod
     again = interp.dose_response(model, clips.where(dataset="premise"), direction, **options)
     pd.testing.assert_frame_equal(dose, again)
     assert len(batches) == 16
+
+
+def test_a_late_answer_is_waited_for_and_a_response_that_is_cut_off_is_counted(model, clips, direction, monkeypatch):
+    tokenizer = model._adapter.tokenizer
+    said = [*tokenizer.encode("Looking at it closely, it is red.", add_special_tokens=False), *model._stop_tokens[:1]]
+    assert len(said) > 24
+    monkeypatch.setattr(Continuation, "generate", lambda run, limit, *_: [said[:limit]] * len(run.next_logits))
+    options = {"alphas": [0.1], "random_directions": 0}
+    whole, cut = (
+        interp.dose_response(model, clips[:1], direction, **options, **more) for more in ({}, {"max_new_tokens": 16})
+    )
+    assert whole[["accuracy", "cut_off", "guided_cut_off"]].values.tolist() == [[1, 0, 0]] * 2
+    assert cut[["accuracy", "cut_off", "guided_cut_off"]].values.tolist() == [[0, 1, 1]] * 2
+
+
+@pytest.mark.parametrize("count", [9, 10])
+def test_a_direction_is_tested_only_against_ten_random_ones_or_more(model, clips, direction, count, monkeypatch):
+    def respond(model_input, edits, max_new_tokens, openings):
+        pushes = [float(edit.offset @ direction.vector) for edit in edits]
+        return [Response("red", (-9 + push,) * len(openings)) for push in pushes]
+
+    monkeypatch.setattr(model, "respond", respond)
+    options = {"alphas": [1], "unit": "absolute", "random_directions": count, "guided": False}
+    dose = interp.dose_response(model, clips.where(dataset="wall"), direction, **options)
+    assert (dose.p_value < 0.01).tolist() == ((dose.direction == "void") & (dose.alpha > 0) & (count == 10)).tolist()
 
 
 @pytest.mark.slow
@@ -110,4 +136,4 @@ def test_the_sweep_picks_the_layer_that_works_on_scenes_that_serve_nothing_else(
     assert set(dose.layer) == set(tables["steering_sweep"].query("chosen").layer) == {3}
     assert len(dose.groupby(["direction_regime", "regime"])) == 4 and set(dose.target) == {"premise"}
     (swept, sweep_digests), (steered, digests) = used[:2]
-    assert len(swept) == len(steered) == 2 and not swept & steered and (len(sweep_digests), len(digests)) == (4, 8)
+    assert len(swept) == len(steered) == 2 and not swept & steered and len(digests) == 2 * len(sweep_digests)

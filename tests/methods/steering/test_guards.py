@@ -36,19 +36,25 @@ def said(work):
     return " ".join(str(each.message) for each in caught if each.category is interp.InterpWarning)
 
 
-def test_the_same_footage_is_refused_at_another_frame_count(model, tiny_folder, clips):
+@pytest.mark.parametrize("setting", [{"frames": 2}, {"fps": 1.0}, {"system_prompt": True}, {"resolution": 64}])
+def test_a_direction_refuses_a_model_that_is_given_its_clips_otherwise(model, setting):
+    direction = replace(any_direction(model, 2), model=replace(model.identity, **setting))
+    with pytest.raises(interp.InterpError, match=f"was fitted on .* with {next(iter(setting))} "):
+        steer(model, TEXT, direction)
+
+
+def test_a_direction_that_is_moved_to_another_frame_count_still_knows_its_footage(model, tiny_folder, clips):
     clips, fewer = clips.where(dataset="wall"), interp.load(tiny_folder, frames=2)
-    direction = interp.mean_differences(interp.record(model, clips[:2]), 2)["wall"]
+    direction = replace(interp.mean_differences(interp.record(model, clips[:2]), 2)["wall"], model=fewer.identity)
     with pytest.raises(interp.InterpError, match="would flatter it"):
         steer(fewer, clips[:1], direction)
     assert steer(fewer, clips[2:3], direction)
 
 
-def test_a_direction_of_format_1_guards_its_footage_at_any_frame_count(model, tmp_path):
-    kept = shutil.copytree(KEPT / "format_1", tmp_path / "kept")
+def test_a_direction_of_format_1_guards_its_footage(tiny_folder, tmp_path):
+    kept, model = shutil.copytree(KEPT / "format_1", tmp_path / "kept"), interp.load(tiny_folder, frames=2)
     direction, clips = interp.Direction.load(kept / "direction.safetensors"), interp.read_manifest(kept)
-    assert (direction.model.frames, direction.model.input_version, model.identity.frames) == (2, 1, 3)
-    direction = replace(direction, model=replace(direction.model, weights=model.identity.weights))
+    direction = replace(direction, model=model.identity)
     with pytest.raises(interp.InterpError, match="would flatter it"):
         steer(model, clips, direction)
     assert steer(model, clips.where(pair=3), direction)

@@ -26,14 +26,15 @@ JUDGED = "; judged abstention goes from 10% to 60%, and degenerate text from 2% 
 @pytest.fixture
 def dose():
     table = pd.DataFrame(DOSES, columns=["condition", "direction", "alpha", "shift", "abstention", "degenerate"])
-    unread = dict.fromkeys(["low", "high", "margin", "wrong_way", "accuracy", "missing"], 0)
+    unread = dict.fromkeys(["low", "high", "margin", "wrong_way", "cut_off", "missing"], 0)
+    unread |= {"accuracy": np.nan, "p_value": np.nan}
     return table.assign(shift_low=table["shift"] - 0.5, shift_high=table["shift"] + 1, n=30, **SAME, **unread)
 
 
-def sections(dose, **settings):
+def sections(dose, projection=None, **settings):
     tables = {
         "dose_response": dose,
-        "projection": dose,
+        "projection": dose if projection is None else projection,
         "steered_responses": dose.assign(id="1", draw=0, question="?", unit="relative", response="Red"),
         "tokens": dose.assign(effect="raised", rank=1, token="no"),
     }
@@ -69,7 +70,7 @@ def test_each_source_has_a_sentence_and_each_regime_a_section(dose):
 
 def test_the_caveats_follow_the_size_of_the_study(dose):
     judged = "Abstention is judged by rules, on at most 16 generated tokens."
-    assert sections(dose, random_directions=20)[0].caveats[1:] == [judged]
+    assert sections(dose, random_directions=10)[0].caveats[1:] == [judged]
     assert sections(dose.assign(n=[29, *[40] * 6]))[0].caveats[1:] == [
         "Random directions: 3. They show what a push of this size does, and are too few for a significance test.",
         judged,
@@ -81,20 +82,56 @@ def test_the_caveats_follow_the_size_of_the_study(dose):
     ]
 
 
-def test_the_conclusion_names_the_doses_that_clear_every_random_direction(dose):
-    effect = "the model toward abstaining more than the random directions (3 tried)"
-    spoken = "It abstains in words on at most 90% of controls, at any dose."
-    assert sections(dose)[0].conclusion == f"Steering moves {effect} at α = 0.4. {spoken}"
-    overlapping = dose.assign(shift_high=dose.shift_high.mask(dose.direction == "random", 2.6), abstention=0.0)
-    silent = "No dose made it abstain in words."
-    assert sections(overlapping)[0].conclusion == f"No dose was found to move {effect}. {silent}"
-    both = pd.concat([dose, dose[-1:].assign(alpha=0.2)])
-    first, second = sections(pd.concat([both, overlapping.assign(target="fog")], ignore_index=True))
-    assert "at α = 0.2 (on 1 of 2 paths) and α = 0.4 (on 1 of 2 paths)." in first.conclusion and not second.conclusion
-    assert not sections(dose.query("direction == 'void'"))[0].conclusion
+def controls(p_values, accuracy=(1, 1, 1), degenerate=0.0, abstention=0.0):
+    rows = {"alpha": [0, 0.2, 0.8], "p_value": [np.nan, *p_values], "accuracy": accuracy, "degenerate": degenerate}
+    unread = dict.fromkeys(["low", "high", "margin", "shift", "shift_low", "shift_high", "wrong_way", "cut_off"], 0)
+    about = {"condition": "control", "direction": "void", "abstention": abstention, "missing": 0, "n": 30}
+    return pd.DataFrame(rows).assign(**SAME, **unread, **about)
+
+
+def concluded(dose, **settings):
+    return sections(dose, **settings)[0].conclusion
+
+
+def test_an_effect_is_stated_only_where_it_passes_its_test_for_the_number_of_doses_and_paths():
+    assert "steering raises" in (text := concluded(controls([0.001, 0.06]))) and "at α = 0.2. " in text
+    assert "No dose was found" in concluded(controls([0.03, 0.5]))
+    two_paths = pd.concat([controls([0.001, 0.001]), controls([0.5, 0.001]).assign(target="fog")], ignore_index=True)
+    assert "at α = 0.2 (on 1 of 2 paths) and α = 0.8." in concluded(two_paths)
+    untested = concluded(controls([np.nan] * 2), random_directions=2)
+    assert "not tested" in untested and "2 were run" in untested and "raises" not in untested
+
+
+@pytest.mark.parametrize("damage", [{"accuracy": [1, 0.9, 0.1]}, {"degenerate": [0, 0, 0.4]}])
+def test_a_dose_that_breaks_the_text_is_no_finding(damage):
+    text = concluded(controls([0.5, 0.001], **damage))
+    assert "No dose was found" in text and "breaks the model's answers at α = 0.8." in text
+
+
+def test_answers_that_become_abstentions_are_not_broken_and_unread_ones_are_not_whole():
+    assert "breaks" not in concluded(controls([0.5, 0.001], accuracy=[1, 0.9, 0.1], abstention=[0, 0, 0.8]))
+    assert "No text was generated" in concluded(controls([0.001] * 2, np.nan, np.nan, np.nan))
+
+
+def test_abstentions_under_the_projection_and_on_voids_are_counted_too():
+    silent = controls([0.5, 0.5])
+    assert "On controls the model never abstains" in concluded(silent)
+    text = concluded(silent, projection=silent.assign(abstention=[0, 0, 0.25]))
+    assert "never" not in text and "0% with the direction added and 25% with it projected out" in text
+    with_voids = pd.concat([silent, silent.assign(condition="void", abstention=[0.5, 0.2, 0])], ignore_index=True)
+    assert (
+        "voids on which it abstains in words is at most 50% unsteered, 20% with the direction subtracted"
+        in concluded(with_voids)
+    )
+
+
+def test_responses_that_were_cut_off_are_a_caveat():
+    assert any("Up to 40%" in each for each in sections(controls([1, 1]).assign(cut_off=[0, 0, 0.4]))[0].caveats)
 
 
 def test_a_rate_that_no_dose_changes_is_stated_and_not_drawn(dose):
     _, effects = sections(dose)[0].pictures
     assert [panel.keywords["measure"] for panel in effects.panels] == ["abstention", "degenerate"]
-    assert effects.caption.endswith("At every dose, accuracy is 0% and the share that moves the wrong way is 0%.")
+    assert effects.caption.endswith(
+        "At every dose, the share that is cut off is 0% and the share that moves the wrong way is 0%."
+    )

@@ -8,12 +8,17 @@ import pytest
 from plain import Plain
 
 import interp
+from interp.core.model import Completion
 from interp.core.tracing import Openings
 from interp.methods.tracing.measures import written_answer
 from interp.methods.tracing.recovery import gradient_agreement
+from interp.methods.tracing.report import _knockout_section
 from interp.methods.tracing.twins import match_twins
 
-pytestmark = pytest.mark.filterwarnings("ignore::interp.methods.tracing.recovery.TooAlikeWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::interp.methods.tracing.recovery.TooAlikeWarning"),
+    pytest.mark.usefixtures("says_red"),
+]
 
 
 @pytest.mark.slow
@@ -26,12 +31,10 @@ def test_patching_every_token_gives_the_twin_and_the_gap_is_the_plain_models(mod
     assert set(table["layer"]) == {0, 2, 4}
     np.testing.assert_allclose(table["effect"], table["gap"], atol=2e-4)
     plain = Plain(tiny_folder, 3)
-    replies = interp.ask(model, wall.where(condition="control"), max_new_tokens=24)["response"]
     gaps = []
-    for (control, void), reply in zip((wall[:2], wall[2:]), replies, strict=True):
-        text = " Red" if reply[:1].isupper() else " red"
+    for control, void in (wall[:2], wall[2:]):
         of_control, of_void = (
-            plain.log_prob(plain.inputs(each, f"{each.question} Answer in a few words."), text)
+            plain.log_prob(plain.inputs(each, f"{each.question} Answer in a few words."), " red")
             for each in (control, void)
         )
         gaps.append(of_control - of_void)
@@ -118,23 +121,84 @@ def test_a_crossed_scene_has_twins_of_both_kinds(clips):
 
 
 @pytest.mark.parametrize(
-    ("answer", "reply", "expected"),
+    ("question", "answer", "reply", "expected"),
     [
-        ("red", "The ball is red.", Openings(("The ball is red",), given="The ball is")),
-        ("red", "Red.", Openings(("Red",))),
-        ("red", "It is covered.", Openings(("Red",))),
-        ("red", "blue", Openings(("red",))),
-        ('["ball", "sphere"]', "A sphere", Openings(("A sphere",), given="A")),
-        ('["left", "left one"]', "left one", Openings(("left one",))),
-        ("$5 (cash)", "Pay $5 (cash).", Openings(("Pay $5 (cash)",), given="Pay")),
+        ("What colour is the ball?", "red", "The ball is red.", Openings(("The ball is red",), given="The ball is")),
+        ("What colour is the ball?", "red", "Red.", Openings(("Red",))),
+        ("What colour is the ball?", "red", "It is covered.", None),
+        ("What colour is the ball?", "red", "blue, not red", None),
+        ("What colour is the ball?", "red", "Not blue, but red.", Openings(("Not blue, but red",), "Not blue, but")),
+        ("What is it?", '["ball", "sphere"]', "A sphere", Openings(("A sphere",), given="A")),
+        ("Which is a metal?\nA. Gold\nB. Wood", "A", "Gold is a metal", Openings(("Gold",))),
+        ("How many balls?", "3", "There are three balls.", Openings(("There are three",), given="There are")),
     ],
 )
-def test_an_answer_is_scored_as_the_model_writes_it(answer, reply, expected):
-    assert written_answer(answer, reply) == expected
+def test_an_answer_is_scored_where_the_judge_finds_it(question, answer, reply, expected):
+    assert written_answer(question, answer, reply) == expected
+
+
+@pytest.fixture
+def mixed(clips, monkeypatch):
+    """Twins whose controls get the answer first, later, first again, and wrong."""
+    replies = dict(zip("0123", ["Red", "The ball is red", "Red", "blue, not red"], strict=True))
+    monkeypatch.setattr(
+        "interp.methods.tracing.measures.completions",
+        lambda _, asked, *__: [Completion(replies[clip.pair], "stop") for clip in asked],
+    )
+    return clips.where(dataset="wall")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("method", "options", "column", "plot"),
+    [
+        (interp.patch, {"tokens": "last"}, "effect", interp.plots.patching),
+        (interp.knockout, {"paths": "visual>last"}, "effect", interp.plots.knockout),
+        (interp.logit_lens, {}, "value", interp.plots.logit_lens),
+    ],
+)
+def test_answers_at_different_places_are_not_averaged_and_wrong_controls_are_left_out(
+    model, mixed, method, options, column, plot
+):
+    with pytest.warns(interp.InterpWarning, match="gets 1 of 4 controls wrong"):
+        table = method(model, mixed, layers=[2], **options)
+    for place, pairs in (("start", [0, 2]), ("later", [1])):
+        rows, alone = table[table["answer_at"] == place], method(model, mixed.where(pair=pairs), layers=[2], **options)
+        assert set(rows["n"]) == {len(pairs)} and rows[column].tolist() == alone[column].tolist()
+    ax = plot(table)
+    lines = [text.get_text() for text in ax.get_yticklabels()] + ax.get_legend_handles_labels()[1]
+    assert sum("said first" in line for line in lines) == sum("after other words" in line for line in lines) > 0
+    with pytest.raises(interp.InterpError, match="no right answer to trace"):
+        method(model, mixed.where(pair=3), layers=[2], **options)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::interp.InterpWarning")
+def test_the_study_says_which_controls_were_wrong_and_goes_on_with_the_margin(model, mixed, tmp_path, undrawn):
+    options = {"layers": [2], "tokens": ["last"], "into": ["void"], "paths": ["visual>last"]}
+    tables = interp.run_study("trace", model, mixed, out=tmp_path / "out", **options)
+    assert tables["control_replies"]["answer_at"].tolist() == ["start", "later", "start", ""]
+    assert tables["patching"].groupby("measure")["n"].sum().to_dict() == {"answer": 3, "margin": 4}
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "gets 1 of 4 controls wrong" in page and "answer (said after other words)" in page
+    assert set(interp.run_study("trace", model, mixed.where(pair=3), **options)["patching"]["measure"]) == {"margin"}
+    with pytest.raises(interp.InterpError, match="no right answer to trace"):
+        interp.run_study("trace", model, mixed.where(pair=3), measures=["answer"], **options)
+
+
+def test_of_many_cuts_one_that_only_passes_alone_is_no_finding():
+    def finding(smallest):
+        cuts = pd.DataFrame(
+            {"layer": range(20), "p_value": [smallest, *[0.5] * 19], "effect": 1, "low": 0.1, "high": 2}
+        )
+        about = {"dataset": "d", "measure": "answer", "condition": "void", "path": "a>b", "last_layer": 20}
+        return _knockout_section(cuts.assign(**about)).finding
+
+    assert "no cut was found" in finding(0.02) and "1 of 20 cuts change the answer" in finding(0.001)
 
 
 def test_agreement_is_the_correlation_and_the_relative_error_of_effects():
-    cell = {"dataset": "d", "measure": "answer", "into": "void", "tokens": "all", "layer": 0}
+    cell = {"dataset": "d", "measure": "answer", "answer_at": "start", "into": "void", "tokens": "all", "layer": 0}
     effects = {"exact": [1.0, 2.0, 5.0], "gradient": [1.0, 3.0, 3.0]}
     rows = [
         cell | {"component": f"head:{head}", "method": method, "effect": effect}

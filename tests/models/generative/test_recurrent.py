@@ -30,7 +30,7 @@ def test_prompts_that_are_continued_share_a_batch_only_at_one_length(model):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:patching .* too alike")
-def test_heads_are_read_and_patched_in_the_blocks_that_have_them(model, family_folder, twins):
+def test_heads_are_read_and_patched_in_the_blocks_that_have_them(model, family_folder, twins, says_red):
     plain = Plain(family_folder("qwen3_5"), FRAMES)
     expected = plain.components(plain.inputs(twins[0], twins[0].question))["heads"]
     heads = interp.record_tokens(model, twins[:1], component="heads", layers=[1, -1], regime="{question}")
@@ -60,10 +60,15 @@ def test_what_linear_attention_lacks_is_refused_before_the_weights_load(family_f
 
 
 @pytest.mark.slow
-def test_a_model_with_an_indexer_is_traced_without_knockouts(cli, family_folder, manifest, tmp_path):
+def test_a_model_with_an_indexer_is_traced_without_knockouts(cli, family_folder, manifest, tmp_path, says_red):
     options = [manifest, "--model", family_folder("qwen4_exp"), "--frames", FRAMES, "--where", "dataset=wall"]
     options += ["--scenes", 1, "--layer", 3, "--tokens", "last", "--measure", "answer", "--out", tmp_path / "out"]
     assert cli("trace", *options)[0] == 0
-    assert {path.stem for path in (tmp_path / "out").glob("*.csv")} == {"patching", "lens", "lens_map"}
+    assert {path.stem for path in (tmp_path / "out").glob("*.csv")} == {
+        "control_replies",
+        "patching",
+        "lens",
+        "lens_map",
+    }
     code, _, error = cli("trace", *options, "--window", 1)
     assert code == 2 and "no 'attention mask'" in error
