@@ -54,8 +54,8 @@ def test_only_held_out_rows_count_and_the_highest_path_is_the_highest_significan
         "Allowing for every layer and path, 1 of 2 have p < 0.05."
     )
     assert transfer.finding == (
-        "Across datasets, held-out AUROC is from 0.66 to 0.93. Allowing for every layer and path, 1 of 3 have p < 0.05. "
-        "The highest finding is a → b at layer 2: 0.81 (0.70 to 0.92). "
+        "Across datasets, held-out AUROC is from 0.66 to 0.93. Allowing for every layer and path, 1 of 3 have "
+        "p < 0.05. The highest finding is a → b at layer 2: 0.81 (0.70 to 0.92). "
         "Transfer is inverted at p < 0.05, with voids below controls: b → a (0.12 at layer 2)."
     )
 

@@ -248,7 +248,7 @@ def test_the_commands_shard_compare_save_and_apply(cli, contrastive_folders, cla
     assert pd.read_csv(tmp_path / "new/predictions.csv").seen.tolist() == [True, False]
     assert pd.read_csv(tmp_path / "new/mitigation.csv").empty
     code, _, error = cli("classify", class_folders, *classify, siglip)
-    assert code == 2 and "the prompts were tuned for" in error
+    assert code == 2 and "the set of tuned prompts was fitted on" in error
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -198,14 +199,14 @@ def test_nothing_of_another_input_version_is_served_or_used_in_silence(family_fo
         result()
     shutil.rmtree(folder)
     monkeypatch.setattr(checkpoints, "hf_hub_download", lambda *_, **__: 1 / 0)
-    with pytest.warns(interp.InterpWarning) as said:
+    with pytest.warns(interp.InterpWarning, match="only its cached results"):
         new = interp.load(folder, frames=2)
-        interp.gated(new, gate)
-        for result in results(new, direction):
-            with pytest.raises(interp.InterpError, match="earlier input version"):
-                result()
-    stale = [str(each.message) for each in said if "comes from version 1" in str(each.message)]
-    assert {text.split()[1] for text in stale} == {"gate,", "direction"}
+    for result in results(new, replace(direction, model=new.identity)):
+        with pytest.raises(interp.InterpError, match="earlier input version"):
+            result()
+    for use in (lambda: interp.gated(new, gate), results(new, direction)[-1]):
+        with pytest.raises(interp.InterpError, match="comes from version 1"):
+            use()
 
 
 @pytest.mark.parametrize("rope", [{"type": "su", "long_factor": [1]}, {"type": "dynamic"}, {"type": "linear"}, None])

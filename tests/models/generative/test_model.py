@@ -76,7 +76,8 @@ def test_projecting_out_equals_a_plain_hook(model, tiny_folder, clips):
     direction, plain = interp.mean_differences(interp.record(model, clips), 2)["wall"], Plain(tiny_folder, 3)
     vector, inputs = torch.tensor(direction.vector), plain.inputs(clips[0], clips[0].question)
     ((untouched, response),) = ask(model, clips[:1], [Steer(direction, 0), Steer(direction, 1, project=True)])
-    plain.layers[2].register_forward_pre_hook(lambda _, args: args[0] - (args[0] @ vector)[..., None] * vector)
+    mean = torch.tensor(interp.record(model, clips.where(dataset="wall"))[2]).mean(0)
+    plain.layers[2].register_forward_pre_hook(lambda _, args: args[0] - ((args[0] - mean) @ vector)[..., None] * vector)
     assert response.text == plain.generate(inputs, 10)
     assert response.opening_log_probs[0] == pytest.approx(plain.log_prob(inputs, " I don't know"), abs=2e-3)
     assert abs(response.opening_log_probs[0] - untouched.opening_log_probs[0]) > 0.02
