@@ -50,7 +50,9 @@ def test_a_question_with_no_video_stays_with_its_copy(seed):
 def test_footage_joins_only_the_scenes_that_were_not_stated():
     def asked(**named):
         return [
-            interp.Clip(f"{row}", interp.ArrayVideo(noise_video(0)), question=f"{row}?", **dict.fromkeys(named, row))
+            interp.Clip(
+                f"{row}", interp.ArrayVideo(noise_video(0)), question=f"{row}?", **dict.fromkeys(named, str(row))
+            )
             for row in range(4)
         ]
 

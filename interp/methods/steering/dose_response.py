@@ -27,7 +27,7 @@ def dose_response(
     alphas: Sequence[float] | None = None,
     unit: str = "relative",
     project: bool = False,
-    tokens: str = "all",
+    tokens: str | None = None,
     together: bool = False,
     random_directions: int = 3,
     guided: bool = True,
@@ -53,7 +53,8 @@ def dose_response(
             direction's `mean`. An `Eraser`, from `interp.leace`, is removed by LEACE.
         tokens: The tokens that are edited: `all`, `prompt`, `reply`, `last`, `visual`, `question`, `suffix` or
             `frame:K`, or several joined by `+`. The reply's first token is predicted at the prompt's last, so `reply`
-            leaves it as it was, and `last+reply` steers every token of the reply.
+            leaves it as it was, and `last+reply` steers every token of the reply. By default a direction is added on
+            `all`, and removed from the tokens that it was read at, since its mean is theirs.
         together: Give each source's directions at once, each with the whole dose at its own layer.
         random_directions: How many random directions are given the same doses as each real one. With ten or more,
             the real one is tested against them.

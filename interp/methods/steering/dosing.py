@@ -39,7 +39,9 @@ def doses(alphas: Sequence[float] | None, unit: str) -> list[float]:
 class Dosing:
     """A plan for each direction: the alphas that are `added`, in `unit`, and the shares of it that are `removed`.
 
-    With `together`, a source's directions are dosed at once. `tokens` is the token group that is edited.
+    With `together`, a source's directions are dosed at once. `tokens` is the token group that is edited. By default a
+    direction is added on all tokens, and removed from those that it was read at: other tokens lie elsewhere along it,
+    so to move them to its mean would be a push.
     """
 
     added: Sequence[float]
@@ -49,7 +51,7 @@ class Dosing:
     regime: str
     max_new_tokens: int
     seed: int
-    tokens: str = "all"
+    tokens: str | None = None
     together: bool = False
 
     def __post_init__(self) -> None:
@@ -57,7 +59,8 @@ class Dosing:
         require_at_least("max_new_tokens", self.max_new_tokens, 0)
         require_at_least("seed", self.seed, 0)
         require_margin(self.regime)
-        token_groups(self.tokens)
+        if self.tokens is not None:
+            token_groups(self.tokens)
 
 
 def require_margin(regime: str) -> None:
@@ -93,7 +96,8 @@ class _Arm:
             "alpha": self.alpha,
             "unit": self.unit,
             "added_norm": abs(steer.length),
-        } | ({} if self.tokens == "all" else {"tokens": self.tokens})
+            "tokens": self.tokens,
+        }
 
 
 def _arms(directions: tuple[Direction, ...], dosing: Dosing) -> list[_Arm]:
@@ -104,10 +108,11 @@ def _arms(directions: tuple[Direction, ...], dosing: Dosing) -> list[_Arm]:
     removal = ERASED if isinstance(directions[0], Eraser) else REMOVED
     # One seed gives every layer the same random vector, so that its pushes add up as those of similar directions do.
     random = zip(*(random_like(each, dosing.random_directions, dosing.seed) for each in directions), strict=True)
+    added_on, removed_from = dosing.tokens or "all", dosing.tokens or directions[0].site.tokens or "all"
     arms = []
     for draw, pushed in enumerate([directions, *random]):
-        arms += [_Arm(source, draw, pushed, alpha, dosing.unit, dosing.tokens) for alpha in dosing.added]
-        arms += [_Arm(source, draw, pushed, share, removal, dosing.tokens) for share in dosing.removed]
+        arms += [_Arm(source, draw, pushed, alpha, dosing.unit, added_on) for alpha in dosing.added]
+        arms += [_Arm(source, draw, pushed, share, removal, removed_from) for share in dosing.removed]
     return arms
 
 

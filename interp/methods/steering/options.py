@@ -25,9 +25,12 @@ class SteeringOptions(Options):
     ] = ()
     together: Annotated[bool, Option("Steer all those layers at once, with no sweep.")] = False
     tokens: Annotated[
-        str,
-        Option("What is steered: all, prompt, reply, last, visual, system, question, suffix or frame:K. Join with +."),
-    ] = "all"
+        str | None,
+        Option(
+            "What is steered: all, prompt, reply, last, visual, system, question, suffix or frame:K. Join with +.",
+            by_default="all; a projection edits those that are pooled",
+        ),
+    ] = None
     alphas: Annotated[
         Sequence[float] | None, Option("Doses.", by_default="0,0.1,0.2,0.4; absolute: 0,2,5,10", form="commas")
     ] = None

@@ -125,6 +125,6 @@ def _curve_names(dose: pd.DataFrame, by_layer: bool = True) -> pd.Series:
     for column, prefix in prefixes.items():
         if column in dose and dose[column].nunique() > 1:
             names = names + f", {prefix} " + dose[column].astype(str)
-    if "tokens" in dose:  # A table has no such column where all tokens were steered.
+    if "tokens" in dose and (dose["tokens"].fillna("all") != "all").any():
         names = names + ", tokens: " + dose["tokens"].fillna("all")
     return names

@@ -58,7 +58,7 @@ def _finding(source: str, dose: pd.DataFrame) -> str:
     random = rows[rows["direction"] == "random"]
     plain = real.iloc[0]
     top = real.iloc[-1]
-    place = f"layer {top['layer']}" + (f", on the tokens {top['tokens']}," if "tokens" in top else "")
+    place = f"layer {top['layer']}" + (f", on the tokens {top['tokens']}," if top["tokens"] != "all" else "")
     text = (
         f"At the largest dose (α = {top['alpha']:g}), the {source} direction at {place} moves "
         f"the margin of {condition}s by {_shift(top)} nats"
@@ -110,7 +110,7 @@ def _shown_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     examples = responses[responses["id"].isin(first_ids) & (responses["draw"] <= 1)]
     return {
         "Every dose": tables["dose_response"][_DOSE_COLUMNS],
-        **{title: rows[_DOSE_COLUMNS].drop(columns="alpha") for title, rows in removed.items()},
+        **{title: rows[["tokens", *_DOSE_COLUMNS]].drop(columns="alpha") for title, rows in removed.items()},
         "Responses to the first control and the first void": examples[_EXAMPLE_COLUMNS],
         "Tokens that the direction raises and lowers": token_lists(tables["tokens"]),
         **agreement_table(tables),

@@ -68,7 +68,7 @@ def _plan(options: SteeringOptions, model: Model, clips: ClipSet) -> tuple[Steer
     )
     if options.together and len(options.layers) < 2:
         raise InterpError(f"together steers several layers at once, and layers is {options.layers}; name two or more")
-    require_tokens(model, options.tokens, clips.where(dataset=options.targets))
+    require_tokens(model, options.tokens or "all", clips.where(dataset=options.targets))
     require_both_conditions(clips.where(dataset=options.sources))
     for regime in options.regimes:
         _dosing(options, regime)  # Raises for options that cannot be run.

@@ -103,7 +103,7 @@ def _summarise_cell(
         mean_of_known_draws = np.ma.masked_invalid(by_clip(column)).mean(axis=1).filled(np.nan)
         return rate_interval(mean_of_known_draws, scenes)
 
-    row: dict[str, object] = {name: cell[name][0] for name in (*_CELL, "tokens") if name in cell}
+    row: dict[str, object] = {name: cell[name][0] for name in (*_CELL, "tokens")}
     row["abstention"], row["low"], row["high"] = rate("abstained")
     weights = weights_of(tuple(scenes))
     for name in ("margin", "shift"):

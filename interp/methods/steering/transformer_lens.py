@@ -22,8 +22,8 @@ def steering_hooks(
         bridge: A `TransformerBridge` of the model that the direction came from.
         alpha: The signed size of the dose.
         unit: With `relative`, alpha is a share of the direction's residual norm. With `absolute`, it is a length.
-        project: Remove the share alpha of each token's component along the direction, and add nothing. An
-            `Eraser` is removed by LEACE.
+        project: Add nothing, and remove the share alpha of the direction, or of an `Eraser`, around its mean. One
+            that was read at the last token is removed from the last position of each pass.
 
     Returns:
         A list to give the bridge as `fwd_hooks`.
@@ -31,5 +31,5 @@ def steering_hooks(
     require_residual(direction)
     if direction.layer > bridge.cfg.n_layers or len(direction.vector) != bridge.cfg.d_model:
         raise InterpError(f"{direction} does not fit {bridge.cfg.model_name}; boot the model that it came from")
-    steer = Steer(direction, alpha, unit, project)
+    steer = Steer(direction, alpha, unit, project, (project and direction.site.tokens) or "all")
     return [edit_hook(bridge, edit, steer.warn_if_rounded) for edit in edits_of(steer.edit)]

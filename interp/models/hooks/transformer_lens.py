@@ -92,14 +92,20 @@ def activation_cache(acts: Activations, bridge: Any = None) -> ActivationCache:
 def edit_hook(
     bridge: Any, edit: Edit, report_rounding: Callable[[float, str], None]
 ) -> tuple[str, Callable[..., Tensor]]:
-    """Make one of a bridge's `fwd_hooks` from an edit of all tokens. It reports each rounding error, with the dtype."""
-    require_all_tokens(edit, "a TransformerLens hook")
+    """Make one of a bridge's `fwd_hooks` from an edit of all tokens, or of each pass's last.
+
+    It reports each rounding error, with the dtype.
+    """
+    if edit.tokens != "last":
+        require_all_tokens(edit, "a TransformerLens hook")
     if edit.point.whole.component == "heads":
         raise InterpError("an edit of heads has no TransformerLens hook here; give the bridge to interp.load")
     edits = BatchEdits([edit])
 
     def apply(values: Tensor, hook: object) -> Tensor:
-        edited = edits.apply(edit.point, values)
+        is_last = values.new_zeros(1, values.shape[1]).bool().cpu()
+        is_last[0, -1] = True
+        edited = edits.apply(edit.point, values, {"last": is_last})
         report_rounding(edits.rounding_errors[0], str(values.dtype).removeprefix("torch."))
         return edited
 

@@ -88,7 +88,7 @@ def test_controls_alone_recalibrate_a_gate_that_stops_all_of_a_new_domain():
 def test_recalibration_refuses_seen_scenes_and_another_pooling_and_takes_the_new_regime(model, tmp_path):
     known, fresh = interp.read_manifest(write_study(tmp_path, scenes=8)).split()
     gate = interp.fit_gate(interp.record(model, known), false_abstention=0.34, folds=2)
-    with pytest.raises(interp.InterpError, match="some of these scenes"):
+    with pytest.raises(interp.InterpError, match="taken from the scenes"):
         interp.recalibrate_gate(gate, interp.record(model, known))
     with pytest.raises(interp.InterpError, match="record that pooling"):
         interp.recalibrate_gate(gate, interp.record(model, fresh, pooling="all_mean"))

@@ -83,7 +83,7 @@ def test_a_steer_that_cannot_be_meant_is_refused_or_warned_of(model, tiny_folder
         with pytest.raises(interp.InterpError, match=message):
             interp.gated(model, gate, **options)
     steering = interp.gated(model, replace(gate, _scene_digests=frozenset()), steer=direction, alpha=1)
-    with pytest.warns(interp.InterpWarning, match="direction was taken from the scenes"):
+    with pytest.warns(interp.InterpWarning, match="fitted on the scenes"):
         interp.ask(steering, known[:1], max_new_tokens=1)
     half = interp.load(tiny_folder, frames=3, dtype="bfloat16", device="cpu")
     tiny_dose = interp.gated(half, replace(gate, model=half.identity, threshold=-1e9), steer=direction, alpha=1e-5)

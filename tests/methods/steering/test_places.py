@@ -142,9 +142,22 @@ def test_directions_are_swept_unless_they_are_given_together(model, clips):
     assert swept.layer.tolist() == [3, 3, 1, 1] and together.layer.tolist() == ["1+3"] * 2
     np.testing.assert_allclose(together.added_norm, swept.added_norm.sum() / 2)
     assert len({*swept.margin, *together.margin, *last.margin}) == 8
-    assert "tokens" not in together and set(last.tokens) == {"last"}
+    assert set(together.tokens) == {"all"} and set(last.tokens) == {"last"}
     names = interp.plots.dose_response(pd.concat([together, last])).get_legend_handles_labels()[1]
     assert {"wall → wall, tokens: all", "wall → wall, tokens: last"} <= set(names)
+
+
+@pytest.mark.parametrize(("pooling", "tokens"), [("last", "last"), ("visual_mean", "visual")])
+def test_a_direction_is_removed_from_the_tokens_whose_mean_it_has(model, clips, pooling, tokens):
+    """A clip that lies at the mean has nothing to lose, wherever its other tokens lie."""
+    known, fresh = interp.record(model, clips, pooling=pooling).split()
+    direction = replace(interp.mean_differences(known, 2)["wall"], mean=fresh[2][0])
+    options = {"project": True, "random_directions": 1, "guided": False, "max_new_tokens": 0}
+    own, everywhere = (
+        interp.dose_response(model, fresh.clips[:1], direction, tokens=each, **options) for each in (None, "all")
+    )
+    assert set(own.tokens) == {tokens} and everywhere["shift"].abs().max() > 0.01
+    assert pooling != "last" or own["shift"].abs().max() < 1e-3
 
 
 def test_tokens_that_would_steer_nothing_are_refused_or_warned_of(model, clips):

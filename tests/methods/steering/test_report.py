@@ -8,6 +8,7 @@ from interp.methods.steering.report import steering_sections
 from interp.report.findings import Findings
 
 SAME = {"source": "wall", "target": "premise", "direction_regime": "standard", "regime": "standard", "layer": 7}
+SAME |= {"tokens": "all"}
 DOSES = [
     ("void", "void", 0.0, 0.0, 0.5, 0.0),
     ("void", "void", 0.4, -2.0, 0.25, 0.0),

@@ -18,6 +18,7 @@ def test_the_wrong_way_is_down_where_the_direction_is_added_and_up_where_it_is_t
         "correct": 0.0,
         "degenerate": 0.0,
         "cut_off": 0.0,
+        "tokens": "all",
         "added_norm": 1.0,
         "response": "",
         "missing": False,

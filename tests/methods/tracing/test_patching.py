@@ -189,7 +189,7 @@ def test_the_study_says_which_controls_were_wrong_and_goes_on_with_the_margin(mo
 def test_of_many_cuts_one_that_only_passes_alone_is_no_finding():
     def finding(smallest):
         cuts = pd.DataFrame(
-            {"layer": range(20), "p_value": [smallest, *[0.5] * 19], "effect": 1, "low": 0.1, "high": 2}
+            {"layer": range(20), "p_value": [smallest, *[0.5] * 19], "effect": 1.0, "low": 0.1, "high": 2.0}
         )
         about = {"dataset": "d", "measure": "answer", "condition": "void", "path": "a>b", "last_layer": 20}
         return _knockout_section(cuts.assign(**about)).finding

@@ -62,5 +62,7 @@ def test_exports_equal_what_the_bridge_gives_on_its_own(twins):
         batch = single_prompt_batch(traced._adapter, traced._hooked.module, model_input)
         steered = Continuation(traced._hooked, batch, BatchEdits([Steer(direction, 0.5).edit]))
         torch.testing.assert_close(logits[:, -1], steered.next_logits, atol=5e-3, rtol=0)
+        at_the_mean = interp.steering_hooks(replace(direction, mean=acts[layer][1]), bridge, 1.0, project=True)
+        torch.testing.assert_close(bridge.run_with_hooks(ids, fwd_hooks=at_the_mean), bridge(ids), atol=5e-3, rtol=0)
     with pytest.raises(interp.InterpError, match="does not fit"):
         interp.steering_hooks(replace(direction, layer=99), bridge, 1.0)
