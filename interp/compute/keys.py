@@ -191,6 +191,7 @@ def sample_record(sample: Sample) -> dict[str, Any]:
         "height": sample.height,
         "hdr": sample.hdr,
         "brightest": sample.brightest,
+        "inside": sample.inside,
     }
 
 
@@ -204,6 +205,7 @@ def read_sample(record: dict[str, Any]) -> Sample:
         height=record["height"],
         hdr=record["hdr"],
         brightest=record.get("brightest", 255),
+        inside=record.get("inside"),
     )
 
 

@@ -166,9 +166,8 @@ def warn_of_repeats(count: int | None, total: int | None) -> None:
 
 def lowered_rates(samples: list[Sample], most: int, fps: float | None) -> list[str]:
     """A warning if the limit on frames keeps any clip below the rate."""
-    needed = max(
-        (frames_at_rate(each.duration, each.total, fps) for each in samples if fps and each.digests), default=0
-    )
+    counts = [frames_at_rate(each.duration, each.inside or each.total, fps) for each in samples if fps and each.digests]
+    needed = max(counts, default=0)
     if needed <= most:
         return []
     return [
@@ -193,6 +192,7 @@ def _sample_of(frames: Frames) -> Sample:
         height=height,
         hdr=frames.hdr,
         brightest=int(frames.pixels.max()),
+        inside=frames.inside,
     )
 
 

@@ -38,6 +38,7 @@ class Sample:
     height: int = 0
     hdr: bool = False
     brightest: int = 255
+    inside: int | None = None
 
 
 @runtime_checkable
@@ -68,6 +69,14 @@ def sampled(video: Video, frames: int | None, fps: float | None) -> Frames:
         return video.sample(frames)
     one = video.sample(1)
     return video.sample(min(frames_at_rate(one.duration, one.inside or one.total, fps), frames))
+
+
+def earliest_on(seconds: float, step: float) -> float:
+    """The earliest frame time that counts as `seconds`, where frames are `step` apart.
+
+    Containers and people both round a frame's time to a millisecond.
+    """
+    return seconds - min(0.501e-3, step / 4)
 
 
 def evenly_spaced(times: Float[np.ndarray, " frame"], count: int | None) -> Int[np.ndarray, " chosen"]:

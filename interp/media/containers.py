@@ -1,4 +1,4 @@
-"""Telling from its structure that a video file was cut short. FFmpeg often decodes one without complaint.
+"""What a video file's structure tells: how it keeps time, and whether it was cut short, which FFmpeg often misses.
 
 Most containers are a run of parts that each state their length. A `_length` function reads the part at the file's
 position, and returns how far on the next one starts, or None if this is no part that it knows.
@@ -26,6 +26,12 @@ _MATROSKA_ELEMENTS = {
     0xBF,  # CRC-32
     0xEC,  # Void
 }
+
+
+def counts_milliseconds(path: Path) -> bool:
+    """Tell whether a file is MKV, WebM or FLV, which round each frame's time to a millisecond."""
+    with path.open("rb") as file:
+        return file.read(4) in (b"\x1a\x45\xdf\xa3", b"FLV\x01")
 
 
 def is_cut_short(path: Path, format_name: str) -> bool:

@@ -1,10 +1,13 @@
 """Opening a video file, and reaching its frames by number without decoding all that come before."""
 
+import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import dropwhile, islice
 from pathlib import Path
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -15,51 +18,85 @@ from jaxtyping import Float, Int
 
 from interp.core.errors import InterpError
 from interp.core.limits import LIMITS, require_sample_fits, require_within
-from interp.media.containers import is_cut_short
+from interp.media.containers import counts_milliseconds, is_cut_short
 
 # These containers store every frame's own time, and in these codecs a packet is one frame.
 _SEEKABLE_FORMATS = ("mov", "matroska")
 _SEEKABLE_CODECS = ("h264", "hevc", "vp9", "av1", "prores", "mjpeg")
 _H264_PARAMETERS = 8
 _HEVC_PARAMETERS = 34
+_MOST_B_FRAMES = 16
+_NTSC = Fraction(1000, 1001)
+_START = -1
+
+_Times = TypeVar("_Times", float, np.ndarray)
 
 Span = tuple[int, int]
 """The numbers of a first and a last frame."""
 
 
-class SeekError(Exception):
-    """The frames are not those that the packets promised, so the file must be decoded from its start."""
+Jumps = dict[int, int]
+"""For each frame after which decoding leaves off, the keyframe to go on from. Under -1 is any that it starts at."""
+
+
+class DamageError(InterpError):
+    """Decoding cannot be trusted from the frame `number` up to the next keyframe."""
+
+    def __init__(self, path: Path, number: int) -> None:
+        super().__init__(f"{path} is damaged at frame {number}; copy or encode it again")
+        self.number = number
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
     """What a file's packets predict of its frames: their times, as `ticks` of its clock and as `stamps` in seconds.
 
-    `keyframes` has the numbers of the frames at which decoding may begin. It is empty where seeking is not trusted.
+    `keyframes` has the numbers of the frames at which decoding may begin, and `seeks` says whether a seek is trusted to
+    reach one. A `rounded_rate` is a steady frame rate whose times the container has rounded to milliseconds.
     """
 
     path: Path
     ticks: Int[np.ndarray, " frame"]
     stamps: Float[np.ndarray, " frame"]
     keyframes: Int[np.ndarray, " keyframe"]
+    seeks: bool
     packets: int
     step: float
+    rounded_rate: Fraction | None
     frame_bytes: int
 
     @property
     def times(self) -> Float[np.ndarray, " frame"]:
-        return self.stamps - self.stamps[:1]
+        return self.unrounded(self.stamps - self.stamps[:1])
 
-    def jumps(self, spans: Iterable[Span]) -> dict[int, int]:
-        """For each frame after which nothing is needed for a while, the keyframe to go on from."""
+    def unrounded(self, times: _Times) -> _Times:
+        """Give times since the first frame as a container with a finer clock has them."""
+        rate = self.rounded_rate
+        return np.round(times * float(rate)) * rate.denominator / rate.numerator if rate else times
+
+    def jumps(self, spans: Iterable[Span]) -> Jumps:
+        """Leave out what none of these spans needs."""
         jumps = {}
         reached = 0  # The first frame is always decoded: it sets the time, and some encoders describe themselves in it.
-        for first, last in sorted(spans):
+        for first, last in sorted(spans) if self.seeks else ():
             earlier = self.keyframes[: np.searchsorted(self.keyframes, first, side="right")]
             if len(earlier) and earlier[-1] > reached + 1:
                 jumps[reached] = int(earlier[-1])
             reached = max(reached, last)
         return jumps
+
+    def detour(self, jumps: Jumps, fault: DamageError) -> tuple[Jumps, float]:
+        """Give the jumps to try after a fault, and the first frame that they reach, which is infinite if none is left.
+
+        A fault is taken for the file's own only where no seek could have caused it.
+        """
+        start = jumps.get(_START, 0)
+        if jumps.keys() <= {_START}:
+            later = self.keyframes[self.keyframes > fault.number]
+            if not len(later):
+                return {}, math.inf
+            start = int(later[0])
+        return {_START: start} if start else {}, start
 
 
 @contextmanager
@@ -101,28 +138,44 @@ def read_index(path: Path) -> Index:
                 continue
             if opening is None:
                 opening = packet.pts, packet.is_keyframe
-            elif trusted and packet.is_keyframe and not packet.is_discard:
+            elif packet.is_keyframe and not packet.is_discard:
                 # Files that were joined change the decoder's parameters part-way, and a jump must not pass over that.
-                restates = _has_parameter_sets(memoryview(packet), codec, setup)
+                restates = trusted and _has_parameter_sets(memoryview(packet), codec, setup)
                 redefined = redefined or restates
                 if restates or not redefined:
                     keys.append(packet.pts)
-            trusted = trusted and not packet.has_sidedata("new_extradata")
+            if packet.has_sidedata("new_extradata"):
+                trusted, redefined = False, True
+                keys = [key for key in keys if key != packet.pts]
             if not packet.is_discard:
                 shown.append(packet.pts)
                 require_within(path, "frames in a video", len(shown), "cut it into parts")
-        step = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
         numerator, denominator = (stream.time_base or 0).as_integer_ratio()
         frame_bytes = 3 * stream.width * stream.height
     ticks = np.sort(np.array(shown, np.int64))
     if shown and opening and (not opening[1] or ticks[0] < opening[0]):
-        with opened(path) as (container, stream):
+        # A damaged first frame keeps its place, so that the times of the others hold.
+        with opened(path) as (container, stream), suppress(av.FFmpegError):
             for frame in islice(container.decode(stream), 1):
                 trusted = trusted and (frame.pts == ticks[0] or _stands_alone(frame))
                 ticks = ticks[ticks >= (ticks[0] if frame.pts is None else frame.pts)]
     trusted = trusted and bool((np.diff(ticks) > 0).all()) and keys == sorted(keys)
-    keyframes = np.flatnonzero(np.isin(ticks, keys if trusted else []))
-    return Index(path, ticks, ticks.astype(float) * numerator / denominator, keyframes, len(shown), step, frame_bytes)
+    keyframes = np.flatnonzero(np.isin(ticks, keys))
+    stamps = ticks.astype(float) * numerator / denominator
+    rounded_rate = _rounded_rate(stamps - stamps[:1], rate) if counts_milliseconds(path) else None
+    step = 1 / float(rounded_rate or rate)
+    return Index(path, ticks, stamps, keyframes, trusted, len(shown), step, rounded_rate, frame_bytes)
+
+
+def _rounded_rate(times: Float[np.ndarray, " frame"], stated: Fraction) -> Fraction | None:
+    """Find the rate of which these times are roundings. FFmpeg states one such as 60000/1001 only roughly."""
+    ntsc = round(stated / _NTSC) * _NTSC
+    rate = ntsc if math.isclose(ntsc, stated, rel_tol=1e-5) else stated
+    counts = times * float(rate)
+    # A time and the first frame's may each be half a millisecond off.
+    is_steady = (np.abs(counts - counts.round()) <= 1e-3 * float(rate)).all()
+    return rate if is_steady and (1000 / rate).denominator > 1 else None
 
 
 def _has_parameter_sets(packet: memoryview, codec: str, setup: bytes) -> bool:
@@ -140,40 +193,78 @@ def _has_parameter_sets(packet: memoryview, codec: str, setup: bytes) -> bool:
 
 
 def numbered_frames(
-    container: InputContainer, stream: VideoStream, index: Index, jumps: dict[int, int]
+    container: InputContainer, stream: VideoStream, index: Index, jumps: Jumps
 ) -> Iterator[tuple[int, av.VideoFrame]]:
     """Yield frames with the numbers that they have in a full decoding. With `jumps`, each is held to the index."""
-    frames = container.decode(stream)
-    if not jumps:
-        yield from enumerate(frames)
-        return
-    number = 0
-    try:
-        while (frame := next(frames, None)) is not None:
-            if number == len(index.ticks) or frame.pts != index.ticks[number] or frame.is_corrupt:
-                raise SeekError
-            yield number, frame
-            if number in jumps:
-                number = jumps[number]
-                frames = _from_keyframe(container, stream, int(index.ticks[number]))
-            else:
-                number += 1
-    except av.FFmpegError as error:
-        raise SeekError from error
-    if number < len(index.ticks):
-        raise SeekError
+    number = jumps.get(_START, 0)
+    frames = _past_damage(container, stream, index, number) if number else _sound(container.demux(stream), stream)
+    while True:
+        try:
+            frame = next(frames, None)
+        except av.FFmpegError as error:
+            raise DamageError(index.path, number) from error
+        if frame is None:
+            break
+        if frame.is_corrupt or (jumps and (number == len(index.ticks) or frame.pts != index.ticks[number])):
+            raise DamageError(index.path, number)
+        yield number, frame
+        if number in jumps:
+            number = jumps[number]
+            frames = _from_keyframe(container, stream, int(index.ticks[number]))
+        else:
+            number += 1
+    if jumps and number < len(index.ticks):
+        raise DamageError(index.path, number)
 
 
 def _from_keyframe(container: InputContainer, stream: VideoStream, tick: int) -> Iterator[av.VideoFrame]:
     container.seek(tick, stream=stream)
-    for packet in dropwhile(lambda packet: packet.pts != tick, container.demux(stream)):
-        for frame in packet.decode():
-            assert isinstance(frame, av.VideoFrame)
-            if frame.pts == tick and not _stands_alone(frame):
-                raise SeekError
-            # In an open group of pictures, frames that are shown before the keyframe lean on the group before.
-            if frame.pts is None or frame.pts >= tick:
-                yield frame
+    yield from _from_packet(container, stream, tick)
+
+
+def _past_damage(container: InputContainer, stream: VideoStream, index: Index, number: int) -> Iterator[av.VideoFrame]:
+    """Start at a keyframe, with nothing decoded before it but the packet in which an encoder describes itself."""
+    with suppress(av.FFmpegError):
+        next(container.demux(stream)).decode()
+    stream.codec_context.flush_buffers()
+    return (_from_keyframe if index.seeks else _from_packet)(container, stream, int(index.ticks[number]))
+
+
+def _from_packet(container: InputContainer, stream: VideoStream, tick: int) -> Iterator[av.VideoFrame]:
+    """Decode from the packet with this time. Nothing comes of one that leans on earlier frames."""
+    for frame in _sound(dropwhile(lambda packet: packet.pts != tick, container.demux(stream)), stream):
+        if frame.pts == tick and not _stands_alone(frame):
+            return
+        # In an open group of pictures, frames that are shown before the keyframe lean on the group before.
+        if frame.pts is None or frame.pts >= tick:
+            yield frame
+
+
+def _sound(packets: Iterable[av.Packet], stream: VideoStream) -> Iterator[av.VideoFrame]:
+    """Decode packets. B-frames lean on the frame after them, so they wait for it, and are dropped if it is damaged."""
+    waiting: list[av.VideoFrame] = []
+    for frame in _decoded(packets, stream):
+        if frame.is_corrupt:
+            yield frame
+            return
+        waiting.append(frame)
+        if frame.pict_type != PictureType.B or len(waiting) > _MOST_B_FRAMES:
+            yield from waiting
+            waiting.clear()
+    yield from waiting
+
+
+def _decoded(packets: Iterable[av.Packet], stream: VideoStream) -> Iterator[av.VideoFrame]:
+    """Decode packets. Before the error of one that fails come the earlier frames that the decoder still holds."""
+    for packet in packets:
+        try:
+            yield from stream.decode(packet)
+        except av.FFmpegError:
+            end = av.Packet()
+            end.time_base = packet.time_base
+            held = stream.decode(end) if packet.pts is not None else []
+            yield from [frame for frame in held if frame.pts is not None and frame.pts < (packet.pts or 0)]
+            raise
 
 
 def _stands_alone(frame: av.VideoFrame) -> bool:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -17,9 +16,10 @@ from jaxtyping import Float, Int, UInt8
 from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
 from interp.core.files import publishing
-from interp.core.frames import Frames, evenly_spaced, frames_at_rate
+from interp.core.frames import Frames, earliest_on, evenly_spaced, frames_at_rate
+from interp.media.containers import counts_milliseconds
 from interp.media.pictures import as_played, is_untagged_hd
-from interp.media.seeking import Index, SeekError, numbered_frames, opened, read_index
+from interp.media.seeking import DamageError, Index, numbered_frames, opened, read_index
 from interp.media.windows import Decoded, Window, decode_windows
 
 _TICK = Fraction(1, 90_000)
@@ -43,7 +43,10 @@ class VideoFile:
             raise InterpError(f"there is no video at {self.path} any more; restore it") from error
 
     def fingerprint(self) -> str:
-        return digest(["video", self.content(), self.start, self.end])
+        fields = ["video", self.content(), self.start, self.end]
+        # Up to interp 0.2.0, these could be a frame off.
+        is_rounded = self.start or self.end or counts_milliseconds(self.path)
+        return digest([*fields, "times are rounded"] if is_rounded else fields)
 
     def sample(self, count: int | None) -> Frames:
         """Pick `count` evenly spaced frames, or all for None. Only those are ever held in memory."""
@@ -55,26 +58,32 @@ class VideoFile:
     def timeline(self) -> tuple[Int[np.ndarray, " frame"], Float[np.ndarray, " frame"], float]:
         """Give the number and the time in the file of each of the clip's frames, and the usual gap between frames."""
         index = self._index()
-        ((_, decoded),) = decode_windows(index, [self._window(index.times, [])])
+        ((_, decoded),) = decode_windows(index, [self._window(index, index.times, [])])
         if isinstance(decoded, InterpError):
             raise decoded
-        numbers = self._inside(decoded.times)
+        numbers = self._inside(index, decoded.times)
         return numbers, decoded.times[numbers], index.step
 
     def stream(self, first: int, stop: int) -> Iterator[UInt8[np.ndarray, "height width 3"]]:
         """Yield the frames with these numbers in the file, one at a time."""
         index = self._index()
         # Numbers that the index does not give this window come from a file whose packets mislead.
-        as_predicted = np.array_equal(self._inside(index.times), np.arange(first, stop))
-        for jumps in (index.jumps([(first, stop)]) if as_predicted else {}, {}):
-            with suppress(SeekError), opened(self.path) as (container, stream):
-                for number, frame in numbered_frames(container, stream, index, jumps):
-                    if number == first:
-                        yield as_played(frame, stream)
-                        first += 1
-                    if first >= stop:
-                        break
+        as_predicted = np.array_equal(self._inside(index, index.times), np.arange(first, stop))
+        jumps = index.jumps([(first, stop)]) if as_predicted else {}
+        while True:
+            try:
+                with opened(self.path) as (container, stream):
+                    for number, frame in numbered_frames(container, stream, index, jumps):
+                        if number == first:
+                            yield as_played(frame, stream)
+                            first += 1
+                        if first >= stop:
+                            break
                 return
+            except DamageError as fault:
+                jumps, reached = index.detour(jumps, fault)
+                if first < reached:
+                    raise
 
     def is_untagged_hd(self) -> bool:
         """Tell whether its colours are taken for BT.709 on account of its size. Decodes one frame."""
@@ -85,24 +94,24 @@ class VideoFile:
         is_window = self.start or self.end
         return _shared_index(self.path, self.content()) if is_window and self.path.is_file() else read_index(self.path)
 
-    def _inside(self, times: Float[np.ndarray, " frame"]) -> Int[np.ndarray, " inside"]:
-        return np.arange(*np.searchsorted(times, [(self.start or 0) - 1e-6, (self.end or math.inf) - 1e-6]))
+    def _inside(self, index: Index, times: Float[np.ndarray, " frame"]) -> Int[np.ndarray, " inside"]:
+        return np.arange(*self._window(index, times, []).span)
 
-    def _window(self, times: Float[np.ndarray, " frame"], wanted: list[int]) -> Window:
-        end = self.end or math.inf
-        first, last = np.searchsorted(times, [(self.start or 0) - 1e-6, end]).tolist()
+    def _window(self, index: Index, times: Float[np.ndarray, " frame"], wanted: list[int]) -> Window:
+        start, end = (earliest_on(bound, index.step) for bound in (self.start or 0, self.end or math.inf))
+        first, last = np.searchsorted(times, [start, end]).tolist()
         return Window(end, (min(first, last), last), wanted)
 
     def _extent(self, index: Index, times: Float[np.ndarray, " frame"]) -> tuple[float, int]:
         """The clip's duration, and the number of frames in its file."""
-        first, last = times[self._inside(times)[[0, -1]]]
+        first, last = times[self._inside(index, times)[[0, -1]]]
         total = len(times) if self.end is None else max(len(times), index.packets)
         return round(float(last - first + index.step), 2), total
 
     def _choose(
         self, index: Index, times: Float[np.ndarray, " frame"], count: int | None, fps: float | None
     ) -> list[int]:
-        inside = self._inside(times)
+        inside = self._inside(index, times)
         if not len(inside):
             return []
         if count and fps:
@@ -119,7 +128,7 @@ class VideoFile:
             )
         if len({decoded.pixels[number].shape for number in chosen}) > 1:
             return InterpError(f"{self.path} changes frame size part-way; encode it again at one size")
-        inside = self._inside(times)
+        inside = self._inside(index, times)
         began = times[inside[0]]
         return Frames(
             np.stack([decoded.pixels[number] for number in chosen]),
@@ -147,7 +156,7 @@ def sample_windows(
         return
     # Packet times predict frame times without decoding. Where they are wrong, a second pass fetches the right frames.
     predicted = index.times
-    windows = {video._window(predicted, video._choose(index, predicted, count, fps)): video for video in videos}
+    windows = {video._window(index, predicted, video._choose(index, predicted, count, fps)): video for video in videos}
     for seek in (True, False):
         mispredicted = {}
         for window, decoded in decode_windows(index, list(windows), seek):
@@ -157,7 +166,7 @@ def sample_windows(
                 continue
             chosen = video._choose(index, decoded.times, count, fps)
             if seek and not decoded.pixels.keys() >= set(chosen):
-                mispredicted[video._window(decoded.times, chosen)] = video
+                mispredicted[video._window(index, decoded.times, chosen)] = video
             else:
                 yield video, video._frames(index, decoded, chosen)
         windows = mispredicted

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from interp.core.errors import InterpError
 from interp.core.limits import require_sample_fits, require_within
 from interp.media.pictures import as_played, is_hdr
-from interp.media.seeking import Index, SeekError, Span, numbered_frames, opened
+from interp.media.seeking import DamageError, Index, Jumps, Span, numbered_frames, opened
 
 _MOST_BYTES_HELD = 2**28
 
@@ -41,7 +41,7 @@ class Decoded:
 def decode_windows(
     index: Index, windows: Sequence[Window], seek: bool = True
 ) -> Iterator[tuple[Window, Decoded | InterpError]]:
-    """Yield each window as soon as its end is reached. A fault in the file is given to all that end after it."""
+    """Yield each window as soon as its end is reached. Damage is an error of those that have a frame that it spoils."""
     for together in _passes(index, windows):
         left = dict.fromkeys(together)
         jumps = index.jumps(window.span for window in together) if seek else {}
@@ -50,8 +50,11 @@ def decode_windows(
                 for window, result in _one_pass(index, list(left), jumps):
                     del left[window]
                     yield window, result
-            except SeekError:
-                jumps = {}
+            except DamageError as fault:
+                jumps, reached = index.detour(jumps, fault)
+                for window in [window for window in left if window.span[0] < reached]:
+                    del left[window]
+                    yield window, fault
             except InterpError as error:
                 yield from ((window, error) for window in left)
                 break
@@ -77,9 +80,7 @@ def _passes(index: Index, windows: Sequence[Window]) -> Iterator[list[Window]]:
         waiting = later
 
 
-def _one_pass(
-    index: Index, windows: list[Window], jumps: dict[int, int]
-) -> Iterator[tuple[Window, Decoded | InterpError]]:
+def _one_pass(index: Index, windows: list[Window], jumps: Jumps) -> Iterator[tuple[Window, Decoded | InterpError]]:
     path = index.path
     unfinished = deque(sorted(windows, key=lambda window: window.end))
     pixels: dict[Window, dict[int, np.ndarray]] = {window: {} for window in windows}
@@ -93,19 +94,30 @@ def _one_pass(
     def finished(window: Window) -> tuple[Window, Decoded]:
         # AVI stamps frames in decoding order, although they arrive in display order.
         ordered = np.sort(stamps, kind="stable")
-        return window, Decoded(ordered - ordered[0], pixels.pop(window), window in hdr)
+        return window, Decoded(index.unrounded(ordered - ordered[0]), pixels.pop(window), window in hdr)
+
+    def ended() -> Iterator[tuple[Window, Decoded]]:
+        while stamps and unfinished and index.unrounded(stamps[-1] - stamps[0]) >= unfinished[0].end:
+            yield finished(unfinished.popleft())
 
     with opened(path) as (container, stream):
-        for number, frame in numbered_frames(container, stream, index, jumps):
+        frames = numbered_frames(container, stream, index, jumps)
+        while True:
+            try:
+                number, frame = next(frames)
+            except StopIteration:
+                break
+            except DamageError as damage:
+                if len(stamps) == damage.number:  # A window may end just where the damage begins.
+                    stamps.frombytes(index.stamps[damage.number : damage.number + 1].tobytes())
+                    yield from ended()
+                raise
             stamps.frombytes(index.stamps[len(stamps) : number].tobytes())  # Those of the frames that were jumped over.
             stamps.append(number * index.step if frame.time is None else frame.time)
-            while unfinished and stamps[-1] - stamps[0] >= unfinished[0].end:
-                yield finished(unfinished.popleft())
+            yield from ended()
             if not unfinished:
                 return
             require_within(path, "frames in a video", len(stamps), "cut it into parts")
-            if frame.is_corrupt:
-                raise InterpError(f"{path} is damaged at frame {number}; copy or encode it again")
             picture = None
             for window in filter(pixels.__contains__, wanting.pop(number, ())):
                 try:

@@ -98,3 +98,11 @@ def test_a_window_gets_as_many_frames_as_the_same_footage_in_a_file_of_its_own(t
     ((_, in_one_pass),) = sample_windows([window], 16, 2.0)
     for given_frames in (sampled(VideoFile(tmp_path / "short.mp4"), 16, 2.0), sampled(window, 16, 2.0), in_one_pass):
         np.testing.assert_array_equal(given_frames.pixels, frames[:4])
+
+
+def test_a_windows_rate_is_not_said_to_be_lowered_by_the_rest_of_its_file(tmp_path):
+    write_lossless(tmp_path / "a.mp4", noise_video(0, 40), 2)
+    (tmp_path / "m.csv").write_text("video,start,end\na.mp4,0,3")
+    for _ in range(2):  # The second time from the cache.
+        assert interp.check(tmp_path / "m.csv", frames=6, fps=10).warnings == []
+        assert "up to 6 frames" in interp.check(tmp_path / "m.csv", frames=5, fps=10).warnings[0]

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 import interp
-from interp.core.frames import evenly_spaced, sampled
+from interp.cache.stores import RecordStore
+from interp.compute.samples import Samples
+from interp.core.digests import digest
+from interp.core.frames import Sample, evenly_spaced, sampled
 from interp.media import seeking, windows
 from interp.media.video import VideoFile, sample_windows
 
@@ -186,3 +189,125 @@ def test_a_bad_window_spoils_no_other(files):
     results = dict(sample_windows([empty, good], 2))
     assert isinstance(results[empty], interp.InterpError) and "last frame is at 9.50 s" in str(results[empty])
     assert_as_played(good, results[good], played(path), 2)
+
+
+def damaged(source, path, number, kind):
+    """Copy a video, with the packet of one frame made `unreadable`, or `cut` so that the decoder patches it up."""
+    with av.open(source) as old, av.open(path, "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        packets = [packet for packet in old.demux() if packet.size]
+        bad = sorted(packets, key=lambda packet: packet.pts)[number]
+        for packet in packets:
+            packet.stream = stream
+        data = bytes(bad)
+        new.mux(packets)
+    content = path.read_bytes()
+    at = content.index(data)
+    kept = 0 if kind == "unreadable" else len(data) // 2
+    path.write_bytes(
+        content[: at + kept] + (b"\0" if kept else b"\xff") * (len(data) - kept) + content[at + len(data) :]
+    )
+    return path
+
+
+SECONDS = {"x264-params": H264["x264-params"].replace("12", "10")}
+VP8 = {"codec": "libvpx", "options": {"g": "10", "keyint_min": "10", "deadline": "realtime"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "number", "kind"),
+    [
+        *(("a.mp4", {"options": SECONDS}, number, "unreadable") for number in (0, 20, 21, 24, 29)),
+        *(("a.mkv", {"options": SECONDS | {"coder": "vlc"}}, number, "cut") for number in (0, 20, 24)),
+        ("a.flv", {"options": SECONDS}, 24, "unreadable"),
+        ("a.avi", {"codec": "mpeg4", "options": {"g": "10", "sc_threshold": "1000000000"}}, 20, "cut"),
+        ("a.webm", VP8, 24, "unreadable"),
+    ],
+)
+def test_a_damaged_frame_fails_only_the_windows_that_it_spoils(tmp_path, name, settings, number, kind):
+    """Each second starts with a keyframe."""
+    clean = write(tmp_path / name, times=STEADY[:50], **settings)
+    whole = played(clean)
+    path = damaged(clean, tmp_path / f"damaged-{name}", number, kind)
+    for length in (1.0, 0.2):
+        videos = [VideoFile(path, round(start, 1), round(start + length, 1)) for start in np.arange(0, 4.9, length)]
+        for video, result in sample_windows(videos, None):
+            if isinstance(result, interp.InterpError):
+                assert int(video.start) == number // 10 and "is damaged at frame" in str(result)
+            else:
+                assert not video.start <= number / 10 < video.end
+                np.testing.assert_array_equal(result.pixels, whole[0][round(10 * video.start) : round(10 * video.end)])
+    after = VideoFile(path, 3.0)
+    assert_as_played(after, after.sample(4), whole, 4)
+    np.testing.assert_array_equal(list(after.stream(30, 50)), whole[0][30:])
+    for read in (lambda: VideoFile(path).sample(2), lambda: list(VideoFile(path).stream(0, 50))):
+        with pytest.raises(interp.InterpError, match="is damaged at frame"):
+            read()
+
+
+def test_only_the_clip_with_the_damage_is_reported_or_skipped(tmp_path, cli):
+    damaged(write(tmp_path / "clean.mp4", options=SECONDS, times=STEADY[:50]), tmp_path / "a.mp4", 14, "unreadable")
+    (tmp_path / "m.csv").write_text("id,video,start,end\n" + "".join(f"{n},a.mp4,{n},{n + 1}\n" for n in range(5)))
+    result = interp.check(tmp_path / "m.csv")
+    assert len(result.errors) == 1 and list(result.clips.column("id")) == ["0", "2", "3", "4"]
+    code, _, error = cli("check", tmp_path / "m.csv")
+    assert code == 2 and "clip '1'" in error and "and more" not in error
+
+
+def numbered(path, rate, first=0, gaps=None):
+    """Ninety frames, whose grey level is twice their number. `first` is the first one's place on the file's clock."""
+    places = first + (np.arange(90) if gaps is None else np.cumsum(gaps) - gaps[0])
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libvpx-vp9", rate=rate, width=16, height=16)
+        stream.pix_fmt, stream.options = "gbrp", {"lossless": "1", "deadline": "realtime", "g": "30"}
+        for number, place in enumerate(places):
+            frame = av.VideoFrame.from_ndarray(np.full((16, 16, 3), 2 * number, np.uint8), format="rgb24")
+            frame.pts, frame.time_base = int(place), 1 / rate
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def numbers_in(frames):
+    return (frames.pixels[:, 0, 0, 0] // 2).tolist()
+
+
+@pytest.mark.parametrize(
+    ("rate", "suffix", "first"),
+    [("30", "mkv", 0), ("30000/1001", "webm", 0), ("24", "mkv", 1), ("60", "webm", 2), ("60000/1001", "mkv", 0)],
+)
+def test_a_clock_of_milliseconds_gives_the_frames_that_mp4_does(tmp_path, rate, suffix, first):
+    rate = Fraction(rate)
+    paths = numbered(tmp_path / "a.mp4", rate), numbered(tmp_path / f"a.{suffix}", rate, first)
+    on_frames = {
+        (round(float(low / rate), digits), round(float(high / rate), digits)): list(range(low, high))
+        for low, high in zip(range(1, 7), range(8, 86, 13), strict=True)
+        for digits in (3, 9)
+    }
+    anywhere = np.random.default_rng(0).uniform([0, 0.7], [0.6, 1.4], (6, 2)).tolist()
+    bounds = [*on_frames, *map(tuple, anywhere), (None, None)]
+    for count in (None, 16):
+        mp4, other = (dict(sample_windows([VideoFile(path, *each) for each in bounds], count)) for path in paths)
+        for each in bounds:
+            ours, theirs = mp4[VideoFile(paths[0], *each)], other[VideoFile(paths[1], *each)]
+            assert (numbers_in(ours), ours.times, ours.duration) == (numbers_in(theirs), theirs.times, theirs.duration)
+            if count is None and each in on_frames:
+                assert numbers_in(theirs) == on_frames[each]
+
+
+def test_a_bound_on_a_frame_holds_at_a_variable_rate(tmp_path):
+    path = numbered(tmp_path / "a.mkv", Fraction(90_000), gaps=np.tile([3000, 4100, 2950], 30))
+    assert numbers_in(VideoFile(path, 4100 / 90_000, 14_150 / 90_000).sample(None)) == [1, 2, 3]
+    assert numbers_in(VideoFile(path, 7050 / 90_000, 17_100 / 90_000).sample(None)) == [2, 3, 4]
+
+
+def test_samples_that_could_be_a_frame_off_are_not_served(tmp_path, cache):
+    mp4, mkv = (numbered(tmp_path / name, Fraction(30)) for name in ("a.mp4", "a.mkv"))
+    videos = [VideoFile(mp4), VideoFile(mp4, 0.067, 1.0), VideoFile(mkv), VideoFile(mkv, 1 / 30, 1.0)]
+    store = RecordStore(cache, "samples", {"sampling": 2}, {})
+    with store:
+        for video in videos:
+            fingerprint = digest(["video", video.content(), video.start, video.end])
+            store.add(digest([fingerprint, 1, "untagged HD is BT.709"]), vars(Sample(("kept",), (0.0,), 3.0, 90)))
+    clips = interp.ClipSet(interp.Clip(str(number), video) for number, video in enumerate(videos))
+    assert [sample.digests == ("kept",) for sample in Samples(cache, 1).of(clips)] == [True, False, False, False]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from interp.core.errors import InterpError
-from interp.core.frames import Video
+from interp.core.frames import Video, earliest_on
 from interp.media.images import ImageFrames
 from interp.media.video import VideoFile, write_lossless
 
@@ -44,7 +44,7 @@ class Footage:
         return f"{self.times[0]:g} to {self.end:g} s"
 
     def before(self, seconds: float) -> Bool[np.ndarray, " frame"]:
-        return self.times < seconds - min(_ROUNDING, self.step / 4)
+        return self.times < earliest_on(seconds, self.step)
 
     def frames(self) -> Iterator[Picture]:
         for frame in self._stream():
