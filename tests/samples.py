@@ -1,5 +1,6 @@
 """Small inputs that the tests make for themselves."""
 
+import av
 import numpy as np
 import pandas as pd
 
@@ -9,6 +10,20 @@ from interp.media.video import write_lossless
 
 def noise_video(seed, frames=6, height=24, width=32):
     return np.random.default_rng(seed).integers(0, 256, (frames, height, width, 3), dtype=np.uint8)
+
+
+def numbered_video(path, rate, first=0, gaps=None):
+    """Ninety frames, whose grey level is twice their number. `first` is the first one's place on the file's clock."""
+    places = first + (np.arange(90) if gaps is None else np.cumsum(gaps) - gaps[0])
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libvpx-vp9", rate=rate, width=16, height=16)
+        stream.pix_fmt, stream.options = "gbrp", {"lossless": "1", "deadline": "realtime", "g": "30"}
+        for number, place in enumerate(places):
+            frame = av.VideoFrame.from_ndarray(np.full((16, 16, 3), 2 * number, np.uint8), format="rgb24")
+            frame.pts, frame.time_base = int(place), 1 / rate
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
 
 
 def write_study(folder, scenes=4):

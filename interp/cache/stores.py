@@ -29,6 +29,7 @@ from interp.cache.shards import (
 )
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning
+from interp.core.files import remove_abandoned
 
 SHARD_BYTES = 64 * 2**20
 SHARD_SECONDS = 20
@@ -74,6 +75,7 @@ class Store(Generic[T]):
 
     def _list(self) -> None:
         self._stale = False
+        remove_abandoned(self._folder)
         for path in shards_in(self._folder):
             if path not in self._listed:
                 self._listed.add(path)

@@ -1,7 +1,6 @@
 """Listing, verifying and pruning a cache."""
 
 import os
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,12 +10,10 @@ from interp.cache.shards import SET_ASIDE, SUFFIX, DamagedShardError, Shard, sha
 from interp.cache.stores import stores_folder
 from interp.core.digests import file_digest
 from interp.core.errors import InterpError, listing
-from interp.core.files import PARTIAL
+from interp.core.files import PARTIAL, is_abandoned
 from interp.core.progress import tracked
 from interp.media import embedded
 
-# A younger temporary file may belong to a writer that is still running.
-_ABANDONED_AFTER_SECONDS = 3600
 # The kind of the pictures and videos that were inside tables. They are plain files, and belong to no model.
 _EMBEDDED = "embedded"
 
@@ -86,14 +83,8 @@ def damaged(root: Path) -> dict[Path, str]:
 def prunable(root: Path, model: str | None = None, kind: str | None = None) -> list[Path]:
     """The files that match a filter; with none, those that are damaged or set aside, and abandoned temporary ones."""
     if model is None and kind is None:
-        cutoff = time.time() - _ABANDONED_AFTER_SECONDS
-        name = f".{'[0-9a-f]' * 32}{PARTIAL}"
-        partial = [*stores_folder(root).glob(f"*/*/{name}"), *(root / embedded.FOLDER).glob(name)]
-        return [
-            *damaged(root),
-            *shard_paths(root, SET_ASIDE),
-            *(each for each in partial if each.stat().st_mtime < cutoff),
-        ]
+        partial = [path for depth in (1, 2, 3) for path in root.glob(f"{'*/' * depth}.*{PARTIAL}") if path.is_file()]
+        return [*damaged(root), *shard_paths(root, SET_ASIDE), *filter(is_abandoned, partial)]
     media = embedded.stored_files(root)
     if media and (model, kind) == (None, _EMBEDDED):
         return media

@@ -1,15 +1,23 @@
 """Where the cache is, and writing a file so that readers see all of it or none of it."""
 
 import os
+import re
+import shutil
+import socket
 import stat
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from interp.core.errors import InterpError
 
 PARTIAL = ".partial"
+_PARTIAL_NAME = re.compile(rf"\.(?P<machine>[0-9a-f]{{8}})(?P<process>[0-9a-f]{{8}})[0-9a-f]{{16}}\{PARTIAL}")
+_ABANDONED_AFTER_SECONDS = 3600
 
 
 def cache_root(cache: str | Path | None) -> Path:
@@ -20,11 +28,62 @@ def cache_root(cache: str | Path | None) -> Path:
     return root
 
 
+def _machine() -> str:
+    """Name the processes whose ids this one can look up: those of its host, and on Linux of its container."""
+    names = socket.gethostname() + Path("/proc/self/ns/pid").resolve().name
+    return f"{zlib.crc32(names.encode()):08x}"
+
+
+def _partial_in(folder: Path) -> Path:
+    """Make a temporary name that says who writes to it."""
+    return folder / f".{_machine()}{os.getpid():08x}{uuid.uuid4().hex[:16]}{PARTIAL}"
+
+
+def is_abandoned(path: Path) -> bool:
+    """Tell whether this is a temporary path whose writer has ended. Another machine's is, after an idle hour."""
+    import psutil
+
+    name = _PARTIAL_NAME.fullmatch(path.name)
+    if name and name["machine"] == _machine():
+        return not psutil.pid_exists(int(name["process"], 16))
+    with suppress(FileNotFoundError):  # Its writer has just finished.
+        return bool(name) and time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+    return False
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove what killed writers have left in a folder, as far as this user may."""
+    with suppress(OSError):
+        for path in filter(is_abandoned, folder.glob(f".*{PARTIAL}")):
+            with suppress(OSError):
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+
+
+# A listing for each of many files would take longer than writing them.
+_remove_abandoned_once = cache(remove_abandoned)
+
+
+@contextmanager
+def staging_in(folder: Path) -> Iterator[Path]:
+    """Yield an empty temporary folder inside this one, from which whole files can be renamed into place."""
+    remove_abandoned(folder)
+    staging = _partial_in(folder)
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+
+
 @contextmanager
 def publishing(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to. On success it is flushed to disk and renamed to `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+    _remove_abandoned_once(path.parent)
+    temporary = _partial_in(path.parent)
     try:
         yield temporary
         with temporary.open("rb+") as file:

@@ -19,7 +19,7 @@ import pandas as pd
 from interp.core.cells import as_csv
 from interp.core.digests import array_digest, digest, file_digest
 from interp.core.errors import InterpError, require_at_least, require_choice
-from interp.core.files import publish
+from interp.core.files import publish, remove_abandoned
 from interp.core.progress import tracked
 from interp.core.sharing import CLIENT, WHOLE, Share, in_tasks, on_workers
 from interp.media.manifest import FORMAT_VERSION
@@ -68,6 +68,8 @@ def write_pairs(folder: Path, plan: Plan, settings: PairSettings, share: Share =
     receipt = folder / "generation.json"
     if manifest.exists() and file_digest(manifest) != _read_json(receipt).get("manifest"):
         raise InterpError(f"{manifest} was edited or is your own, and would be lost; choose another folder")
+    if receipt.exists() and "manifest" not in _read_json(receipt):
+        raise InterpError(f"{receipt} is not interp's record, and would be lost; choose another folder")
     made = zip(share.first(range(len(plan))), write_videos(folder, share.first(plan), settings), strict=True)
     pairs = [pair for _, pair in sorted(made)]
 
@@ -92,6 +94,8 @@ def write_videos(folder: Path, plan: Plan, settings: PairSettings) -> list[PairR
     """Make each pair of the plan that the folder lacks, on workers or on threads, and describe them all."""
     if settings.decoys and all(isinstance(scene, CrossedScene) for scene, _ in plan) and plan:
         raise InterpError("crossed scenes have no decoys, since each video is a control as well; leave decoys out")
+    for part in (folder, folder / "videos", folder / "pairs"):
+        remove_abandoned(part)
     if CLIENT.get() is not None:
         tasks = [(folder.absolute(), part, settings) for part in in_tasks([[job] for job in plan], _PAIRS_A_TASK)]
         return [pair for part in on_workers("Simulating pairs", _write_on_one_thread, tasks) for pair in part]

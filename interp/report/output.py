@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from interp.core.cells import as_csv
-from interp.core.files import PARTIAL, publish
+from interp.core.files import publish, staging_in
 from interp.report.figures import figure_files
 from interp.report.findings import Findings
 from interp.report.page import input_notes, render_page
-from interp.report.run_record import run_record
+from interp.report.run_record import require_replaceable, run_record, with_digests
 from interp.report.sections import Section
 
 
@@ -39,12 +38,11 @@ def write_sections(
 ) -> Path:
     """Write a page of these sections, and the files of the studies that they come from.
 
-    Nothing in `out` is replaced until every new file is written. `preface` is shown near the top of the page.
+    Nothing in `out` is replaced until every new file is written, and then only what an earlier run wrote. `preface` is
+    shown near the top of the page.
     """
     studies = list(dict.fromkeys(findings for findings, _ in sections))
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(PARTIAL, ".", out) as folder:
-        staging = Path(folder)
+    with staging_in(out) as staging:
         files = ["report.html"]
         figures: dict[str, bytes] = {}
         for findings in studies:
@@ -58,7 +56,8 @@ def write_sections(
         for name, content in figures.items():
             publish(staging / name, content)
         publish(staging / "report.html", page)
-        publish(staging / "run.json", run_text + "\n")
+        publish(staging / "run.json", with_digests(run_text, staging) + "\n")
+        require_replaceable(out, staging, files)
         for name in (*files[::-1], "run.json"):
             (out / name).parent.mkdir(exist_ok=True)
             (staging / name).replace(out / name)

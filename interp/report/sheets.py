@@ -1,10 +1,13 @@
 """Contact sheets: the frames that a model is given, a row for each clip."""
 
 import io
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from PIL import Image
 
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
@@ -18,6 +21,7 @@ from interp.report.frames import frame_rows, tile
 
 _ROWS_A_PAGE = 24
 _LONGEST_NAME = 48
+_MARK = "interp.sheet"
 
 
 def write_sheets(
@@ -35,11 +39,12 @@ def write_sheets(
     if model is not None and not isinstance(model, Previews):
         raise InterpError(f"how {model.identity.name} crops frames is not known here; leave out --model")
     filmed = [(clip, clip.video) for clip in clips if clip.video is not None]
-    paths: list[Path] = []
+    paths = [page_path(path, page) for page in range(math.ceil(len(filmed) / _ROWS_A_PAGE))]
+    _require_replaceable(paths, clips)
     names = text_ends((clip.id for clip in clips), _LONGEST_NAME)
-    for start in tracked(range(0, len(filmed), _ROWS_A_PAGE), "Drawing sheets"):
+    for number, page in enumerate(tracked(paths, "Drawing sheets")):
         rows = []
-        for clip, video in filmed[start : start + _ROWS_A_PAGE]:
+        for clip, video in filmed[number * _ROWS_A_PAGE :][:_ROWS_A_PAGE]:
             given = sampled(video, frames, fps)
             pixels = model.preview(given) if isinstance(model, Previews) else given.pixels
             times = f"{given.times[0]:g} to {given.times[-1]:g} s"
@@ -50,7 +55,26 @@ def write_sheets(
         frame_rows(rows, ax=figure.add_subplot())
         add_fallback_fonts(figure)
         content = io.BytesIO()
-        figure.savefig(content, format="png", dpi=100, bbox_inches="tight")
-        paths.append(path.with_stem(f"{path.stem}-{len(paths) + 1}") if paths else path)
-        publish(paths[-1], content.getvalue())
+        figure.savefig(content, format="png", dpi=100, bbox_inches="tight", metadata={_MARK: page.name})
+        publish(page, content.getvalue())
     return paths
+
+
+def page_path(first: Path, page: int) -> Path:
+    """Name a sheet's page, counted from 0."""
+    return first.with_stem(f"{first.stem}-{page + 1}") if page else first
+
+
+def _require_replaceable(paths: list[Path], clips: ClipSet) -> None:
+    """The user has named the first page, so that may be any file but a clip's. A later one must be ours."""
+    sources = {source.resolve() for clip in clips if (source := getattr(clip.video, "path", None))}
+    for page, path in enumerate(paths):
+        is_source = not sources.isdisjoint([path.resolve(), path.resolve().parent])
+        if path.exists() and (is_source or (page and not _is_sheet(path))):
+            raise InterpError(f"{path} would be lost under the sheet; move it, or give the sheet another name")
+
+
+def _is_sheet(path: Path) -> bool:
+    with suppress(OSError), Image.open(path) as image:
+        return image.info.get(_MARK) == path.name
+    return False

@@ -5,6 +5,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from samples import numbered_video
 
 import interp
 from interp.cache.stores import RecordStore
@@ -254,20 +255,6 @@ def test_only_the_clip_with_the_damage_is_reported_or_skipped(tmp_path, cli):
     assert code == 2 and "clip '1'" in error and "and more" not in error
 
 
-def numbered(path, rate, first=0, gaps=None):
-    """Ninety frames, whose grey level is twice their number. `first` is the first one's place on the file's clock."""
-    places = first + (np.arange(90) if gaps is None else np.cumsum(gaps) - gaps[0])
-    with av.open(path, "w") as container:
-        stream = container.add_stream("libvpx-vp9", rate=rate, width=16, height=16)
-        stream.pix_fmt, stream.options = "gbrp", {"lossless": "1", "deadline": "realtime", "g": "30"}
-        for number, place in enumerate(places):
-            frame = av.VideoFrame.from_ndarray(np.full((16, 16, 3), 2 * number, np.uint8), format="rgb24")
-            frame.pts, frame.time_base = int(place), 1 / rate
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    return path
-
-
 def numbers_in(frames):
     return (frames.pixels[:, 0, 0, 0] // 2).tolist()
 
@@ -278,7 +265,7 @@ def numbers_in(frames):
 )
 def test_a_clock_of_milliseconds_gives_the_frames_that_mp4_does(tmp_path, rate, suffix, first):
     rate = Fraction(rate)
-    paths = numbered(tmp_path / "a.mp4", rate), numbered(tmp_path / f"a.{suffix}", rate, first)
+    paths = numbered_video(tmp_path / "a.mp4", rate), numbered_video(tmp_path / f"a.{suffix}", rate, first)
     on_frames = {
         (round(float(low / rate), digits), round(float(high / rate), digits)): list(range(low, high))
         for low, high in zip(range(1, 7), range(8, 86, 13), strict=True)
@@ -296,13 +283,13 @@ def test_a_clock_of_milliseconds_gives_the_frames_that_mp4_does(tmp_path, rate, 
 
 
 def test_a_bound_on_a_frame_holds_at_a_variable_rate(tmp_path):
-    path = numbered(tmp_path / "a.mkv", Fraction(90_000), gaps=np.tile([3000, 4100, 2950], 30))
+    path = numbered_video(tmp_path / "a.mkv", Fraction(90_000), gaps=np.tile([3000, 4100, 2950], 30))
     assert numbers_in(VideoFile(path, 4100 / 90_000, 14_150 / 90_000).sample(None)) == [1, 2, 3]
     assert numbers_in(VideoFile(path, 7050 / 90_000, 17_100 / 90_000).sample(None)) == [2, 3, 4]
 
 
 def test_samples_that_could_be_a_frame_off_are_not_served(tmp_path, cache):
-    mp4, mkv = (numbered(tmp_path / name, Fraction(30)) for name in ("a.mp4", "a.mkv"))
+    mp4, mkv = (numbered_video(tmp_path / name, Fraction(30)) for name in ("a.mp4", "a.mkv"))
     videos = [VideoFile(mp4), VideoFile(mp4, 0.067, 1.0), VideoFile(mkv), VideoFile(mkv, 1 / 30, 1.0)]
     store = RecordStore(cache, "samples", {"sampling": 2}, {})
     with store:

@@ -43,6 +43,12 @@ def test_a_run_resumes_repeats_for_its_seed_and_never_overwrites_a_users_manifes
     assert (tmp_path / "a" / "manifest.csv").read_text() == "mine"
 
 
+def test_a_users_file_under_the_receipts_name_is_kept(tmp_path):
+    (tmp_path / "generation.json").write_text('{"mine": 1}')
+    with pytest.raises(interp.InterpError, match=r"generation\.json is not interp's"):
+        interp.generate_pairs(1, out=tmp_path, **SMALL)
+
+
 def test_the_paper_preset_has_the_papers_counts():
     names = [scene.name if scene.dataset == "chaotic" else "occlusion" for scene, _ in plan_pairs(None, "paper", None)]
     assert Counter(names) == {"occlusion": 202, "pachinko": 50, "plinko": 50, "seesaw": 200, "dice": 200}
