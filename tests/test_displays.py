@@ -33,6 +33,34 @@ def test_latex_escapes_text_and_prints_no_small_number_as_zero():
     ]
 
 
+@pytest.mark.parametrize(
+    ("value", "cell"),
+    [
+        (["a_b", "5%"], r"{[}a\_b, 5\%]"),
+        ([], "{[}]"),
+        ([None], "{[}--]"),
+        ((0.4812, 0.001), "{[}$0.48$, $<0.01$]"),
+        (np.array([[1, -2]]), "{[}{[}1, $-2$]]"),
+        (np.array(0.5), "$0.50$"),
+        (pd.Series([1, 2]), "{[}1, 2]"),
+        ({"b", "a"}, "{[}a, b]"),
+        ({"a&": [0.5]}, r"\{a\&: {[}$0.50$]\}"),
+        (-np.inf, r"$-\infty$"),
+        (-0.0, "$0.00$"),
+        (pd.NaT, "--"),
+        ("--\x00?`", r"-{}- ?\textasciigrave{}"),
+    ],
+)
+def test_latex_sets_any_cell(value, cell):
+    table = pd.DataFrame({"a": ["text", value]})
+    assert interp.to_latex(table).splitlines()[5] == cell + r" \\"
+
+
+def test_latex_names_a_pivoted_column_by_all_its_levels():
+    table = pd.DataFrame({"model": ["m"], "regime": ["json"], "pecs": [0.5]}).pivot(index="model", columns="regime")
+    assert interp.to_latex(table).splitlines()[2] == r"model & pecs json \\"
+
+
 @pytest.mark.slow
 def test_progress_in_a_notebook_is_one_bar_that_is_updated_in_place():
     code = "import time\nfrom interp.core.progress import tracked\nfor _ in tracked(range(3), '<b>'): time.sleep(0.6)"
