@@ -5,7 +5,6 @@ That allows for a model's favourite answer, for answers that are unevenly spread
 answer away. One over the number of options does not. The test deals the scenes' footage to their questions again.
 """
 
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -17,7 +16,6 @@ from jaxtyping import Float
 
 from interp.core.clips import Clip, ClipSet
 from interp.core.datasets import DECOY
-from interp.core.errors import InterpWarning
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
@@ -79,13 +77,9 @@ def find_leaks(
     rng = np.random.default_rng(seed)
     blocks, swaps, asked = _plan(clips, rng)
     verdicts = judge(ask(model, asked, cache=cache), judges=judges, cache=cache)
-    if unread := int(((verdicts["flag"] != "") | verdicts["abstained"].isna()).sum()):
-        warnings.warn(
-            f"{unread} of {len(verdicts)} responses are cut off, degenerate or without a verdict, which could hide a "
-            "leak; if the model reasons at length, turn its reasoning off",
-            InterpWarning,
-            stacklevel=1,
-        )
+    # A response that is cut off or degenerate, and is not right as it stands, may yet have been.
+    unread = (verdicts["flag"] != "") & ~verdicts["correct"].fillna(False) & ~verdicts["abstained"].fillna(False)
+    verdicts["correct"] = verdicts["correct"].mask(unread)
     verdicts["right"] = verdicts["correct"].fillna(False).astype(float)
 
     tables = []
@@ -145,26 +139,32 @@ def _block_results(
     """Return the block's voids, and how many are right as they are and then in each deal of the footage."""
     home = np.repeat(np.arange(len(block)), [len(scene) for scene in block])
     rows = np.arange(len(home))
-    # A model may decline footage that has nothing to do with the question, and still guess on the void itself.
     declined = verdicts["abstained"].fillna(False).to_numpy(bool)
-    guesses = [_guess(void.question) * (void.question != donor.question) for void, donor in swapped]
+    guesses = [_guess(void.question) if void.question != donor.question else 0 for void, donor in swapped]
+    # A model may decline footage that has nothing to do with the question, and still guess on the void itself.
     right = np.where(declined, guesses, verdicts["right"]).reshape(len(home), len(block))
+    own = right[rows, home]
+    # A swap that says nothing of chance counts as the void itself does, which is no evidence of a leak.
+    unknown = np.isnan(right) | (verdicts["correct"].isna().to_numpy() & ~declined).reshape(right.shape)
+    unknown[rows, home] = True
+    compared = (~unknown).sum(axis=1)
+    hits = np.where(unknown, 0, right).sum(axis=1)
+    right = np.where(unknown, own[:, None], right)
     deals = rng.permuted(np.tile(np.arange(len(block)), (_DRAWS, 1)), axis=1)
     dealt = rng.random((_DRAWS, len(home))) < right[rows, deals[:, home]]
-    own = right[rows, home]
     table = verdicts.iloc[rows * len(block) + home].assign(
         id=[void.id for scene in block for void in scene],
-        chance=(right.sum(axis=1) - own) / (len(block) - 1) if len(block) > 1 else np.nan,
-        compared=len(block) - 1,
+        chance=hits / np.where(compared, compared, np.nan),
+        compared=compared,
     )
     return table, np.r_[own.sum(), dealt.sum(axis=1)]
 
 
 def _guess(question: str) -> float:
-    """Return the chance of a blind pick among the answers that a question offers, or 0 for an open one."""
+    """Return the chance of a blind pick among the answers that a question offers, or NaN for an open one."""
     asked = read_question(question)
     count = 2 if asked.kind == "yes-no" else len(asked.options or asked.alternatives)
-    return 1 / count if count else 0.0
+    return 1 / count if count else np.nan
 
 
 def _dataset_table(voids: pd.DataFrame, accuracies: pd.Series, totals: dict[str, np.ndarray]) -> pd.DataFrame:
@@ -213,7 +213,7 @@ def describe_leaks(datasets: pd.DataFrame, voids: pd.DataFrame) -> Iterator[str]
             f"{row['void_accuracy']:.0%} of the {row['voids']} voids"
         )
         if np.isnan(row["p_value"]):
-            yield f"{text}. No other scene is there to compare with, so chance is unknown."
+            yield f"{text}. It answers their questions on no other scene, so chance is unknown."
             continue
         text += f", where chance is {row['chance']:.0%} (p = {row['p_value']:.2g})."
         if row["p_value"] < SIGNIFICANT:
@@ -222,6 +222,8 @@ def describe_leaks(datasets: pd.DataFrame, voids: pd.DataFrame) -> Iterator[str]
             text += " It hardly beats that on the controls, so it could not show a leak; try a stronger model."
         elif row["scenes"] < _SCENES_UNLIKE:
             text += f" Fewer than {_SCENES_UNLIKE} scenes cannot show a leak."
+        elif unread := verdicts.count("missing") + verdicts.count("untested"):
+            text += f" A leak could hide in the {unread} marked 'missing' or 'untested' in voids.csv."
         else:
             text += " No leak is shown."
         if guessable := verdicts.count("guessable"):

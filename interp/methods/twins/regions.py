@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from interp.core.errors import InterpError, InterpWarning, listing
 from interp.core.names import composed
 from interp.media.dialects import Dialect
 from interp.media.manifest import seconds_in
-from interp.media.rows import Row, folded
+from interp.media.rows import Row, columns_of, folded
 from interp.media.tables import pointed, read_rows
 from interp.methods.twins.changes import Change, Cut, Mask
 from interp.methods.twins.footage import Footage
@@ -24,6 +25,18 @@ from interp.methods.twins.footage import Footage
 CHANGE_COLUMNS = ("cut", "cut_at", "mask", "mask_start", "mask_end", "decoy_mask")
 _BOX = ("x", "y", "w", "h")
 _BOX_COLUMNS = ("id", "video", "track", "time", "frame", *_BOX)
+# The names of columns that tell objects apart, the surest first: a tracker may change its mind about an object's class.
+_TRACK_COLUMNS = (
+    r"track",
+    r"track(er|ing|let)?[_-]?(id|idx|index|name|no|num|number)?",
+    r"(obj|object|instance|target|person|actor|entity)[_-]?(id|idx|index|no|num|number)",
+    r"(obj|object|instance|target|person|actor|entity|label|class|cls|category)?[_-]?(name)?|(label|class|category)_?id",
+)
+# These say something about one box, and nothing about whose it is.
+_REMARKS = re.compile(
+    r"(is_)?(area|conf|confidence|score|visib.*|occlu.*|truncat.*|key_?frame|interpolated|generated|notes?|comments?"
+    r"|[xy]_?(\d|c|min|max)|c[xy]|left|top|right|bottom|.*width|.*height|seconds?|annotator|source)"
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,7 @@ class _Track:
 
     clock: str
     boxes: dict[float, list[float]] = field(default_factory=dict)
+    rows: list[Row] = field(default_factory=list)
 
     def along(self, footage: Footage) -> Float[np.ndarray, "frame 4"]:
         """Interpolate between the moments, and stay put before the first and after the last."""
@@ -199,6 +213,9 @@ def _box(name: str, given: str | Sequence[float]) -> list[float]:
 def _read_tracks(path: Path) -> dict[tuple[str, str], dict[str, _Track]]:
     """Read the tracks by name, under the column that names their clip and its value."""
     rows = read_rows(path, _BOX_COLUMNS, Dialect(), numbers=("time", "frame", *_BOX))
+    columns = [name for name in columns_of(rows) if name and any(row.cells.get(name) for row in rows)]
+    named = ([name for name in columns if re.fullmatch(pattern, name)] for pattern in _TRACK_COLUMNS)
+    track_columns = next(filter(None, named), [])
     tracks: dict[tuple[str, str], dict[str, _Track]] = defaultdict(dict)
     for row in rows:
         if row.problem:
@@ -212,7 +229,8 @@ def _read_tracks(path: Path) -> dict[tuple[str, str], dict[str, _Track]]:
         box = _box(f"{row.place}: the box", [_number(f"{row.place}: {name}", cells[name]) for name in _BOX])
         name = row.cells[owner] if owner == "id" else str(Path(row.cells[owner].replace("\\", "/")))
         own = tracks[owner, composed(name)]
-        track = own.setdefault(folded(row.cells.get("track", "")), _Track(clock))
+        track_name = " ".join(folded(row.cells.get(each, "")) for each in track_columns).strip()
+        track = own.setdefault(track_name, _Track(clock))
         if "" in own and len(own) > 1:
             raise InterpError(f"{row.place}: some boxes of {name!r} have a track and some have none; fill in each")
         if track.clock != clock or moment in track.boxes:
@@ -221,9 +239,43 @@ def _read_tracks(path: Path) -> dict[tuple[str, str], dict[str, _Track]]:
                 "with a 'track' column"
             )
         track.boxes[moment] = box
+        track.rows.append(row)
     if not tracks:
         raise InterpError(f"{path} has no box; fill in {listing(_BOX)}")
+    unknown = [name for name in columns if name not in _BOX_COLUMNS and not _REMARKS.fullmatch(name)]
+    for (_, name), own in tracks.items():
+        if "" in own:
+            _require_one_object(path, name, own[""].rows, unknown)
+        _check_lone_rows(own)
     return tracks
+
+
+def _require_one_object(path: Path, owner: str, rows: list[Row], columns: list[str]) -> None:
+    """Refuse boxes with no track if another column sorts them into groups, by words or by whole numbers."""
+    for column in columns:
+        cells = [folded(cell) for row in rows if (cell := row.cells.get(column))]
+        if 1 < len(set(cells)) < len(cells) and not any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*", cell) for cell in cells):
+            raise InterpError(
+                f"{path}: the boxes of {owner!r} differ in the column {column!r}; if it tells objects apart, name it "
+                "'track', and if they are one object, add a 'track' column that says so"
+            )
+
+
+def _check_lone_rows(tracks: dict[str, _Track]) -> None:
+    """A track of one row is a box that stays put, or a row of another track under a wrong name."""
+    for name, track in tracks.items():
+        if len(track.rows) > 1:
+            continue
+        (moment,) = track.boxes
+        lacking = {other: each.boxes for other, each in tracks.items() if moment not in each.boxes}
+        around = [other for other, moments in lacking.items() if min(moments) < moment < max(moments)]
+        problem = f"{track.rows[0].place}: the track {name!r} has only this row"
+        if meant := get_close_matches(name, lacking) or around:
+            raise InterpError(
+                f"{problem}; if it is {meant[0]!r}, correct it, and if it stays put, give it a second row"
+            )
+        if any(len(moments) > 1 for moments in lacking.values()):
+            warnings.warn(f"{problem}, so its box stays there throughout", InterpWarning, stacklevel=1)
 
 
 def _one_of(row: Row, *columns: str) -> str:

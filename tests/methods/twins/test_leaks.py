@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from interp import Clip, ClipSet, InterpWarning
+from interp import Clip, ClipSet
 from interp.core.model import Model
 from interp.methods.twins.leaks import describe_leaks, find_leaks
 
@@ -99,8 +99,21 @@ def test_a_favourite_answer_is_guessable_and_no_leak(leaks):
 
 
 def test_responses_that_cannot_be_read_are_not_taken_for_a_tight_void_in_silence(leaks):
-    with pytest.warns(InterpWarning, match="could hide a leak"):
-        leaks(lambda *_: "", ["What is it?"] * 3, ["cup", "pen", "hat"], leaking=[0, 1, 2])
+    def respond(_, video, __):
+        return "<think>Let me see. It could be" if video.name.endswith("3 void") else video.answer or "I don't know"
+
+    datasets, voids = leaks(respond, ["What is it?"] * 5, ["cup", "pen", "hat", "map", "key"], leaking=[3])
+    assert datasets["missing"][0] == 1 and voids["verdict"].tolist() == 4 * ["abstained"] + ["missing"]
+    assert "could hide in the 1" in next(describe_leaks(datasets, voids))
+
+
+def test_lucky_guesses_at_open_questions_are_no_leak_where_other_footage_is_declined(leaks):
+    def respond(question, video, _):
+        return (video.answer or "cup") if video.topic == question else "The video does not show that."
+
+    datasets, voids = leaks(respond, [f"What does person {number} hold?" for number in range(24)], ["cup", "pen"] * 12)
+    assert np.isnan(datasets["p_value"][0]) and set(voids["verdict"]) == {"untested", "wrong"}
+    assert "chance is unknown" in next(describe_leaks(datasets, voids))
 
 
 def test_one_scene_has_no_chance_level(leaks):

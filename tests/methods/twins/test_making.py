@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from dataclasses import replace
 from fractions import Fraction
 
@@ -8,10 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from samples import noise_video
+from samples import noise_video, numbered_video
 
 import interp
 from interp import ArrayVideo, Clip, ClipSet, InterpError, InterpWarning
+from interp.core.digests import file_digest
 from interp.media.video import VideoFile, write_lossless
 from interp.methods.twins.changes import GREY
 from interp.methods.twins.footage import read_footage
@@ -108,6 +110,7 @@ def test_an_argument_sets_the_kind_and_a_cell_the_value():
     np.testing.assert_array_equal(planned(clips, mask="5,5,5,5"), masked(PIXELS, 1, 1, 2, 2))
 
 
+@pytest.mark.filterwarnings("ignore:.*stays there")
 @pytest.mark.parametrize("clock", ["time", "frame"])
 def test_a_mask_follows_each_track_in_the_files_own_time(clock, tmp_path):
     write_lossless(tmp_path / "a.mp4", PIXELS, 2)
@@ -177,6 +180,57 @@ def test_boxes_may_have_decimal_commas_and_a_track_in_either_case(tmp_path):
     (tmp_path / "boxes.csv").write_text("id,track,time,x,y,w,h\na,cup,0,2,1,2,2\na,,1,12,1,2,2\n")
     with pytest.raises(InterpError, match="line 3: some boxes of 'a' have a track and some have none"):
         planned(one(), boxes=tmp_path / "boxes.csv")
+
+
+def two_objects(path, column, names=("1", "2")):
+    """Each stays put, and is noted at other times than the other."""
+    rows = [["a", names[at % 2], 3 * at, 20 * (at % 2), 1, 4, 4, 0.9 - at / 10, at // 2] for at in range(4)]
+    return table(path / "boxes.csv", ["id", column, "time", *"xywh", "p", "occluded"], *rows)
+
+
+@pytest.mark.parametrize("column", ["track_id", "Track ID", "trackId", "tracker_id", "object_id", "object", "label"])
+def test_objects_are_told_apart_under_a_columns_usual_names(column, tmp_path):
+    expected = masked(masked(PIXELS, 0, 1, 4, 4), 20, 1, 4, 4)
+    np.testing.assert_array_equal(planned(one(), boxes=two_objects(tmp_path, column)), expected)
+
+
+def test_another_column_that_may_tell_objects_apart_is_refused(tmp_path):
+    for names in (("1", "2"), ("Ann", "Bo")):
+        with pytest.raises(InterpError, match="differ in the column 'who'"):
+            planned(one(), boxes=two_objects(tmp_path, "who", names))
+    alone = planned(one(), boxes=two_objects(tmp_path, "who", ("Ann", "Ann")))
+    np.testing.assert_array_equal(alone[[0, 3]], [masked(PIXELS, 0, 1, 4, 4)[0], masked(PIXELS, 20, 1, 4, 4)[3]])
+
+
+def test_a_track_of_one_row_does_not_pass_unremarked(tmp_path):
+    def boxes(*names):
+        rows = [["a", name, "cup", 3 * at, 5 * at, 1, 4, 4] for at, name in enumerate(names)]
+        return table(tmp_path / "boxes.csv", ["id", "track_id", "label", "time", *"xywh"], *rows)
+
+    for names, line in {("cup", "cup", "cpu"): 4, ("7", "8", "7"): 3, ("ball", "bal"): 2}.items():
+        with pytest.raises(InterpError, match=f"line {line}: the track '.*' has only this row; if it is"):
+            planned(one(), boxes=boxes(*names))
+    with pytest.warns(InterpWarning, match="'sign' has only this row"):
+        planned(one(), boxes=boxes("sign", "cup", "cup"))
+
+
+@pytest.mark.parametrize("rate", [Fraction(30), Fraction(60_000, 1001)])
+def test_cuts_masks_and_boxes_fall_on_the_same_frames_in_mkv_as_in_mp4(rate, tmp_path):
+    boxes = table(
+        tmp_path / "boxes.csv", ["id", "time", *"xywh"], ["a", 0, 0, 0, 2, 2], ["a", float(12 / rate), 12, 0, 2, 2]
+    )
+    expected = np.full((12, 16, 16, 3), 2 * np.arange(1, 13, dtype=np.uint8)[:, None, None, None])
+    for name in ("a.mp4", "a.mkv"):
+        video = VideoFile(numbered_video(tmp_path / name, rate), float(1 / rate), float(13 / rate))
+        clips = ClipSet([Clip("a", video)])
+        np.testing.assert_array_equal(planned(clips, cut=0.5), expected[np.minimum(np.arange(12), 5)])
+        during = float(4 / rate), float(8 / rate)
+        np.testing.assert_array_equal(
+            planned(clips, mask="1,1,2,2", during=during), masked(expected, 1, 1, 2, 2, slice(3, 7))
+        )
+        np.testing.assert_array_equal(
+            planned(clips, boxes=boxes), [masked(expected, at + 1, 0, 2, 2)[at] for at in range(12)]
+        )
 
 
 def test_boxes_of_two_clips_are_refused_and_those_of_none_warned_of(tmp_path):
@@ -267,6 +321,30 @@ def test_a_rerun_keeps_only_the_videos_that_are_still_right(tmp_path, monkeypatc
     np.testing.assert_array_equal(read_back(interp.make_twins(one(), tmp_path, cut=0.5))[1].pixels[-1], PIXELS[4])
     other = noise_video(1, frames=10)
     np.testing.assert_array_equal(read_back(interp.make_twins(one(other), tmp_path, cut=0.5))[0].pixels, other)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_rerun_removes_its_own_pages_and_no_copy_of_them(version, tmp_path, monkeypatch):
+    def rerun(pages):
+        def write(first, *_, **__):
+            paths = [first, *(first.with_stem(f"sheet-{page}") for page in range(2, pages + 1))]
+            return [path for path in paths if path.write_text(f"{path.name} of {pages}")]
+
+        monkeypatch.setattr("interp.methods.twins.making.write_sheets", write)
+        interp.make_twins(one(), tmp_path, cut=0.2)
+
+    rerun(2)
+    if version == 1:
+        written = [file_digest(tmp_path / name) for name in ("manifest.csv", "sheet.png", "sheet-2.png")]
+        (tmp_path / "twins.json").write_text(json.dumps({"version": 1, "written": written}))
+    copies = ["sheet-2024.png", "sheet-3.png", "sheet-mine.png"]
+    for name in copies:
+        shutil.copy(tmp_path / "sheet.png", tmp_path / name)
+    rerun(1)
+    assert sorted(path.name for path in tmp_path.glob("sheet-*")) == copies
+    with pytest.raises(InterpError, match=r"holds 'sheet-3\.png', which"):
+        rerun(3)
+    assert {(tmp_path / name).read_text() for name in copies} == {"sheet.png of 2"}
 
 
 def test_no_input_and_no_edit_is_overwritten(tmp_path, cli, class_folders):
