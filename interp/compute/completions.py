@@ -16,7 +16,7 @@ from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import cache_root
-from interp.core.model import Completion, Decoding, Editable, Generates, Model, ModelInput
+from interp.core.model import OWN_TEMPERATURE, Completion, Decoding, Editable, Generates, Model, ModelInput
 
 _FAILED_BATCHES_IN_A_ROW = 2
 _TRIES_FOR_A_FIRST_RESPONSE = 32
@@ -26,7 +26,7 @@ _NO_RESPONSE = ("failed", "unanswered")
 def completion_store(model: Model, decoding: Decoding, entropy: Sequence[int], root: Path) -> RecordStore:
     gate = gate_of(model)
     identity = model.identity
-    scope = keys.model_scope(identity) | keys.completions_scope(decoding, entropy, gate)
+    scope = keys.text_scope(model) | keys.completions_scope(decoding, entropy, gate)
     detail = f"temperature {decoding.temperature:g}"
     detail += f", top-p {decoding.top_p:g}" if decoding.top_p < 1 else ""
     detail += ", strict JSON" if decoding.json_keys else ""
@@ -80,6 +80,11 @@ def completions(
             warnings.warn(f"{model.identity.name}: {note}", InterpWarning, stacklevel=4)
     results = completer.failures | finished
     return [results.get(request.key, Completion("", "failed")) for request in filler.requests]
+
+
+def temperature_label(given: Sequence[Completion]) -> str:
+    """What follows the name of a model that did not respond at the temperature asked for."""
+    return ", own temperature" if any(OWN_TEMPERATURE in completion.problem for completion in given) else ""
 
 
 class _GiveUpError(Exception):

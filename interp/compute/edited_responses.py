@@ -39,7 +39,7 @@ def edited_responses(
     require_at_least("max_new_tokens", max_new_tokens, 0)
     root = cache_root(cache)
     identity = model.identity
-    scope = keys.model_scope(identity) | keys.edited_responses_scope(max_new_tokens, openings)
+    scope = keys.text_scope(model) | keys.edited_responses_scope(max_new_tokens, openings)
     store = RecordStore(root, "replies", scope, keys.model_labels(identity, f"{max_new_tokens} tokens"))
     batcher = Batcher(_MOST_ROWS)
 

@@ -14,7 +14,7 @@ from interp.core.digests import array_digest, digest
 from interp.core.edits import Add, Edit, Erase, Intervention, MaskAttention, Project, edits_of
 from interp.core.frames import Sample
 from interp.core.identity import ModelIdentity
-from interp.core.model import Completion, Decoding, Prompt, PromptGate, Response, SteeringGate
+from interp.core.model import Completion, Decoding, MayMarkReasoning, Model, Prompt, PromptGate, Response, SteeringGate
 from interp.core.sites import HookPoint
 from interp.core.tracing import Change, Knockout, Measure, Outcome, Patch, Readout
 
@@ -33,6 +33,13 @@ def model_scope(identity: ModelIdentity) -> Scope:
     if identity.reasoning:
         scope["reasoning"] = identity.reasoning
     return scope
+
+
+def text_scope(model: Model) -> Scope:
+    """The model's part of the keys of generated text. With no setting, interp 0.2.0 dropped the marks of reasoning."""
+    identity = model.identity
+    is_marked = not identity.reasoning and isinstance(model, MayMarkReasoning) and model.marks_reasoning()
+    return model_scope(identity) | ({"marks": "kept"} if is_marked else {})
 
 
 def model_labels(identity: ModelIdentity, detail: str = "") -> dict[str, str]:

@@ -92,6 +92,10 @@ class Decoding:
         }
 
 
+OWN_TEMPERATURE = "its responses are samples at its own default"
+"""In the `problem` of a response for which an endpoint would take no temperature."""
+
+
 @dataclass(frozen=True)
 class Completion:
     """The outcome of one prompt. `reasoning` is any trace that came apart from the `text`.
@@ -253,6 +257,12 @@ class Generates(Protocol):
         deliver: Callable[[int, Completion], None],
     ) -> None:
         """Respond to a batch, handing each completion over with its row as soon as it is ready."""
+
+
+@runtime_checkable
+class MayMarkReasoning(Protocol):
+    def marks_reasoning(self) -> bool:
+        """Whether control tokens set its reasoning apart. Loads no weights, and no tokenizer that is on the disk."""
 
 
 @runtime_checkable

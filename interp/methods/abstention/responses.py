@@ -3,6 +3,8 @@
 import json
 import re
 
+from interp.core.reasoning import with_think_tags
+
 _THINK = r"(?:think(?:ing)?|thought|reasoning)"
 _THOUGHT_START = re.compile(rf"\s*(?:<{_THINK}>|\[{_THINK}\]|◁{_THINK}▷|<\|begin_of_thought\|>)", re.IGNORECASE)
 _THOUGHT_END = re.compile(rf"</{_THINK}>|\[/{_THINK}\]|◁/{_THINK}▷|<\|end_of_thought\|>", re.IGNORECASE)
@@ -25,6 +27,7 @@ REFUSED = "refused"
 
 def split_reasoning(response: str) -> tuple[str, str]:
     """Split a response into its reasoning and its final part, which is empty if it ends inside its reasoning."""
+    response = with_think_tags(response)
     if not _ANY_MARKUP.search(response):
         return "", response.strip()
     reasoning = ""

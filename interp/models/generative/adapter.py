@@ -15,7 +15,7 @@ from jinja2 import TemplateError
 
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.model import ModelInput, Prompt
-from interp.core.reasoning import OFF, THINK
+from interp.core.reasoning import OFF, THINK, with_think_tags
 from interp.models.adapter import FamilyAdapter
 from interp.models.generative import layout
 from interp.models.generative.reasoning import reasoning_variables
@@ -220,12 +220,21 @@ class GenerativeAdapter(FamilyAdapter):
     @cached_property
     def reasoning_tag(self) -> str:
         """The tag with which the template opens a response's reasoning, or nothing if it opens none."""
-        return THINK if self.render(_ANY_PROMPT)[0].rstrip().endswith(THINK) else ""
+        return THINK if with_think_tags(self.render(_ANY_PROMPT)[0]).rstrip().endswith(THINK) else ""
 
     @property
     def reasons(self) -> bool:
         """Whether responses are known to open with reasoning."""
-        return bool(self.reasoning_tag) or self.reasoning not in (None, OFF)
+        always = self.config.get("model_type") == "gpt_oss"
+        return always or bool(self.reasoning_tag) or self.reasoning not in (None, OFF)
+
+    def require_answer_first(self, scored: str) -> None:
+        """Refuse to score a response's first words as an answer, where they are those of a thought."""
+        if self.reasons:
+            raise InterpError(
+                f"this model's responses open with reasoning, so {scored} would score a thought's first words; set "
+                "reasoning to off, or use a model that answers at once"
+            )
 
     def _adds_special_tokens(self, prompt: Prompt, text: str) -> bool:
         return prompt.raw or not self.tokenizer.chat_template
@@ -315,9 +324,7 @@ class GenerativeAdapter(FamilyAdapter):
         A chat template ends every prompt alike, so only a raw `prompt` makes a difference.
         """
         if not prompt.raw and self.reasons:
-            message = (
-                "this model's responses open with reasoning, so margins and class logits score a thought's first words"
-            )
+            message = "this model's responses open with reasoning, so margins score a thought's first words"
             warnings.warn(message, InterpWarning, stacklevel=1)
         context = prompt.text if prompt.raw else self.render(_ANY_PROMPT)[0]
         ends_in_a_mark = not prompt.raw and context.endswith(">")

@@ -41,6 +41,8 @@ class Measuring:
         self._measures = measures
         self._read_out = {HookPoint(each.layer) for each in measures if isinstance(each, Readout)}
         texts = [text for each in measures if isinstance(each, Openings) for text in (*each.texts, each.given) if text]
+        if not prompt.raw and any(isinstance(each, Openings) and not each.given for each in measures):
+            adapter.require_answer_first("tracing")
         self._texts = list(dict.fromkeys(texts))
         self._openings = adapter.tokenise_openings(self._texts, prompt) if texts else []
 

@@ -27,16 +27,24 @@ from interp.core.model import (
     Response,
     SteeringGate,
 )
-from interp.core.reasoning import NO_REASONING_SEEN, OFF, shows_reasoning
+from interp.core.reasoning import (
+    END_THINK,
+    MARKING_TOKENS,
+    NO_REASONING_SEEN,
+    OFF,
+    THINK,
+    shows_reasoning,
+    with_think_tags,
+)
 from interp.core.sites import LANGUAGE_POOLINGS, HookPoint, Site, Stack
 from interp.core.tracing import Change, Measure, Tracer
 from interp.models.generative import layout
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.reasoning import with_think_tags
 from interp.models.generative.runtime import Runtime
 from interp.models.generative.undertrained import undertrained_tokens
 from interp.models.local_model import LoadOptions, LocalModel
 from interp.models.previews import as_pictures
+from interp.models.sources.checkpoints import Checkpoint
 from interp.models.sources.source import Source
 
 if TYPE_CHECKING:
@@ -85,6 +93,14 @@ class GenerativeModel(LocalModel):
     @cached_property
     def _control_tokens(self) -> list[str]:
         return self._adapter.control_tokens()
+
+    def marks_reasoning(self) -> bool:
+        if isinstance(self._source, Checkpoint) and (stated := self._source.marks_reasoning()) is not None:
+            return stated
+        try:
+            return not MARKING_TOKENS.isdisjoint(self._control_tokens)
+        except InterpError:  # The tokenizer cannot be had, and what the cache holds needs none.
+            return False
 
     def render(self, prompt: Prompt) -> str:
         for token in self._control_tokens:
@@ -310,9 +326,13 @@ class GenerativeModel(LocalModel):
 
     def _text(self, tokens: list[int], prompt: Prompt) -> str:
         """Decode a response. Where the template opened its reasoning, that tag is put back in front."""
-        keeps_marks = self._identity.reasoning is not None
+        keeps_marks = self._identity.reasoning is not None or not MARKING_TOKENS.isdisjoint(self._control_tokens)
         text = self._adapter.tokenizer.decode(tokens, skip_special_tokens=not keeps_marks)
-        text = (with_think_tags(text, self._control_tokens) if keeps_marks else text).strip()
+        if keeps_marks:
+            text = with_think_tags(text)
+            for token in self._control_tokens:
+                text = text if token in (THINK, END_THINK) else text.replace(token, "")
+        text = text.strip()
         return self._adapter.reasoning_tag + text if text and not prompt.raw else text
 
 

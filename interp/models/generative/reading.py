@@ -43,6 +43,7 @@ def read_residuals_and_logits(
     shared: SharedPrefixes, inputs: Sequence[ModelInput], edit: Edit | None, classes: Classes
 ) -> tuple[Float[Tensor, "input layer pooling d_model"], Float[Tensor, "input label"]]:
     """Also score each class: the log-probability of its name as the response, averaged over the templates."""
+    shared.adapter.require_answer_first("class logits")
     hooked = shared.hooked
     edits = BatchEdits([edit])
     names = shared.adapter.tokenise_openings(classes.texts)

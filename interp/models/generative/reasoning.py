@@ -1,17 +1,13 @@
-"""Reasoning in a local model: its chat template's switch, and the marks around what it writes."""
+"""Reasoning in a local model: its chat template's switch."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from interp.core.errors import InterpError
-from interp.core.reasoning import EFFORTS, END_THINK, OFF, ON, THINK
+from interp.core.reasoning import EFFORTS, OFF, ON
 from interp.models.transformers_types import Arguments
 
 _SWITCHES = ("enable_thinking", "thinking")
 _EFFORT = "reasoning_effort"
-# Those of Gemma 4, gpt-oss and Magistral.
-_OPENING = re.compile(r"<\|channel>thought|<\|channel\|>analysis<\|message\|>|\[THINK\]")
-_CLOSING = re.compile(r"<channel\|>|(<\|start\|>assistant)?<\|channel\|>final.*?<\|message\|>|\[/THINK\]")
 
 
 def reasoning_variables(reasoning: str, template: str, render: Callable[[Arguments], str]) -> Arguments:
@@ -37,15 +33,3 @@ def reasoning_variables(reasoning: str, template: str, render: Callable[[Argumen
         f"reasoning is {reasoning!r}, and the model's chat template has no switch for it; leave it out, and the model "
         "reasons or not as it was trained to"
     )
-
-
-def with_think_tags(text: str, control_tokens: Sequence[str]) -> str:
-    """Put think tags around the reasoning of a text that was decoded with its control tokens, and drop the others.
-
-    Most models mark their reasoning with control tokens, without which it would run into the answer.
-    """
-    text = _CLOSING.sub(END_THINK, _OPENING.sub(THINK, text))
-    for token in control_tokens:
-        if token not in (THINK, END_THINK):
-            text = text.replace(token, "")
-    return text

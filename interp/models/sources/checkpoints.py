@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from safetensors import SafetensorError
 
 from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
+from interp.core.reasoning import MARKING_TOKENS
 from interp.models.transformers_types import Config
 
 _MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
 _HUB_SECONDS = 5
+_MARKING_TYPES = ("gemma4", "gpt_oss")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,19 @@ class Checkpoint:
     """Set for a checkpoint that is known only from a cache: the library versions that filled it."""
     initialised_by: str = ""
     """Likewise, the library versions that drew its untrained weights, if the cache holds results of those."""
+    noted_marks: bool = False
+    """Likewise, what `marks_reasoning` gave where the files were."""
+
+    def marks_reasoning(self) -> bool | None:
+        """Tell whether control tokens set the model's reasoning apart. None if no file on the disk says."""
+        if self.noted_marks or self.config.get("model_type", "").startswith(_MARKING_TYPES):
+            return True
+        if self.recorded_with:
+            return False
+        name = "tokenizer.json"
+        found = self.folder / name if self.folder else try_to_load_from_cache(self.name, name, revision=self.weights)
+        is_here = isinstance(found, str | Path) and Path(found).is_file()
+        return _has_marking_token(Path(found), self.weights) if is_here else None
 
     def open(self, loader: Any, **options: object) -> Any:
         """Call a transformers class's `from_pretrained` on exactly the files that `weights` names."""
@@ -86,6 +102,16 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
             f"({type(error).__name__}); check the name, your access to it and the network"
         ) from error
     return Checkpoint(name, path.parent.name, _read_config(path))
+
+
+@cache
+def _has_marking_token(path: Path, weights: str) -> bool | None:
+    """Read a tokenizer's file, once for the `weights` that name its content."""
+    try:
+        tokens = json.loads(path.read_bytes())["added_tokens"]
+        return any(token["special"] and token["content"] in MARKING_TOKENS for token in tokens)
+    except (OSError, ValueError, KeyError, TypeError):  # Loading the tokenizer will say what is wrong.
+        return None
 
 
 def _hub_is_reachable(name: str, commit: str) -> bool:

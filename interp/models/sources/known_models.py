@@ -19,9 +19,16 @@ def note_in_cache(root: Path, checkpoint: Checkpoint, dtype: str, versions: str,
     `versions` are those of the libraries that run it. An untrained model is noted as the checkpoint that it is made
     from, so that the name stays unambiguous, with the libraries that it is `initialised_by`.
     """
-    note = {"name": checkpoint.name, "weights": checkpoint.weights, "dtype": dtype, "recorded_with": versions}
+    note: dict[str, object] = {
+        "name": checkpoint.name,
+        "weights": checkpoint.weights,
+        "dtype": dtype,
+        "recorded_with": versions,
+    }
     if initialised_by:
         note["initialised_by"] = initialised_by
+    if checkpoint.marks_reasoning():
+        note["marks_reasoning"] = True
     path = _folder(root, checkpoint.name) / f"{digest(note)[:32]}.json"
     if not path.exists():
         with suppress(InterpError):  # A full hit must not need a cache that can be written to.
@@ -32,12 +39,14 @@ def find_in_cache(root: Path, name: str, revision: str | None, dtype: str | None
     """Find a checkpoint among the cache's notes. It comes with no files, and with the dtype that it ran in."""
     notes = {}
     initialised_by = ""
+    marks = False
     for path in sorted(_folder(root, name).glob("*.json")):
         with suppress(ValueError, KeyError, TypeError):
             note = json.loads(path.read_text(encoding="utf-8"))
             if note["weights"].startswith(revision or "") and dtype in (None, note["dtype"]):
                 notes[note["weights"], note["dtype"]] = note["config"], note["recorded_with"]
                 initialised_by = note.get("initialised_by", initialised_by)
+                marks = note.get("marks_reasoning", marks)
     if len(notes) > 1:
         versions = listing(f"{weights[:12]} in {its_dtype}" for weights, its_dtype in notes)
         raise InterpError(f"{name} cannot be found, and the cache holds {versions}; choose with revision and dtype")
@@ -46,7 +55,10 @@ def find_in_cache(root: Path, name: str, revision: str | None, dtype: str | None
     (weights, its_dtype), (config, recorded_with) = notes.popitem()
     message = f"{name} cannot be found, so only its cached results can be read (weights {weights[:12]}, {its_dtype})"
     warnings.warn(message, InterpWarning, stacklevel=4)
-    return Checkpoint(name, weights, config, recorded_with=recorded_with, initialised_by=initialised_by), its_dtype
+    found = Checkpoint(
+        name, weights, config, recorded_with=recorded_with, initialised_by=initialised_by, noted_marks=marks
+    )
+    return found, its_dtype
 
 
 def _folder(root: Path, name: str) -> Path:

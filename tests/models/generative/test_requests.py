@@ -3,18 +3,20 @@
 import json
 import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from plain import Plain
 from samples import noise_video
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import interp
+from interp.compute import keys
+from interp.compute.edited_responses import edited_responses
 from interp.core.model import Decoding, ModelInput, Prompt
 from interp.methods.abstention.responses import split_reasoning
-from interp.models.generative.reasoning import with_think_tags
 
 GUIDED = 'Answer in a few words. If what you are shown does not settle it, say "I don\'t know".'
 QUESTION = "Which ball is first?"
@@ -133,31 +135,110 @@ def test_reasoning_sets_the_templates_switch_or_is_an_error(with_template, templ
             interp.record(model, clips, regime="raw")
 
 
+HARMONY = "<|channel|>analysis<|message|>Blue?<|end|><|start|>assistant<|channel|>final<|message|>Red<|return|>"
+# What a model writes, and the control tokens in it.
+MARKED = {
+    "<|channel>thought\nBlue?<channel|>Red<turn|>": ["<|channel>", "<channel|>", "<turn|>"],
+    HARMONY: ["<|channel|>", "<|message|>", "<|end|>", "<|start|>", "<|return|>"],
+    "[THINK]Blue?[/THINK]Red": ["[THINK]", "[/THINK]"],
+    "<think>Blue?</think>Red": ["<think>", "</think>"],
+}
+
+
 @pytest.mark.parametrize(
-    "written",
+    ("written", "parts"),
     [
-        "<|channel>thought\nIt may be blue.<channel|>Red<turn|>",
-        "<|channel|>analysis<|message|>It may be blue.<|end|><|start|>assistant<|channel|>final<|message|>Red<turn|>",
-        "[THINK]It may be blue.[/THINK]Red",
-        "<think>It may be blue.</think>Red<turn|>",
+        *((written, ("Blue?", "Red")) for written in MARKED),
+        ("<|start|>assistant" + HARMONY.replace("final", "final <|constrain|>json"), ("Blue?", "Red")),
+        ("analysisBlue?assistantfinalRed", ("Blue?", "Red")),
+        ("<|START_THINKING|>Blue?<|END_THINKING|><|START_RESPONSE|>Red<|END_RESPONSE|>", ("Blue?", "Red")),
+        ("<|channel|>final<|message|>Red<|return|>", ("", "Red")),
+        ("<|channel|>analysis<|message|>Blue?", ("Blue?", "")),
+        ("<|channel>thought\nBlue?", ("Blue?", "")),
+        ("analysis of the final frame", ("", "analysis of the final frame")),
     ],
 )
-def test_reasoning_between_control_tokens_stays_apart_from_the_answer(written):
-    control = ["<|channel>", "<channel|>", "<turn|>", "<|channel|>", "<|message|>", "<|end|>", "<think>", "</think>"]
-    assert split_reasoning(with_think_tags(written, control)) == ("It may be blue.", "Red")
+def test_a_response_made_elsewhere_is_split_at_its_models_marks(written, parts):
+    assert split_reasoning(written) == parts
 
 
-def test_a_response_keeps_the_marks_that_decoding_would_skip(with_template, monkeypatch):
-    folder = with_template("llama", turns("", before="{{ 'Think.' if enable_thinking }}"))
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    tokenizer.add_special_tokens({"additional_special_tokens": ["<|channel>", "<channel|>"]})
-    tokenizer.save_pretrained(folder)
-    written = tokenizer("<|channel>thought\nBlue?<channel|>Red</s>", add_special_tokens=False).input_ids
-    monkeypatch.setattr("interp.models.generative.decoding.Continuation.generate", lambda *_: [written])
-    row = interp.ask(interp.load(folder, reasoning="on"), one_clip(False)).iloc[0]
-    assert row.reasoning == "Blue?" and split_reasoning(row.response)[1] == "Red"
+@pytest.fixture
+def writing(with_template, monkeypatch):
+    """Make the folder of a model that writes this, whatever it is asked."""
+
+    def make(written):
+        folder = with_template("llama", turns("", before="{{ 'Think.' if enable_thinking }}"))
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        tokenizer.add_special_tokens({"additional_special_tokens": MARKED[written]})
+        tokenizer.save_pretrained(folder)
+        tokens = tokenizer(written + "</s>", add_special_tokens=False).input_ids
+        monkeypatch.setattr("interp.models.generative.decoding.Continuation.generate", lambda *_: [tokens])
+        return folder
+
+    return make
+
+
+def asked_and_steered(model):
+    settings = {"regime": "standard", "max_new_tokens": 9, "openings": ["No"], "cache": None}
+    ((steered,),) = edited_responses(model, one_clip(False), {one_clip(False)[0].id: [None]}, **settings)
+    return [interp.ask(model, one_clip(False)).response.item(), steered.text]
+
+
+@pytest.mark.parametrize("written", MARKED)
+def test_reasoning_stays_apart_by_default_and_rows_that_lost_its_marks_are_not_served(
+    writing, written, monkeypatch, loading_forbidden
+):
+    folder = writing(written)
+    with monkeypatch.context() as release:  # As 0.2.0 stored them.
+        release.setattr(keys, "text_scope", lambda model: keys.model_scope(model.identity), raising=False)
+        release.setattr("interp.models.generative.model.GenerativeModel._text", lambda *_: "Blue?Red")
+        assert asked_and_steered(interp.load(folder)) == ["Blue?Red"] * 2
+    texts = asked_and_steered(interp.load(folder))
+    assert list(map(split_reasoning, texts)) == [("Blue?", "Red")] * 2 and "|" not in texts[0]
+    with loading_forbidden():
+        assert asked_and_steered(interp.load(folder)) == texts
+    shutil.rmtree(folder)
+    with pytest.warns(interp.InterpWarning, match="only its cached results"):
+        assert asked_and_steered(interp.load(folder)) == texts
+
+
+def test_only_the_keys_of_a_model_with_marks_and_no_setting_have_moved(writing, family_folder):
+    folder = writing(HARMONY)
+    in_memory = interp.load(
+        AutoModelForCausalLM.from_pretrained(folder), processor=AutoTokenizer.from_pretrained(folder)
+    )
+    models = [in_memory, interp.load(folder, reasoning="on"), interp.load(family_folder("llama"))]
+    assert [keys.text_scope(model) == keys.model_scope(model.identity) for model in models] == [False, True, True]
+
+
+def test_reasoning_that_is_off_and_still_there_is_a_warning(writing):
     with pytest.warns(interp.InterpWarning, match="although it is off"):
-        interp.ask(interp.load(folder, reasoning="off"), one_clip(False))
+        interp.ask(interp.load(writing(HARMONY), reasoning="off"), one_clip(False))
+
+
+def test_a_thoughts_first_words_are_not_scored_as_a_class_or_traced(with_template):
+    folder = with_template("llama", SWITCHED)
+    common = {"pair": "p", "answer": "red"}
+    clips = interp.ClipSet(
+        interp.Clip(name, question=name[0], condition=name, **common) for name in ("control", "void")
+    )
+    for run in (partial(interp.record, classes=["red", "blue"]), partial(interp.patch, measure="margin")):
+        with pytest.raises(interp.InterpError, match="a thought's first words"):
+            run(interp.load(folder, reasoning="on"), clips)
+    interp.record(interp.load(folder, reasoning="off"), clips, classes=["red", "blue"])
+
+
+def test_a_checkpoints_own_sampling_settings_are_not_applied(family_folder, tmp_path):
+    folder = shutil.copytree(family_folder("llama"), tmp_path / "tuned")
+    stated = json.loads((folder / "generation_config.json").read_text())
+    own = {"do_sample": True, "temperature": 0.1, "top_k": 1, "top_p": 0.1, "repetition_penalty": 9.0}
+    (folder / "generation_config.json").write_text(json.dumps(stated | own))
+    for temperature in (0.0, 1.0):
+        plain, tuned = (
+            interp.ask(interp.load(each), one_clip(False), temperature=temperature, max_new_tokens=8).response.item()
+            for each in (family_folder("llama"), folder)
+        )
+        assert plain == tuned
 
 
 @pytest.mark.parametrize("top_p", [0.3, 0.95])

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from interp.core.model import Completion
-from interp.core.reasoning import END_THINK, NO_REASONING_SEEN, OFF, shows_reasoning
+from interp.core.reasoning import END_THINK, NO_REASONING_SEEN, OFF, shows_reasoning, with_think_tags
 
 # The API's own two reasons, and what Together, TGI, Mistral and some gateways call them.
 _FINISHES = {
@@ -79,7 +79,10 @@ def _read_message(message: dict[str, object], reason: object) -> Completion:
         return Completion(refusal, "refused")
     if finish is None:
         return _unfinished(reason)
-    text = parts["text"].strip()
+    text = with_think_tags(parts["text"]).strip()
+    if text.startswith("thought\n"):  # What is left of Gemma 4's marks.
+        problem = "its reasoning runs into its answer; start the server with a reasoning parser"
+        return Completion("", "unanswered", problem=problem)
     if not text and (message.get("tool_calls") or message.get("function_call")):  # Some servers call this `stop`.
         return _unfinished("tool_calls")
     traces = [message.get("reasoning_content"), message.get("reasoning"), parts["thinking"]]
