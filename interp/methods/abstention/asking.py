@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from interp.compute.completions import completions
+from interp.compute.completions import completions, temperature_label
 from interp.compute.editable import gate_label, gate_of
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
@@ -65,7 +65,7 @@ def ask(
             _report_failures(model, given)
             parts.append(
                 clips.table[list(_COLUMNS)].assign(
-                    model=name,
+                    model=name + temperature_label(given),
                     regime=regime,
                     repeat=repeat,
                     response=[completion.text for completion in given],

@@ -18,7 +18,7 @@ from interp.core.edits import Edit
 from interp.core.errors import InterpError, require_at_least
 from interp.core.extras import import_extra
 from interp.core.identity import ModelIdentity
-from interp.core.model import Completion, Decoding, ModelInput, Prompt
+from interp.core.model import OWN_TEMPERATURE, Completion, Decoding, ModelInput, Prompt
 from interp.core.reasoning import OFF, ON
 from interp.models.sources.endpoint.images import data_url, image_format
 from interp.models.sources.endpoint.responses import as_asked, read_completion
@@ -29,12 +29,17 @@ if TYPE_CHECKING:
 RETRIES = 5
 TIMEOUT_SECONDS = 300.0
 # Part of every key. Raise it when other images would be sent for the same frames, or a response would be read
-# otherwise. Version 1 stored failures as finished responses, which cannot be told from real ones.
-INPUT_VERSION = 2
+# otherwise. Version 1 stored failures as finished responses, and 2 left the server its own cut-offs and penalties.
+INPUT_VERSION = 3
 _DEFAULT_KEY = "OPENAI_API_KEY"
 _LONGEST_PROBLEM = 400
 _BAD_REQUESTS = (400, 413, 422)
 _EFFORTS = {OFF: "none", ON: "medium"}
+# The values that leave a model's probabilities as they are. A server fills in the model's own for any that is not sent.
+_NO_PENALTIES = {"frequency_penalty": 0, "presence_penalty": 0, "repetition_penalty": 1}
+_NO_CUT_OFFS = {"top_p": 1, "top_k": -1, "min_p": 0}
+_EXTENSIONS = frozenset({"repetition_penalty", "top_k", "min_p"})  # OpenAI's own API has none of these.
+_TRANSFORMERS_SERVE = "unexpected fields in the request"
 
 
 class EndpointModel:
@@ -181,14 +186,18 @@ class EndpointModel:
             request["response_format"] = {"type": "json_schema", "json_schema": schema}
         rejected = self._rejected.get(decoding, frozenset())
         while True:
-            parameters: dict[str, Any] = _parameters(decoding, seed, rejected)
+            parameters = _parameters(decoding, seed, rejected)
             try:
-                response = client.chat.completions.with_raw_response.create(**(request | parameters))
+                response = client.chat.completions.with_raw_response.create(**request, extra_body=parameters)
             except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
-                name = _dispensable_parameter(str(error), parameters)
-                if name is None:
+                text = error.response.text.lower()
+                names = _dispensable_parameters(text, parameters)
+                # Until a request has worked, an error that names no parameter may be about any.
+                if not names and decoding not in self._rejected and "content_filter" not in text:
+                    names = _extensions_first(_neutral(parameters))
+                if not names:
                     raise
-                rejected |= {name}
+                rejected |= names | ({_TRANSFORMERS_SERVE} if _TRANSFORMERS_SERVE in text else set())
             else:
                 # Only a success shows that the error was about the parameter, and did not merely quote it.
                 self._rejected[decoding] = rejected
@@ -219,43 +228,52 @@ def _require_plain_address(url: str) -> None:
     )
 
 
-def _parameters(decoding: Decoding, seed: int, rejected: frozenset[str]) -> dict[str, float]:
+def _parameters(decoding: Decoding, seed: int, rejected: frozenset[str]) -> dict[str, Any]:
     # `max_tokens` is tried first: a server that does not know its newer name ignores that, and sets no limit.
     length = "max_completion_tokens" if "max_tokens" in rejected else "max_tokens"
-    parameters = {length: decoding.max_new_tokens, "temperature": decoding.temperature}
+    parameters: dict[str, Any] = {length: decoding.max_new_tokens, "temperature": decoding.temperature, **_NO_PENALTIES}
     if decoding.temperature:
-        parameters["seed"] = seed
-    if decoding.top_p < 1:
-        parameters["top_p"] = decoding.top_p
+        parameters |= _NO_CUT_OFFS | {"top_p": decoding.top_p, "seed": seed}
+        if _TRANSFORMERS_SERVE in rejected:  # It takes these only so, and samples only if the model's own file says to.
+            parameters["generation_config"] = json.dumps({"do_sample": True, "top_k": 0, "min_p": 0.0})
     return {name: value for name, value in parameters.items() if name not in rejected}
 
 
-def _dispensable_parameter(error: str, parameters: dict[str, float]) -> str | None:
-    """Find a parameter that the error names, and that the request can do without.
+def _neutral(parameters: dict[str, Any]) -> set[str]:
+    return {name for name, value in (_NO_PENALTIES | _NO_CUT_OFFS).items() if parameters.get(name) == value}
+
+
+def _extensions_first(names: set[str]) -> set[str]:
+    """An error may quote the whole request, and the standard parameters are seldom its cause."""
+    return names & _EXTENSIONS or names
+
+
+def _dispensable_parameters(error: str, parameters: dict[str, Any]) -> set[str]:
+    """Find parameters that the error names, and that the request can do without.
 
     Greedy decoding is the default and 1 is the API's own temperature. Any other was chosen, and is never given up.
     """
     if "max_tokens" in parameters and "max_completion_tokens" in error:
-        return "max_tokens"
-    if parameters.get("temperature") in (0, 1) and "temperature" in error.lower():
-        return "temperature"
-    if "seed" in parameters and "seed" in error.lower():
-        return "seed"
-    return None
+        return {"max_tokens"}
+    if named := {name for name in _neutral(parameters) if name in error}:
+        return _extensions_first(named)
+    if parameters.get("temperature") in (0, 1) and "temperature" in error:
+        return {"temperature"}
+    return {"seed"} if "seed" in parameters and "seed" in error else set()
 
 
 def _notes_on(rejected: frozenset[str], decoding: Decoding) -> list[str]:
     notes = []
     if "temperature" in rejected:
         asked = f"{decoding.temperature:g}"
-        notes.append(f"it rejects temperature {asked}, so its responses are samples at its own default")
+        notes.append(f"it rejects temperature {asked}, so {OWN_TEMPERATURE}")
     if "seed" in rejected:
         notes.append("it rejects a seed, so its samples cannot be drawn again")
     return notes
 
 
 def _refused_request(error: "APIStatusError", decoding: Decoding) -> Completion:
-    problem = f"{type(error).__name__}: {error}"
+    problem = f"{type(error).__name__} ({error.status_code}): {error.body}"
     if error.status_code not in _BAD_REQUESTS:
         return Completion("", "failed", problem=problem)
     if error.status_code == 413:
