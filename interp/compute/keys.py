@@ -36,10 +36,11 @@ def model_scope(identity: ModelIdentity) -> Scope:
 
 
 def text_scope(model: Model) -> Scope:
-    """The model's part of the keys of generated text. With no setting, interp 0.2.0 dropped the marks of reasoning."""
+    """The model's part of the keys of generated text. It is another where interp 0.2.0 dropped marks of reasoning."""
     identity = model.identity
-    is_marked = not identity.reasoning and isinstance(model, MayMarkReasoning) and model.marks_reasoning()
-    return model_scope(identity) | ({"marks": "kept"} if is_marked else {})
+    marks = model.reasoning_marks() if isinstance(model, MayMarkReasoning) else frozenset()
+    were_kept = {"<channel|>", "<|channel|>", "[/THINK]", "</think>"} if identity.reasoning else set()
+    return model_scope(identity) | ({"marks": "kept"} if marks - were_kept else {})
 
 
 def model_labels(identity: ModelIdentity, detail: str = "") -> dict[str, str]:

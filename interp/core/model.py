@@ -261,8 +261,8 @@ class Generates(Protocol):
 
 @runtime_checkable
 class MayMarkReasoning(Protocol):
-    def marks_reasoning(self) -> bool:
-        """Whether control tokens set its reasoning apart. Loads no weights, and no tokenizer that is on the disk."""
+    def reasoning_marks(self) -> frozenset[str]:
+        """The control tokens that set its reasoning apart. Loads the tokenizer only if no file on the disk says."""
 
 
 @runtime_checkable

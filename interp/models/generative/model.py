@@ -94,13 +94,13 @@ class GenerativeModel(LocalModel):
     def _control_tokens(self) -> list[str]:
         return self._adapter.control_tokens()
 
-    def marks_reasoning(self) -> bool:
-        if isinstance(self._source, Checkpoint) and (stated := self._source.marks_reasoning()) is not None:
+    def reasoning_marks(self) -> frozenset[str]:
+        if isinstance(self._source, Checkpoint) and (stated := self._source.reasoning_marks()) is not None:
             return stated
         try:
-            return not MARKING_TOKENS.isdisjoint(self._control_tokens)
+            return MARKING_TOKENS.intersection(self._control_tokens)
         except InterpError:  # The tokenizer cannot be had, and what the cache holds needs none.
-            return False
+            return frozenset()
 
     def render(self, prompt: Prompt) -> str:
         for token in self._control_tokens:

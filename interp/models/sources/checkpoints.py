@@ -16,7 +16,7 @@ from interp.models.transformers_types import Config
 
 _MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
 _HUB_SECONDS = 5
-_MARKING_TYPES = ("gemma4", "gpt_oss")
+_MARK_OF_TYPE = {"gemma4": "<channel|>", "gpt_oss": "<|channel|>"}  # Known even where the files are gone.
 
 
 @dataclass(frozen=True)
@@ -36,19 +36,19 @@ class Checkpoint:
     """Set for a checkpoint that is known only from a cache: the library versions that filled it."""
     initialised_by: str = ""
     """Likewise, the library versions that drew its untrained weights, if the cache holds results of those."""
-    noted_marks: bool = False
-    """Likewise, what `marks_reasoning` gave where the files were."""
+    noted_marks: frozenset[str] = frozenset()
+    """Likewise, what `reasoning_marks` gave where the files were."""
 
-    def marks_reasoning(self) -> bool | None:
-        """Tell whether control tokens set the model's reasoning apart. None if no file on the disk says."""
-        if self.noted_marks or self.config.get("model_type", "").startswith(_MARKING_TYPES):
-            return True
+    def reasoning_marks(self) -> frozenset[str] | None:
+        """Find the control tokens that set the model's reasoning apart. None if no file on the disk says."""
+        for model_type, mark in _MARK_OF_TYPE.items():
+            if self.config.get("model_type", "").startswith(model_type):
+                return frozenset({mark})
         if self.recorded_with:
-            return False
+            return self.noted_marks
         name = "tokenizer.json"
         found = self.folder / name if self.folder else try_to_load_from_cache(self.name, name, revision=self.weights)
-        is_here = isinstance(found, str | Path) and Path(found).is_file()
-        return _has_marking_token(Path(found), self.weights) if is_here else None
+        return _marks_in(Path(found), self.weights) if isinstance(found, str | Path) else None
 
     def open(self, loader: Any, **options: object) -> Any:
         """Call a transformers class's `from_pretrained` on exactly the files that `weights` names."""
@@ -105,11 +105,12 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
 
 
 @cache
-def _has_marking_token(path: Path, weights: str) -> bool | None:
-    """Read a tokenizer's file, once for the `weights` that name its content."""
+def _marks_in(path: Path, weights: str) -> frozenset[str] | None:
+    """Read a tokenizer's added tokens, once for the `weights` that name its file. Its vocabulary is slow to parse."""
     try:
-        tokens = json.loads(path.read_bytes())["added_tokens"]
-        return any(token["special"] and token["content"] in MARKING_TOKENS for token in tokens)
+        text = path.read_text(encoding="utf-8")
+        tokens, _ = json.JSONDecoder().raw_decode(text, text.index("[", text.index('"added_tokens"')))
+        return MARKING_TOKENS.intersection(token["content"] for token in tokens if token["special"])
     except (OSError, ValueError, KeyError, TypeError):  # Loading the tokenizer will say what is wrong.
         return None
 

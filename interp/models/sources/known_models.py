@@ -27,8 +27,8 @@ def note_in_cache(root: Path, checkpoint: Checkpoint, dtype: str, versions: str,
     }
     if initialised_by:
         note["initialised_by"] = initialised_by
-    if checkpoint.marks_reasoning():
-        note["marks_reasoning"] = True
+    if marks := checkpoint.reasoning_marks():
+        note["reasoning_marks"] = sorted(marks)
     path = _folder(root, checkpoint.name) / f"{digest(note)[:32]}.json"
     if not path.exists():
         with suppress(InterpError):  # A full hit must not need a cache that can be written to.
@@ -39,14 +39,14 @@ def find_in_cache(root: Path, name: str, revision: str | None, dtype: str | None
     """Find a checkpoint among the cache's notes. It comes with no files, and with the dtype that it ran in."""
     notes = {}
     initialised_by = ""
-    marks = False
+    marks: frozenset[str] = frozenset()
     for path in sorted(_folder(root, name).glob("*.json")):
         with suppress(ValueError, KeyError, TypeError):
             note = json.loads(path.read_text(encoding="utf-8"))
             if note["weights"].startswith(revision or "") and dtype in (None, note["dtype"]):
                 notes[note["weights"], note["dtype"]] = note["config"], note["recorded_with"]
                 initialised_by = note.get("initialised_by", initialised_by)
-                marks = note.get("marks_reasoning", marks)
+                marks |= set(note.get("reasoning_marks", ()))
     if len(notes) > 1:
         versions = listing(f"{weights[:12]} in {its_dtype}" for weights, its_dtype in notes)
         raise InterpError(f"{name} cannot be found, and the cache holds {versions}; choose with revision and dtype")
