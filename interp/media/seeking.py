@@ -34,7 +34,6 @@ _Times = TypeVar("_Times", float, np.ndarray)
 Span = tuple[int, int]
 """The numbers of a first and a last frame."""
 
-
 Jumps = dict[int, int]
 """For each frame after which decoding leaves off, the keyframe to go on from. Under -1 is any that it starts at."""
 

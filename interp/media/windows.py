@@ -108,7 +108,8 @@ def _one_pass(index: Index, windows: list[Window], jumps: Jumps) -> Iterator[tup
             except StopIteration:
                 break
             except DamageError as damage:
-                if len(stamps) == damage.number:  # A window may end just where the damage begins.
+                # A window may end just where the damage begins. With jumps, the index itself may be at fault.
+                if len(stamps) == damage.number and not jumps:
                     stamps.frombytes(index.stamps[damage.number : damage.number + 1].tobytes())
                     yield from ended()
                 raise
