@@ -14,7 +14,7 @@ from interp.core.digests import array_digest, digest
 from interp.core.edits import Add, Edit, Erase, Intervention, MaskAttention, Project, edits_of
 from interp.core.frames import Sample
 from interp.core.identity import ModelIdentity
-from interp.core.model import Completion, Decoding, Prompt, PromptGate, Response, SteeringGate
+from interp.core.model import Completion, Decoding, MayMarkReasoning, Model, Prompt, PromptGate, Response, SteeringGate
 from interp.core.sites import HookPoint
 from interp.core.tracing import Change, Knockout, Measure, Outcome, Patch, Readout
 
@@ -33,6 +33,14 @@ def model_scope(identity: ModelIdentity) -> Scope:
     if identity.reasoning:
         scope["reasoning"] = identity.reasoning
     return scope
+
+
+def text_scope(model: Model) -> Scope:
+    """The model's part of the keys of generated text. It is another where interp 0.2.0 dropped marks of reasoning."""
+    identity = model.identity
+    marks = model.reasoning_marks() if isinstance(model, MayMarkReasoning) else frozenset()
+    were_kept = {"<channel|>", "<|channel|>", "[/THINK]", "</think>"} if identity.reasoning else set()
+    return model_scope(identity) | ({"marks": "kept"} if marks - were_kept else {})
 
 
 def model_labels(identity: ModelIdentity, detail: str = "") -> dict[str, str]:
@@ -188,6 +196,7 @@ def sample_record(sample: Sample) -> dict[str, Any]:
         "height": sample.height,
         "hdr": sample.hdr,
         "brightest": sample.brightest,
+        "inside": sample.inside,
     }
 
 
@@ -201,6 +210,7 @@ def read_sample(record: dict[str, Any]) -> Sample:
         height=record["height"],
         hdr=record["hdr"],
         brightest=record.get("brightest", 255),
+        inside=record.get("inside"),
     )
 
 

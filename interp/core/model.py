@@ -97,6 +97,10 @@ class Decoding:
         }
 
 
+OWN_TEMPERATURE = "its responses are samples at its own default"
+"""In the `problem` of a response for which an endpoint would take no temperature."""
+
+
 @dataclass(frozen=True)
 class Completion:
     """The outcome of one prompt. `reasoning` is any trace that came apart from the `text`.
@@ -258,6 +262,12 @@ class Generates(Protocol):
         deliver: Callable[[int, Completion], None],
     ) -> None:
         """Respond to a batch, handing each completion over with its row as soon as it is ready."""
+
+
+@runtime_checkable
+class MayMarkReasoning(Protocol):
+    def reasoning_marks(self) -> frozenset[str]:
+        """The control tokens that set its reasoning apart. Loads the tokenizer only if no file on the disk says."""
 
 
 @runtime_checkable

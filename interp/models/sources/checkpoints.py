@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from safetensors import SafetensorError
 
 from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
+from interp.core.reasoning import MARKING_TOKENS
 from interp.models.transformers_types import Config
 
 _MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
 _HUB_SECONDS = 5
+_MARK_OF_TYPE = {"gemma4": "<channel|>", "gpt_oss": "<|channel|>"}  # Known even where the files are gone.
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,19 @@ class Checkpoint:
     """Set for a checkpoint that is known only from a cache: the library versions that filled it."""
     initialised_by: str = ""
     """Likewise, the library versions that drew its untrained weights, if the cache holds results of those."""
+    noted_marks: frozenset[str] = frozenset()
+    """Likewise, what `reasoning_marks` gave where the files were."""
+
+    def reasoning_marks(self) -> frozenset[str] | None:
+        """Find the control tokens that set the model's reasoning apart. None if no file on the disk says."""
+        for model_type, mark in _MARK_OF_TYPE.items():
+            if self.config.get("model_type", "").startswith(model_type):
+                return frozenset({mark})
+        if self.recorded_with:
+            return self.noted_marks
+        name = "tokenizer.json"
+        found = self.folder / name if self.folder else try_to_load_from_cache(self.name, name, revision=self.weights)
+        return _marks_in(Path(found), self.weights) if isinstance(found, str | Path) else None
 
     def open(self, loader: Any, **options: object) -> Any:
         """Call a transformers class's `from_pretrained` on exactly the files that `weights` names."""
@@ -86,6 +102,17 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
             f"({type(error).__name__}); check the name, your access to it and the network"
         ) from error
     return Checkpoint(name, path.parent.name, _read_config(path))
+
+
+@cache
+def _marks_in(path: Path, weights: str) -> frozenset[str] | None:
+    """Read a tokenizer's added tokens, once for the `weights` that name its file. Its vocabulary is slow to parse."""
+    try:
+        text = path.read_text(encoding="utf-8")
+        tokens, _ = json.JSONDecoder().raw_decode(text, text.index("[", text.index('"added_tokens"')))
+        return MARKING_TOKENS.intersection(token["content"] for token in tokens if token["special"])
+    except (OSError, ValueError, KeyError, TypeError):  # Loading the tokenizer will say what is wrong.
+        return None
 
 
 def _hub_is_reachable(name: str, commit: str) -> bool:
