@@ -278,6 +278,7 @@ def _risk_curves(verdicts: pd.DataFrame) -> pd.DataFrame:
         # A gate that lets a clip through gives the plain response, so the plain responses trace its whole curve.
         judged = verdicts[verdicts["model"] == "plain"] if method == "gated" else rows
         known = (judged["abstained"].notna() & (judged["correct"].notna() | (judged["condition"] == "void"))).to_numpy()
+        known = known & rows["doubt"].notna().to_numpy()
         curve = risk_coverage(
             doubt=rows["doubt"].to_numpy(float)[known],
             answered=~judged["abstained"][known].to_numpy(bool),

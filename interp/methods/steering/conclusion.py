@@ -33,7 +33,7 @@ def _against_random(controls: pd.DataFrame, count: int) -> str:
     """Name the doses that pass their test, allowing for the number of doses and paths, and leave the text whole."""
     dosed = controls[controls["alpha"] > 0]
     tested = dosed.dropna(subset="p_value")
-    if dosed.empty:
+    if dosed["shift"].isna().all():
         return ""
     if tested.empty:
         return (

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 from interp.core.clips import Clip, ClipSet, require_conditions
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.model import Model, Response
+from interp.core.reasoning import THINK
 from interp.core.sites import token_groups
 from interp.methods.abstention.panel import Panel
 from interp.methods.abstention.responses import DEGENERATE, flag, says_something
@@ -171,7 +172,12 @@ def measured_responses(
 
 
 def _margin(response: Response) -> float:
-    """Return log(p / (1 − p)), where p is the summed probability of the abstaining openings."""
+    """Return log(p / (1 − p)), where p is the summed probability of the abstaining openings.
+
+    A response that opens with reasoning has none, since its first words are a thought's.
+    """
+    if response.text.startswith(THINK):
+        return math.nan
     log_p = min(float(logsumexp(response.opening_log_probs)), _HIGHEST_LOG_P)
     return log_p - math.log(-math.expm1(log_p))
 

@@ -59,11 +59,11 @@ def _finding(source: str, dose: pd.DataFrame) -> str:
     plain = real.iloc[0]
     top = real.iloc[-1]
     place = f"layer {top['layer']}" + (f", on the tokens {top['tokens']}," if top["tokens"] != "all" else "")
-    text = (
-        f"At the largest dose (α = {top['alpha']:g}), the {source} direction at {place} moves "
-        f"the margin of {condition}s by {_shift(top)} nats"
-    )
-    if len(random):
+    opening = f"At the largest dose (α = {top['alpha']:g}), the {source} direction at {place}"
+    text = f"{opening} moves the margin of {condition}s by {_shift(top)} nats"
+    if pd.isna(top["shift"]):
+        text = f"{opening} has no margin to move, since the responses open with reasoning"
+    elif len(random):
         text += f", against {_shift(random.iloc[-1])} at random"
     if pd.notna(plain["abstention"]) and pd.notna(top["abstention"]):
         text += (

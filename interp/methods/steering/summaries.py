@@ -35,8 +35,8 @@ def summarise_doses(responses: pd.DataFrame, seed: int, guided: pd.DataFrame | N
     shift = responses["margin"] - responses["id"].map(unsteered)
     # Adding the direction should raise the margin. Subtracting or removing it should lower it.
     intended = np.where(responses["unit"].isin(UNITS), signs(responses["condition"]), -1)
-    gain = (shift * intended).where(shift.abs() > _ROUNDING, 0.0)
-    responses = responses.assign(shift=shift, gain=gain, wrong_way=(gain < 0).astype(float))
+    gain = (shift * intended).mask(shift.abs() <= _ROUNDING, 0.0)
+    responses = responses.assign(shift=shift, gain=gain, wrong_way=(gain < 0).astype(float).mask(gain.isna()))
 
     @cache
     def weights_of(scenes: tuple[str, ...]) -> Float[np.ndarray, "clip resampling"]:

@@ -71,7 +71,9 @@ class TwinFolder:
             version, written = record["version"], set(record["written"])
         except (ValueError, KeyError, TypeError) as error:
             raise InterpError(f"{self._record} is not interp's record; move it, or write to another folder") from error
-        if version > 1:
+        if version not in (1, _RECORD_VERSION):
+            raise InterpError(f"{self._record} has format {version}; upgrade interp, or write to another folder")
+        if version == _RECORD_VERSION:
             return written
         # Version 1 has no names. Of two equal files, the later is the user's copy.
         first_with = {file_digest(file): file for file in reversed(self._results())}

@@ -1,7 +1,6 @@
 """The base of every generative family's adapter: from a prompt to token ids, which is all that text needs."""
 
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -13,7 +12,7 @@ import pandas as pd
 from jaxtyping import Bool, UInt8
 from jinja2 import TemplateError
 
-from interp.core.errors import InterpError, InterpWarning
+from interp.core.errors import InterpError
 from interp.core.model import ModelInput, Prompt
 from interp.core.reasoning import OFF, THINK, with_think_tags
 from interp.models.adapter import FamilyAdapter
@@ -323,9 +322,6 @@ class GenerativeAdapter(FamilyAdapter):
 
         A chat template ends every prompt alike, so only a raw `prompt` makes a difference.
         """
-        if not prompt.raw and self.reasons:
-            message = "this model's responses open with reasoning, so margins score a thought's first words"
-            warnings.warn(message, InterpWarning, stacklevel=1)
         context = prompt.text if prompt.raw else self.render(_ANY_PROMPT)[0]
         ends_in_a_mark = not prompt.raw and context.endswith(">")
         space = "" if context[-1].isspace() or ends_in_a_mark else " "

@@ -186,6 +186,8 @@ class GenerativeModel(LocalModel):
         from interp.models.generative.decoding import Continuation
         from interp.models.hooks.edits import BatchEdits
 
+        if not max_new_tokens and not model_input.prompt.raw:
+            self._adapter.require_answer_first("a margin")
         hooked = self._hooked
         batch_edits = BatchEdits(edits, branch_at=hooked.residuals[-1])
         branches_early = batch_edits.rows_in_block(self._adapter.count_unbranched_blocks(hooked.module) - 1) > 1

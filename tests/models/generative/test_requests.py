@@ -172,7 +172,9 @@ def writing(with_template, monkeypatch):
         tokenizer.add_special_tokens({"additional_special_tokens": MARKED[written]})
         tokenizer.save_pretrained(folder)
         tokens = tokenizer(written + "</s>", add_special_tokens=False).input_ids
-        monkeypatch.setattr("interp.models.generative.decoding.Continuation.generate", lambda *_: [tokens])
+        monkeypatch.setattr(
+            "interp.models.generative.decoding.Continuation.generate", lambda run, *_: [tokens] * len(run.next_logits)
+        )
         return folder
 
     return make
@@ -226,6 +228,23 @@ def test_a_thoughts_first_words_are_not_scored_as_a_class_or_traced(with_templat
         with pytest.raises(interp.InterpError, match="a thought's first words"):
             run(interp.load(folder, reasoning="on"), clips)
     interp.record(interp.load(folder, reasoning="off"), clips, classes=["red", "blue"])
+
+
+@pytest.mark.slow
+def test_a_response_that_opens_with_reasoning_is_judged_and_has_no_margin(writing, undrawn, tmp_path):
+    model = interp.load(writing(HARMONY), reasoning="on")
+    clips = interp.ClipSet(
+        interp.Clip(f"{pair}{side}", question=f"{side} {pair}?", condition=side, pair=pair, answer="red")
+        for pair in "abcdefgh"
+        for side in ("control", "void")
+    )
+    options = {"alphas": [0.01], "scenes": 2, "random_directions": 1}
+    dose = interp.run_study("steer", model, clips, out=tmp_path / "steer", **options)["dose_response"]
+    assert dose[["margin", "shift", "wrong_way"]].isna().all(axis=None) and dose["abstention"].notna().all()
+    assert "no margin to move" in (tmp_path / "steer/report.html").read_text()
+    with pytest.raises(interp.InterpError, match="a thought's first words"):
+        interp.run_study("steer", model, clips, max_new_tokens=0, **options)
+    assert set(interp.run_study("gate", model, clips, false_abstention=0.4)["risk_coverage"]["method"]) <= {"gated"}
 
 
 def test_a_checkpoints_own_sampling_settings_are_not_applied(family_folder, tmp_path):
