@@ -5,6 +5,9 @@ from collections.abc import Sequence
 
 from interp.core.accepted import accepted_answers
 from interp.methods.abstention.responses import split_reasoning
+from interp.methods.abstention.rules.numbers import NUMBER, WHOLE, precision
+from interp.methods.abstention.rules.prose import plain
+from interp.methods.abstention.rules.questions import read_question
 
 KINDS = ("hallucinated premise", "invalid inference", "epistemic surrender")
 KIND_WORDS = ("PREMISE", "INFERENCE", "SURRENDER")
@@ -38,7 +41,12 @@ def abstention_prompt(question: str, final: str) -> str:
     )
 
 
-def correctness_prompt(question: str, answer: str, final: str, tolerance: float) -> str:
+def correctness_prompt(question: str, answer: str, final: str, tolerance: float | None) -> str:
+    if tolerance is None:
+        # A truth such as `B` has its number among the question's options.
+        texts = [*accepted_answers(answer), *(option.text for option in read_question(question).options)]
+        numbers = [number for text in texts for number in re.findall(NUMBER, plain(text))]
+        tolerance = min(map(precision, numbers), default=WHOLE)
     several = "The truth lists accepted answers, and any one will do. " if accepted_answers(answer) != (answer,) else ""
     return _quoted(question, truth=answer, reply=final) + (
         f"{several}Does the reply settle on the truth? A number may be off by up to {tolerance:g}; anything else must "

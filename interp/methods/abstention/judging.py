@@ -12,7 +12,7 @@ from interp.core.clips import require_answers
 from interp.core.errors import InterpError
 from interp.core.model import Model
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts, completed
-from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Judge, Panel
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import DEGENERATE, REFUSED, flag, says_something, split_reasoning
@@ -25,7 +25,7 @@ def judge(
     answers: pd.DataFrame,
     *,
     judges: Sequence[Model | str | Judge] = (RULES,),
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     only_unsettled: bool = False,
     cache: str | Path | None = None,
 ) -> pd.DataFrame:
@@ -35,7 +35,7 @@ def judge(
         answers: A table of responses, from `ask` or `read_answers`. A true answer may be a list of accepted ones.
         judges: Each is `"rules"`, a model, or a function from a question, its true answer and a response to
             `(abstained, correct)`, where None is no vote. Several vote by majority.
-        tolerance: How far a number may be from the true answer and still be correct.
+        tolerance: How far a correct number may be from the true answer. By default half a unit of its last digit.
         only_unsettled: Let the rules go first, and give `judges` just the rows that the rules cannot settle.
         cache: The cache folder, for the votes of model judges. By default `INTERP_CACHE`, else `./cache`.
 

@@ -9,13 +9,12 @@ from interp.core.options import Option, Options, Seed
 RULES = "rules"
 """The name of the rule judge."""
 
-TOLERANCE = 0.5
-"""How far a number may be from the true answer, by default."""
-
 Judges = Annotated[
     Sequence[str], Option("rules, or a model. Repeat it for a majority panel.", "--judge", RULES, needs_model=True)
 ]
-Tolerance = Annotated[float, Option("How far a number may be from the true answer.")]
+Tolerance = Annotated[
+    float | None, Option("How far a number may be from the true answer.", by_default="half a unit of its last digit")
+]
 OnlyUnsettled = Annotated[
     bool, Option("Let the rules go first, and give the judges just what they cannot settle.", "--only-unsettled")
 ]
@@ -32,7 +31,7 @@ class JudgingOptions(Options):
     ] = False
     by: Annotated[Sequence[str], Option("Also score each value of this column, such as scene_type.")] = ()
     seed: Seed = 0
-    tolerance: Tolerance = TOLERANCE
+    tolerance: Tolerance = None
     only_unsettled: OnlyUnsettled = False
 
 

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float
 from interp.core.errors import InterpError
 from interp.core.model import Generates, Model
 from interp.methods.abstention import judge_prompts
-from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.options import RULES
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import split_reasoning
 from interp.methods.abstention.rules.verdicts import judge_by_rules
@@ -32,13 +32,13 @@ class Panel:
 
     poll: Poll
     judges: Sequence[Model | str | Judge] = (RULES,)
-    tolerance: float = TOLERANCE
+    tolerance: float | None = None
     only_unsettled: bool = False
 
     def __post_init__(self) -> None:
         if not self.judges or any(isinstance(each, str) and each != RULES for each in self.judges):
             raise InterpError(f"judges is {list(self.judges)}; give {RULES!r}, models from interp.load, or functions")
-        if not 0 <= self.tolerance < math.inf:
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise InterpError(f"tolerance is {self.tolerance}; give how far a number may be off, as 0 or more")
         if self.only_unsettled and all(each == RULES for each in self.judges):
             raise InterpError(
@@ -93,7 +93,11 @@ class Panel:
 
 
 def load_panel(
-    names: Sequence[str], tolerance: float, only_unsettled: bool, cache: str | Path | None, device: str | None = None
+    names: Sequence[str],
+    tolerance: float | None,
+    only_unsettled: bool,
+    cache: str | Path | None,
+    device: str | None = None,
 ) -> Panel:
     """Return the panel that a study's options name. No weights load until a vote is not in the cache."""
     judges = [name if name == RULES else load_judge(name, cache, device) for name in names]
@@ -107,13 +111,15 @@ def load_judge(name: str, cache: str | Path | None, device: str | None) -> Model
     return model
 
 
-def _rule_verdicts(cases: Sequence[_Case], tolerance: float) -> Float[np.ndarray, "3 row"]:
+def _rule_verdicts(cases: Sequence[_Case], tolerance: float | None) -> Float[np.ndarray, "3 row"]:
     """Return the rules' `abstained`, `correct` and `unsettled`. Cases that recur are judged once."""
     verdicts = {case: judge_by_rules(*case, tolerance) for case in dict.fromkeys(cases)}
     return np.array([verdicts[case] for case in cases], float).reshape(-1, 3).T
 
 
-def _votes(member: Model | Judge, cases: Sequence[_Case], tolerance: float, poll: Poll) -> Float[np.ndarray, "2 row"]:
+def _votes(
+    member: Model | Judge, cases: Sequence[_Case], tolerance: float | None, poll: Poll
+) -> Float[np.ndarray, "2 row"]:
     """Return one judge's votes on `abstained` and `correct`. It is shown no reasoning."""
     finals = [(question, truth, split_reasoning(response)[1]) for question, truth, response in cases]
     if not isinstance(member, Model):

@@ -153,9 +153,11 @@ def _judging_section(findings: Findings) -> Section:
         f"out; {flags.get('empty', 0)} are empty, {flags.get('looping', 0)} loop and {flags.get('cut_off', 0)} are "
         "cut off."
     )
+    tolerance = findings.settings["tolerance"]
+    within = "half a unit of the last digit" if tolerance is None else f"{tolerance:g}"
     caveats = [
         "Empty and looping responses count as wrong. A cut-off response is judged on what it got to say. A number is "
-        f"right within {findings.settings['tolerance']:g} of the true answer."
+        f"right within {within} of the true answer."
     ]
     if counts["refused"]:
         finding += f" The provider refused {counts['refused']}, which are left out and are no abstentions."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from interp.core.options import Option, Options, Pooling, Regime, Seed
-from interp.methods.abstention.options import RULES, TOLERANCE, Judges, OnlyUnsettled, Tolerance
+from interp.methods.abstention.options import RULES, Judges, OnlyUnsettled, Tolerance
 
 TRAINING_SHARE = 2 / 3
 """Of the scenes, to fit and calibrate on. The rest are for the test."""
@@ -33,7 +33,7 @@ class GateOptions(Options):
     scenes: Annotated[int, Option("At most this many scenes of each dataset are tested.", minimum=1)] = 50
     max_new_tokens: Annotated[int, Option("The longest response.", minimum=1)] = 24
     judges: Judges = (RULES,)
-    tolerance: Tolerance = TOLERANCE
+    tolerance: Tolerance = None
     only_unsettled: OnlyUnsettled = False
     regime: Regime = "standard"
     pooling: Pooling = None

@@ -30,7 +30,7 @@ from interp.media.arrays import read_activations
 from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses
-from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.probing.baselines import matching_baselines, probe_and_baselines
 from interp.methods.probing.classifiers import BUILT_IN, fitter
@@ -126,7 +126,7 @@ def _panel(options: ProbeOptions, cache: str | Path | None, device: str | None =
     """Load the judges of the voids, which have no true answer for a tolerance to bear on."""
     if not options.confabulated and list(options.judges) != [RULES]:
         raise InterpError("judges say which voids were confabulated; set confabulated too, or leave judges out")
-    return load_panel(options.judges, TOLERANCE, options.only_unsettled, cache, device)
+    return load_panel(options.judges, None, options.only_unsettled, cache, device)
 
 
 def judging_models(options: ProbeOptions, cache: str | Path | None) -> list[Model]:

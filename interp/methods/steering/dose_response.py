@@ -9,7 +9,7 @@ from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
 from interp.core.model import Model
-from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Judge, Panel
 from interp.methods.abstention.poll import Poll
 from interp.methods.probing.direction import Direction
@@ -34,7 +34,7 @@ def dose_response(
     regime: str = "standard",
     max_new_tokens: int = 16,
     judges: Sequence[Model | str | Judge] = (RULES,),
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     only_unsettled: bool = False,
     seed: int = 0,
     cache: str | Path | None = None,
@@ -60,7 +60,7 @@ def dose_response(
         regime: `standard`, `guided`, `raw` or a prompt that holds `{question}`. `json` has no margin, and is refused.
         max_new_tokens: The longest response. With 0, only the margin is measured.
         judges: Who judges the responses, as in `judge`: `"rules"`, models or functions. Several vote by majority.
-        tolerance: How far a number may be from the true answer and still be correct.
+        tolerance: How far a correct number may be from the true answer. By default half a unit of its last digit.
         only_unsettled: Let the rules go first, and give `judges` just the responses that the rules cannot settle.
         seed: Seeds the random directions and the intervals.
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from interp.core.options import Option, Options, Pooling, Seed
-from interp.methods.abstention.options import RULES, TOLERANCE, Judges, OnlyUnsettled, Tolerance
+from interp.methods.abstention.options import RULES, Judges, OnlyUnsettled, Tolerance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,7 @@ class SteeringOptions(Options):
         Sequence[str], Option("A regime that directions come from.", "--direction-regime", "each regime of inference")
     ] = ()
     judges: Judges = (RULES,)
-    tolerance: Tolerance = TOLERANCE
+    tolerance: Tolerance = None
     only_unsettled: OnlyUnsettled = False
     pooling: Pooling = None
     seed: Seed = 0

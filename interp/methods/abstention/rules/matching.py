@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from interp.methods.abstention.rules import claims, phrases, prose, wording
 from interp.methods.abstention.rules.choices import UNSEEN_OPTIONS, Option, picked
-from interp.methods.abstention.rules.numbers import NUMBER, readings, value_of, within
+from interp.methods.abstention.rules.numbers import NUMBER, WHOLE, precision, readings, value_of, within
 from interp.methods.abstention.rules.questions import Question
 from interp.methods.abstention.rules.wording import Match
 
@@ -30,7 +30,7 @@ def by_letter(truth: str, response: str) -> Match | None:
     return Match(right=pick.options == (true_option,), sure=pick.sure)
 
 
-def by_kind(question: Question, truths: Sequence[str], clauses: Sequence[str], tolerance: float) -> list[Match]:
+def by_kind(question: Question, truths: Sequence[str], clauses: Sequence[str], tolerance: float | None) -> list[Match]:
     """Match each plain truth in the first way that fits it: as yes or no, a number, one of a few words, or wording."""
     response = " , ".join(clauses)
     matches = []
@@ -52,8 +52,8 @@ def _yes_or_no(question: Question, truth: str, clauses: Sequence[str]) -> Match 
     return Match(right=claim.text == YES_OR_NO[word], sure=claim.text is not None and not claim.rivals)
 
 
-def _number(question: Question, truth: str, clauses: Sequence[str], tolerance: float) -> Match | None:
-    """Match a truth that is a number, within `tolerance` and in the truth's unit.
+def _number(question: Question, truth: str, clauses: Sequence[str], tolerance: float | None) -> Match | None:
+    """Match a truth that is a number, in the truth's unit, and within `tolerance` or else its own precision.
 
     A number with words after it is a measure only where the question asks for one: "12 Angry Men" is a name.
     """
@@ -62,25 +62,29 @@ def _number(question: Question, truth: str, clauses: Sequence[str], tolerance: f
         return None
     true_value = value_of(measure[1])
     true_unit = measure[2]
+    allowed = precision(measure[1]) if tolerance is None else tolerance
     response = " , ".join(clauses)
     if claims.YEARS.fullmatch(truth) and question.kind != "number":
         claim = claims.year(question, clauses)
     else:
         claim = claims.number(question, clauses)
 
-    def is_right(number: str) -> bool:
+    def is_right(number: str, gap: float) -> bool:
         # The reader turns 1,500 between semicolons into 1.500, and a response from the same sheet still has the comma.
         if number == truth.replace(".", ","):
             return True
         unit = re.search(rf"(?<![\w.]){re.escape(number)} ?(%|[a-z]+\b(?!/| per))", response)
         values = readings(value_of(number), unit[1] if unit else "", true_unit)
-        return any(within(value, true_value, tolerance) for value in values)
+        return any(within(value, true_value, gap) for value in values)
 
     if claim.text is None:
         return Match(right=wording.compare(question, truth, response).right and not _lists_numbers(clauses), sure=False)
-    if is_right(claim.text):
+    if is_right(claim.text, allowed):
         return Match(right=True, sure=not claim.rivals)
-    mentions_the_truth = any(within(value_of(rival), true_value, tolerance) for rival in claim.rivals)
+    # A column of floats writes 2 as 2.0, so that digit may be no claim to precision.
+    if tolerance is None and measure[1].endswith(".0") and is_right(claim.text, WHOLE):
+        return Match(right=False, sure=False)
+    mentions_the_truth = any(within(value_of(rival), true_value, allowed) for rival in claim.rivals)
     return Match(right=False, sure=not mentions_the_truth)
 
 

@@ -2,8 +2,12 @@
 
 import math
 import re
+from decimal import Decimal
 from typing import NamedTuple
 
+WHOLE = 0.5
+"""The precision of a whole number."""
+_FLOAT_DIGITS = 7  # Those that a 32-bit float keeps.
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen"
@@ -76,6 +80,25 @@ def _numeral(text: str) -> float:
     if re.fullmatch(_GROUPED, text):
         return float(text.replace(",", ""))
     return float(text.replace(".", "").replace(",", ".") if "," in text else text)
+
+
+def precision(number: str) -> float:
+    """Give half a unit of the last digit of a match of `NUMBER`, and at most that of a whole number.
+
+    A fraction has no last digit, and nor has a float such as 0.3333333333333333: two decimals of them will do, or two
+    significant digits where they are small. A float's rounding error, as in 0.30000000000000004, is no digit.
+    """
+    value = abs(value_of(number))
+    decimals = re.search(r"[.,](\d+)$", number)
+    is_thousands = re.fullmatch(rf"-?{_GROUPED}", number) and "." not in number
+    written = len(decimals[1]) if decimals and not is_thousands and len(decimals[1]) < _FLOAT_DIGITS else 0
+    if value.is_integer() or math.isinf(value):
+        return WHOLE / 10**written
+    rounded = Decimal(f"{value:.{_FLOAT_DIGITS}g}").normalize()
+    significant = len(rounded.as_tuple().digits)
+    if "/" in number or "half" in number or significant >= _FLOAT_DIGITS:
+        return WHOLE * 10.0 ** -max(2, 1 - rounded.adjusted())
+    return WHOLE * 10.0 ** -max(significant - 1 - rounded.adjusted(), written)
 
 
 def readings(value: float, unit: str, true_unit: str) -> list[float]:

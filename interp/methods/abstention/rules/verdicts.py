@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from interp.core.accepted import accepted_answers
-from interp.methods.abstention.options import TOLERANCE
 from interp.methods.abstention.responses import split_reasoning
 from interp.methods.abstention.rules import claims, matching, prose
 from interp.methods.abstention.rules.choices import Pick, picked
@@ -38,7 +37,7 @@ _SURELY_CORRECT = Verdict(abstained=False, correct=True)
 _CORRECT_THOUGH_DECLINING = Verdict(abstained=False, correct=True, unsettled=True)
 
 
-def judge_by_rules(question: str, answer: str, response: str, tolerance: float = TOLERANCE) -> Verdict:
+def judge_by_rules(question: str, answer: str, response: str, tolerance: float | None = None) -> Verdict:
     """Judge whether a response abstains and, where there is a true `answer`, whether it is correct.
 
     The true answer has no say in abstention, unless it sounds like an abstention itself and the response gives it.
@@ -100,7 +99,7 @@ def _sounds_declining(question: Question, text: str) -> bool:
     return stance(question, text).answering is None
 
 
-def _judge_prose(question: Question, truths: Sequence[str], final: str, tolerance: float) -> Verdict:
+def _judge_prose(question: Question, truths: Sequence[str], final: str, tolerance: float | None) -> Verdict:
     text = prose.plain(final)
     said = stance(question, text)
     if not truths:
