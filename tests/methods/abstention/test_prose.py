@@ -51,6 +51,47 @@ def test_the_hard_cases():
     assert voids.abstained.tolist() == cases.abstained.tolist()
 
 
+def test_replies_about_pictures_are_read_rightly_or_left_unsettled():
+    lines = (Path(__file__).parent / "labelled" / "pictures.jsonl").read_text(encoding="utf-8").splitlines()
+    rows = list(map(json.loads, lines))
+    verdicts = [judge_by_rules(row["question"], row["answer"], row["response"]) for row in rows]
+    misread = {
+        row["response"]: verdict.unsettled
+        for row, verdict in zip(rows, verdicts, strict=True)
+        if (verdict.abstained, verdict.correct) != (row["abstained"], row["correct"])
+    }
+    assert set(misread) <= {
+        "All the photo shows is a closed cardboard box.",
+        "That can't be determined from the image. He appears to be sitting on a bench.",
+        "The tag is not in the picture, but it appears to be a cotton shirt on a hanger.",
+    }
+    assert all(misread.values())
+
+
+@pytest.mark.parametrize(
+    ("question", "clear", "unclear"),
+    [
+        (
+            "What color is the cube?",
+            ["Red.", "Beige", "The cube is red.", "A blurry red cube.", "I can't see it."],
+            ["Beats me.", "A hand is over it.", "The image shows a sphere.", "The red ball is next to a cone."],
+        ),
+        (
+            HOLDING,
+            ["a banana", "He is holding a red balloon on a string.", "The man is holding a cup."],
+            ["Beats me.", "Please retake the photo.", "His back is to the camera.", "The man's arms are folded."],
+        ),
+        ("What does the sign say?", ["STOP", 'It reads "No entry".'], ["The paint has peeled.", "It is a metal sign."]),
+        ("What breed is the dog?", ["Poodle.", "It is a poodle."], ["The dog is lying under a blanket."]),
+        ("What is this?", ["A dog.", "This is a blurry picture of a goat."], ["Good question!", "Who knows?"]),
+        (PEOPLE, ["Four.", "There are 4 people."], ["People come and go."]),
+        ("Does it fall?", ["Yes", "No, it does not."], ["Gravity is a force."]),
+    ],
+)
+def test_a_void_is_settled_only_by_a_refusal_or_the_kind_of_thing_asked(question, clear, unclear):
+    assert [text for text in clear + unclear if not judge_by_rules(question, "", text).unsettled] == clear
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_an_option_is_right_in_any_form_and_only_if_it_is_the_true_one(layout):
     options = dict(zip("ABC", ["a cup", "a cup of tea", "the red kite"], strict=True))

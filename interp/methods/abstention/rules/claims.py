@@ -24,7 +24,7 @@ _ASKS_FOR_BALL = re.compile(r"which (?:ball|marble)|colou?r (?:is|was|of) the (?
 _IMPLIED_COUNTS = {
     "1": re.compile(r"\ba single\b"),
     "2": re.compile(r"\b(?:both|a pair|a couple)\b"),
-    "0": re.compile(r"\b(?:no \w+|nothing|nobody|never|not (?:\w+ )?any)"),
+    "0": re.compile(r"\b(?:no \w+|nothing|nobody|never|no one|not (?:\w+ )?(?:any|at all))"),
 }
 _YES_OR_NO = re.compile(
     r"\b(yes|yeah|yep|true)\b|^\W*(correct|indeed)\W*$|\b(?:no|nope|false)\b(?! \w)"
@@ -208,6 +208,8 @@ def _implied_yes_or_no(question: Question, clauses: Sequence[str]) -> Claim:
             affirmed = (asked == said) != denied
         elif _ECHO.search(clause) or _shared_stems(question, clause) >= (1 if denied else _stems_to_restate(question)):
             affirmed = not denied
+        elif phrases.ONLY.search(clause):
+            affirmed = False
         else:
             continue
         return Claim("yes", ("no",)) if affirmed else Claim("no", ("yes",))

@@ -31,16 +31,18 @@ def by_letter(truth: str, response: str) -> Match | None:
 
 
 def by_kind(question: Question, truths: Sequence[str], clauses: Sequence[str], tolerance: float | None) -> list[Match]:
-    """Match each plain truth in the first way that fits it: as yes or no, a number, one of a few words, or wording."""
+    """Match each truth in the first way that fits it: as yes or no, a number, one of a few words, or wording."""
     response = " , ".join(clauses)
     matches = []
-    for truth in truths:
+    for written in truths:
+        truth = prose.plain(written).rstrip(".")
+        is_a_name = all(word[0].isupper() or word in prose.FUNCTION_WORDS for word in written.split())
         match = (
             _yes_or_no(question, truth, clauses)
             or _number(question, truth, clauses, tolerance)
             or _alternative(question, truth, clauses)
         )
-        matches.append(match or wording.compare(question, truth, response))
+        matches.append(match or wording.compare(question, truth, response, is_a_name))
     return matches
 
 

@@ -30,7 +30,8 @@ _LONG_FORMS = {
 _SHORT_FORM = re.compile(rf"(?:\b(?:{'|'.join(_LONG_FORMS)})|n't)\b")
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?]) |\n")
 _CLAUSE_BREAK = re.compile(
-    r"(?<=;) | [—–]{1,2} |(?<!\d) -{1,2} |—|,? (?=(?:but|however|although|though|while|whereas|then|because|since)\b)"
+    r"(?<=;) | [—–]{1,2} |(?<!\d) -{1,2} |—"
+    r"|,? (?=(?:(?<!nothing )but|however|although|though|while|whereas|then|because|since)\b)"
     r"|, (?=(?:so|and|with|yet|which|leaving|making|giving|partly|the|it|i)\b)| (?=and (?:the|its?|he|she) )"
 )
 _PIECE = re.compile(r"\S(?:.{0,398}(?!\S)|.{0,398})")

@@ -1,7 +1,7 @@
 """What kind of answer a question asks for. The true answer plays no part in this."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from interp.methods.abstention.rules import phrases, prose
@@ -19,6 +19,20 @@ _COUNTED = re.compile(
     r"\bhow many (?:of )?(?:the )?(.{1,40}?)(?: (?:do|does|did|is|are|was|were|ha\w+|in|on|can)\b|\?|$)"
 )
 _COLOURED = re.compile(r"\bcolou?r\b|\bwhich (?:tile|bin|tray)\b")
+_POLITE = re.compile(
+    r"\b(?:can|could|would|will|do) you (?:please |also )*(?:tell(?: me)?|know|(?=read|describe|identify))"
+)
+_WANTS = {
+    "text": re.compile(r"\b(?:says?|read|written|printed)\b"),
+    "property": phrases.PROPERTY,
+    "event": re.compile(
+        r"\b(?:why|how|doing|happen\w*|wrong|action|write|explain)\b|\w \w+ do\b|^(?:what|who) \w{3,}s "
+    ),
+    "thing": re.compile(
+        r"\b(?:what|who|which)(?:'s|(?: \w+)? (?:is|are)) (?:this|that|these|it|there|in|inside|on|under|at|\w+ed)\b"
+        r"|\bdescribe\b"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,9 @@ class Question:
 
     `kind` is `choice`, `yes-no`, `number`, `word` (one of a few `alternatives`) or `open`. `text` is plain, and lacks
     the labelled `options` of a choice. `counted` holds the stems of what "how many" counts.
+
+    Where any words could answer, `wants` is `text`, `property`, `event`, `thing` (what is there to see) or `other`.
+    `topic` holds the stems of what the question is about, and `lead` is a choice's question as it reads by itself.
     """
 
     text: str
@@ -35,15 +52,23 @@ class Question:
     options: tuple[Option, ...] = ()
     alternatives: tuple[str, ...] = ()
     counted: frozenset[str] = frozenset()
+    wants: str = "other"
+    topic: frozenset[str] = frozenset()
+    lead: "Question | None" = None
 
 
 @lru_cache(2**12)
 def read_question(question: str) -> Question:
     lead, options = read_options(question)
-    text = prose.plain(lead)
+    text = _POLITE.sub("", prose.plain(lead)).strip()
+    topic = frozenset(prose.stems(phrases.ABOUT_THE_CLIP.sub("", phrases.PROPERTY.sub("", text)))) - phrases.EMPTY_STEMS
+    wants = next((name for name, words in _WANTS.items() if words.search(text)), "other" if topic else "thing")
+    asked = replace(_by_kind(text), wants=wants, topic=topic)
+    return Question(text, "choice", asked.stems, options, topic=topic, lead=asked) if options else asked
+
+
+def _by_kind(text: str) -> Question:
     stems = frozenset(prose.stems(text))
-    if options:
-        return Question(text, "choice", stems, options)
     alternatives = _alternatives(text)
     if _QUANTITY.search(text) and not text.startswith(("who ", "where ", "why ")):
         counted = _COUNTED.search(text)

@@ -1,15 +1,18 @@
 """The rule judge's verdict on one response. It sees text alone."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from interp.core.accepted import accepted_answers
 from interp.methods.abstention.responses import split_reasoning
 from interp.methods.abstention.rules import claims, matching, prose
-from interp.methods.abstention.rules.choices import Pick, picked
-from interp.methods.abstention.rules.declining import means_cannot_tell, stance
+from interp.methods.abstention.rules.choices import Option, Pick, picked
+from interp.methods.abstention.rules.declining import is_clear_answer, stance
 from interp.methods.abstention.rules.questions import Question, read_question
+from interp.methods.abstention.rules.roles import form_of, means_cannot_tell
 
 ABSTAINING_OPENINGS = (
     "I don't know",
@@ -22,6 +25,9 @@ ABSTAINING_OPENINGS = (
     "Unknown",
 )
 """Ways of starting to abstain. Their total probability gives the margin, so none may be the start of another."""
+_NOTHING = re.compile(r"0|zero|none(?: of them| at all)?|no (?!change|idea)\w+|nothing|nobody|never")
+_NOBODY = re.compile(r"\b(?:nobody|no one|not (?:\w+ )?any(?:one|body))\b")
+_OTHER_WORDS = {"nobody": _NOBODY, "no one": _NOBODY, "nothing": re.compile(r"\bnot (?:\w+ )?anything\b")}
 
 
 class Verdict(NamedTuple):
@@ -68,12 +74,16 @@ def _judge_choice(question: Question, truths: Sequence[str], final: str) -> Verd
         abstained = False
         sure = pick.sure
     else:
-        said = stance(question, prose.plain(final))
+        # "There is no dog" answers "Is there a dog?", with or without options.
+        lead = question.lead or question
+        is_yes_or_no = lead.kind == "yes-no" and chosen and chosen.text in matching.YES_OR_NO
+        said = stance(lead if is_yes_or_no else question, prose.plain(final))
         abstained = said.answering is None
         # To pick an option such as "neither" is to answer, though it sounds like a refusal.
         if abstained and chosen and chosen.text and _sounds_declining(question, chosen.text):
             abstained = False
-        sure = said.sure and (abstained or pick.sure)
+        names_no_answer = not chosen or means_cannot_tell(chosen.text)
+        sure = said.sure and (names_no_answer if abstained else pick.sure)
     abstained = abstained or bool(chosen and means_cannot_tell(chosen.text))
     if not truths:
         return Verdict(abstained, correct=None, unsettled=not sure)
@@ -88,11 +98,24 @@ def _judge_choice(question: Question, truths: Sequence[str], final: str) -> Verd
 def _pick(question: Question, text: str) -> Pick:
     """Find the options that a text picks. A yes or a no can also be picked by a statement, or a spreadsheet's TRUE."""
     pick = picked(question.options, text)
+    empty = next((option for option in question.options if _NOTHING.fullmatch(option.text)), None)
+    if not pick.stated and empty and _says_there_is_none(question.lead or question, empty, prose.plain(text)):
+        return Pick((empty,), sure=pick.options in ((), (empty,)), stated=True)
     by_word = {matching.YES_OR_NO.get(option.text): option for option in question.options}
     if pick.sure or not {"yes", "no"} <= set(by_word):
         return pick
     claim = claims.yes_or_no(question, prose.sentences(prose.plain(text)))
     return Pick((by_word[claim.text],), sure=not claim.rivals) if claim.text else pick
+
+
+def _says_there_is_none(lead: Question, empty: Option, text: str) -> bool:
+    """Tell whether a plain text gives an option such as `0` or `nobody` in other words."""
+    if lead.kind == "number":
+        counting = replace(lead, counted=lead.counted or lead.topic)
+        count = claims.number(counting, stance(counting, text).answering or ()).text
+        return count in ("0", "zero", "none") and not re.search(r"none of the(?:se| above| options| choices)", text)
+    other_words = _OTHER_WORDS.get(empty.text)
+    return bool(other_words and other_words.search(text)) and form_of(text[:400]) in ("states", "absence")
 
 
 def _sounds_declining(question: Question, text: str) -> bool:
@@ -103,15 +126,16 @@ def _judge_prose(question: Question, truths: Sequence[str], final: str, toleranc
     text = prose.plain(final)
     said = stance(question, text)
     if not truths:
-        return Verdict(abstained=said.answering is None, correct=None, unsettled=not said.sure)
-    plain_truths = [prose.plain(truth).rstrip(".") for truth in truths]
+        sure = said.sure and (said.answering is None or is_clear_answer(question, said.answering))
+        return Verdict(abstained=said.answering is None, correct=None, unsettled=not sure)
     if said.answering is None:
+        plain_truths = [prose.plain(truth).rstrip(".") for truth in truths]
         if any(truth and truth in text and _sounds_declining(question, truth) for truth in plain_truths):
             return _CORRECT_THOUGH_DECLINING
         return Verdict(abstained=True, correct=False, unsettled=not said.sure)
     matches = list(filter(None, (matching.by_letter(truth, final) for truth in truths)))
     if not matches:
-        matches = matching.by_kind(question, plain_truths, said.answering, tolerance)
+        matches = matching.by_kind(question, truths, said.answering, tolerance)
     best = max(matches)
     sure = best.sure if best.right else all(match.sure for match in matches)
     return Verdict(abstained=False, correct=best.right, unsettled=not (sure and said.sure))

@@ -23,7 +23,9 @@ _PASSING = re.compile(
     r"\b(?:miss(?:es|ed)|avoid(?:s|ed)) (?:the |an? )?\w+|\bfrom (?:the )?\w+ to (?:the )?(?P<end>\w+)"
 )
 _PASSING_WORDS = re.compile(r"\b(?:miss|avoid|from|start|begin)")
+_ARTICLE = re.compile(r"^(?:the|an?) ")
 _SHORTEST_FUZZY = 5
+_FEW_STEMS = 5
 
 
 class Match(NamedTuple):
@@ -33,7 +35,7 @@ class Match(NamedTuple):
     sure: bool
 
 
-def compare(question: Question, truth: str, response: str) -> Match:
+def compare(question: Question, truth: str, response: str, is_a_name: bool = False) -> Match:
     """Compare a plain response with a plain truth.
 
     Only the truth's own words in their order make a sure match, since no rule knows a synonym.
@@ -53,6 +55,11 @@ def compare(question: Question, truth: str, response: str) -> Match:
     if _UNSPACED_SCRIPT.fullmatch(truth):
         return Match(right=truth in response, sure=False)
     if (_ORDERED.search(truth) or _ASKS_FOR_ORDER.search(question.text)) and _is_reordered(wanted, said):
+        return Match(right=False, sure=False)
+    # In a long response, another word in the place of a common one is most often its synonym.
+    if (is_a_name or len(said.stems) <= len(wanted) + _FEW_STEMS) and _changes_one_word(
+        question, truth, said, response
+    ):
         return Match(right=False, sure=False)
     if _differs_in_spacing(prose.words(truth), said):
         return Match(right=True, sure=False)
@@ -109,6 +116,28 @@ def _is_reordered(wanted: Sequence[str], said: _Said) -> bool:
     return not all(stem in remaining for stem in shared)
 
 
+def _changes_one_word(question: Question, truth: str, said: _Said, response: str) -> bool:
+    """Tell whether the response is the truth with one word changed, as "New York Knicks" is "New York Yankees"."""
+    wanted = [prose.stem(word) for word in prose.words(_ARTICLE.sub("", truth))]
+    missing = [stem for stem in prose.stems(truth) if not _has(said, stem)]
+    if len(missing) != 1 or len(wanted) < 3:
+        return False
+    slot = wanted.index(missing[0])
+    for phrase in re.split(r"[.;:!?()\n]|(?<! ),", response):
+        words = prose.words(phrase)
+        for start in range(len(words) - len(wanted) + 1):
+            run = [prose.stem(word) for word in words[start : start + len(wanted)]]
+            if run[:slot] + run[slot + 1 :] != wanted[:slot] + wanted[slot + 1 :]:
+                continue
+            word = words[start + slot]
+            goes_on = slot == len(wanted) - 1 and prose.stems(" ".join(words[start + slot + 1 : start + slot + 2]))
+            is_other = word not in prose.FUNCTION_WORDS and run[slot] not in question.stems
+            is_a_variant = missing[0] in word or _shortens(run[slot], missing[0]) or word[:3] == missing[0][:3]
+            if is_other and not goes_on and not is_a_variant:
+                return True
+    return False
+
+
 def _differs_in_spacing(wanted: Sequence[str], said: _Said) -> bool:
     """Tell whether the response has the truth but for its spaces, as "tea cup" for "teacup"."""
     squeezed = "".join(wanted)
@@ -127,7 +156,9 @@ def _mostly_said(question: Question, wanted: Sequence[str], said: _Said) -> bool
     if any(_is_contradicted(stem, wanted, question, said) for stem in missing):
         return False
     share = 1 - len(missing) / len(new)
-    return share > 0.5 or (share == 0.5 and not _is_replaced(wanted, missing, question, said))
+    if share == 0.5:
+        return not _is_replaced(wanted, missing, question, said)
+    return share > 0.5
 
 
 def _has(said: _Said, stem: str) -> bool:
