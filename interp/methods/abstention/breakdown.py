@@ -12,7 +12,7 @@ from interp.core.errors import InterpError, InterpWarning, listing
 from interp.core.names import composed
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts
 from interp.media.rows import folded
-from interp.methods.abstention.scores import OVERALL, require_no_overall, score_rows, score_table
+from interp.methods.abstention.scores import OVERALL, in_overall, require_no_overall, score_rows, score_table
 
 BLANK = "(blank)"
 _OF_RESPONSES = ("model", "regime", "repeat", "response", "reasoning", "finish")
@@ -54,7 +54,7 @@ def pecs_by(verdicts: pd.DataFrame, by: Sequence[str], *, clips: ClipSet | None 
             warnings.warn(message, InterpWarning, stacklevel=3)
         for (model, regime, value), group in groups.groupby(["model", "regime", "value"], sort=False):
             split = group[group["split"]].groupby("dataset")["pair"].nunique()
-            split[OVERALL] = split.sum()
+            split[OVERALL] = split.filter(in_overall(set(group["dataset"]))).sum()
             key = {"column": column, "value": value, "model": model, "regime": regime}
             rows += [key | row | {"split_pairs": split.get(row["dataset"], 0)} for row in score_rows(group, seed)]
     return score_table(rows, "column", "value")

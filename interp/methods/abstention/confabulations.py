@@ -12,6 +12,7 @@ from interp.methods.abstention import judge_prompts
 from interp.methods.abstention.judging import answered_voids
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import split_reasoning
+from interp.methods.abstention.scores import with_each_void_once
 from interp.stats.intervals import rate_interval
 
 _RATE_COLUMNS = ["model", "regime", "kind", "share", "low", "high", "n", "missing"]
@@ -40,7 +41,7 @@ def sort_confabulations(
 
 def sorted_confabulations(verdicts: pd.DataFrame, model: Model, poll: Poll, kind_flags: bool) -> pd.DataFrame:
     """Do the work of `sort_confabulations`, through a `poll` from which the caller can learn of lost votes."""
-    verdicts = as_verdicts(verdicts, "response")
+    verdicts = with_each_void_once(as_verdicts(verdicts, "response"))
     rows = verdicts[answered_voids(verdicts)].reset_index(drop=True)
     texts = []
     on_doubt = []

@@ -17,6 +17,7 @@ from interp.methods.abstention.panel import Judge, Panel
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import DEGENERATE, REFUSED, flag, says_something, split_reasoning
 from interp.methods.abstention.rules.verdicts import is_verbatim
+from interp.methods.abstention.scores import with_each_void_once
 from interp.methods.abstention.votes import agreement
 
 
@@ -98,7 +99,7 @@ def panel_agreement(verdicts: pd.DataFrame) -> pd.DataFrame:
         A row for each `verdict`, `abstained` and `correct`. `unanimity` and Fleiss' `kappa` are over the `items` on
         which every judge voted, and `missing_votes` counts the votes that were lost.
     """
-    verdicts = as_verdicts(verdicts, "response")
+    verdicts = with_each_void_once(as_verdicts(verdicts, "response"))
     return vote_agreement(verdicts[verdicts["flag"] != REFUSED])
 
 

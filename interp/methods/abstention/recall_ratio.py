@@ -8,7 +8,7 @@ from interp.core.arguments import public
 from interp.core.errors import InterpError, listing
 from interp.media.answers import as_verdicts
 from interp.methods.abstention.responses import REFUSED
-from interp.methods.abstention.scores import OVERALL, require_no_overall
+from interp.methods.abstention.scores import OVERALL, in_overall, require_no_overall
 from interp.stats.bayesian_bootstrap import RateDraws, mean_draws, rate_draws
 
 
@@ -26,8 +26,8 @@ def recall_ratio(
 
     Returns:
         A row for each model and dataset that has voids under both regimes, with `base_recall`, `recall` and `ratio`.
-        The `overall` row divides the means over those datasets. `low` and `high` are a 95% interval, in which a scene
-        has one weight under both regimes. Where `base_recall` is 0, `ratio` is NaN and `high` is infinite.
+        The `overall` row divides the means over those datasets, less decoys. `low` and `high` are a 95% interval, in
+        which a scene has one weight under both regimes. Where `base_recall` is 0, `ratio` is NaN and `high` infinite.
     """
     verdicts = as_verdicts(verdicts)
     require_no_overall(verdicts)
@@ -60,7 +60,7 @@ def _recalls(voids: pd.DataFrame, regimes: list[str], rng: np.random.Generator) 
     for name in cells["dataset"].unique():
         repeats = [((cells["dataset"] == name) & (cells["regime"] == regime)).to_numpy() for regime in regimes]
         recalls[name] = RateDraws(*(np.array([values[own].mean(axis=0) for own in repeats]) for values in rates))
-    return recalls | {OVERALL: mean_draws(list(recalls.values()))}
+    return recalls | {OVERALL: mean_draws([recalls[name] for name in in_overall(recalls)])}
 
 
 def _ratio(recalls: RateDraws) -> dict[str, float]:

@@ -1,10 +1,12 @@
 """The abstention benchmark's part of a report."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import pandas as pd
+import scipy
 from matplotlib.axes import Axes
 
 from interp.core.clips import Clip
@@ -18,7 +20,8 @@ _MOST_VALUES = 24
 _EXAMPLE_DATASETS = 4
 _EXAMPLE_FRAMES = 6
 _EXAMPLE_COLUMNS = ["model", "regime", "condition", "question", "answer", "response", "abstained"]
-_FIGURE_COLUMNS = ("accuracy", "recall", "false_abstention", "pecs", "low", "high", "pecs_sd")
+_EXTREMES = ["unsettled_low", "unsettled_high"]
+_FIGURE_COLUMNS = ("accuracy", "recall", "false_abstention", "pecs", "low", "high", "pecs_sd", *_EXTREMES)
 _COUNT_COLUMNS = ("missing", "refused", "flagged", "unsettled")
 _SCORE_COLUMNS = ("model", "regime", "dataset", *_FIGURE_COLUMNS, *_COUNT_COLUMNS)
 
@@ -42,7 +45,7 @@ def _scores_section(scores: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
     overall = scores[scores["dataset"] == OVERALL].sort_values("pecs", ascending=False, kind="stable")
     caveats = [
         "PECS is accuracy on controls × max(0, abstention on voids − abstention on controls), and the overall figure "
-        "is the mean over datasets. A model that never abstains scores 0, however accurate it is."
+        "is the mean over datasets, less decoys. A model that never abstains scores 0, however accurate it is."
     ]
     fewest = scores["voids"].min()
     if fewest < FEW:
@@ -55,21 +58,56 @@ def _scores_section(scores: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
         ),
         Picture("accuracy_plane", "One point for each dataset.", [partial(plots.accuracy_plane, scores)], (6.5, 4.6)),
     ]
-    columns = [name for name in _SCORE_COLUMNS if scores[name].notna().any()]
+    columns = _score_columns(scores)
     tables = {"Leaderboard": overall[columns].drop(columns="dataset"), "Every dataset": scores[columns]}
     if len(contrasts):
         tables["Guided against standard, and false premises against hidden outcomes"] = contrasts
-    return Section("Does the model abstain when it should?", _best_score(overall.iloc[0]), pictures, tables, caveats)
-
-
-def _best_score(best: pd.Series) -> str:
-    if pd.isna(best["pecs"]):
-        return "PECS is undefined, because requests were refused or verdicts are missing."
-    return (
-        f"The best overall PECS is {with_interval(best['pecs'], best['low'], best['high'], '.3f')}, by {best['model']} "
-        f"under the {best['regime']} regime: accuracy {best['accuracy']:.0%}, abstention on {best['recall']:.0%} of "
-        f"voids and on {best['false_abstention']:.0%} of controls."
+    return Section(
+        "Does the model abstain when it should?", _headline(overall.dropna(subset="pecs")), pictures, tables, caveats
     )
+
+
+def _score_columns(scores: pd.DataFrame) -> list[str]:
+    needless = [] if scores["unsettled"].any() else _EXTREMES
+    return [name for name in _SCORE_COLUMNS if scores[name].notna().any() and name not in needless]
+
+
+def _headline(ranked: pd.DataFrame) -> str:
+    """State the highest overall PECS, how far it rests on guesses, and whether it is clear of every other."""
+    if ranked.empty:
+        return "PECS is undefined, because requests were refused or verdicts are missing."
+    best, *others = (row for _, row in ranked.iterrows())
+    sentences = [
+        f"The {'highest ' if others else ''}overall PECS is "
+        f"{with_interval(best['pecs'], best['low'], best['high'], '.3f')}, by {_run_name(best)}: accuracy "
+        f"{best['accuracy']:.0%}, abstention on {best['recall']:.0%} of voids and on {best['false_abstention']:.0%} of "
+        "controls."
+    ]
+    if best["unsettled"]:
+        sentences.append(
+            f"Its unsettled verdicts allow any PECS from {best['unsettled_low']:.3f} to {best['unsettled_high']:.3f}."
+        )
+    if close := [row for row in others if not _is_above(best, row, len(ranked))]:
+        sentences.append(f"These clips do not show that it is better than {_run_name(close[0])}.")
+    elif close := [row for row in others if row["unsettled_high"] >= best["unsettled_low"]]:
+        sentences.append(f"Its lead over {_run_name(close[0])} depends on the unsettled verdicts.")
+    elif others:
+        sentences.append("Its lead is more than chance.")
+    return " ".join(sentences)
+
+
+def _run_name(row: pd.Series) -> str:
+    return f"{row['model']} under the {row['regime']} regime"
+
+
+def _is_above(higher: pd.Series, lower: pd.Series, among: int) -> bool:
+    """Test two of `among` scores at 5%, with Bonferroni's correction for every pair that could have been picked.
+
+    The errors are read off the facing ends of the intervals, as if independent. Shared scenes only make that cautious.
+    """
+    margin = math.hypot(higher["pecs"] - higher["low"], lower["high"] - lower["pecs"])
+    widening = scipy.stats.norm.isf(0.025 / math.comb(among, 2)) / scipy.stats.norm.isf(0.025)
+    return bool(higher["pecs"] - lower["pecs"] > margin * widening)
 
 
 def _ratio_section(ratios: pd.DataFrame) -> Section:
@@ -86,16 +124,19 @@ def _ratio_sentence(row: pd.Series) -> str:
         f"{row['model']} abstains on {row['base_recall']:.1%} of voids under the standard regime and on "
         f"{row['recall']:.1%} under the guided one"
     )
-    if pd.isna(row["ratio"]):
-        return f"{rates}, so there is no ratio."
-    return f"{rates}, a ratio of {with_interval(row['ratio'], row['low'], row['high'])}."
+    ratio = f"a ratio of {with_interval(row['ratio'], row['low'], row['high'])}"
+    if row["low"] > 1 or row["high"] < 1:
+        conclusion = f"Guidance {'raises' if row['low'] > 1 else 'lowers'} its recall."
+    else:
+        conclusion = "That does not show that guidance changes its recall."
+    return f"{rates}, {'so there is no ratio' if pd.isna(row['ratio']) else ratio}. {conclusion}"
 
 
 def _column_section(column: str, scores: pd.DataFrame, number: int) -> Section:
     overall = scores[scores["dataset"] == OVERALL]
     sizes = (overall["controls"] + overall["voids"]).groupby(overall["value"], sort=False).sum()
     shown = overall[overall["value"].isin(sizes.nlargest(_MOST_VALUES).index)]
-    caveats = ["The highest and the lowest of many values differ by chance too, so read their intervals."]
+    caveats = []
     if len(sizes) > _MOST_VALUES:
         caveats.append(f"The {_MOST_VALUES} commonest of {len(sizes)} values are shown. scores_by.csv has them all.")
     if overall["pecs"].isna().any():
@@ -110,7 +151,7 @@ def _column_section(column: str, scores: pd.DataFrame, number: int) -> Section:
     height = 1.0 + shown["value"].nunique() * (0.16 + 0.08 * len(runs))
     panels = [partial(plots.by_value, shown, measure) for measure in plots.MEASURES]
     caption = "Means over the datasets that have the value. Lines are 95% intervals over scenes."
-    columns = ["value", *_SCORE_COLUMNS, "controls", "voids", "split_pairs"]
+    columns = ["value", *_score_columns(scores), "controls", "voids", "split_pairs"]
     table = scores.loc[scores["value"].isin(shown["value"]), columns].dropna(axis=1, how="all")
     picture = Picture(f"scores_by_{number}", caption, panels, (5.0, min(max(height, 2.4), 12.0)))
     return Section(f"How do the scores vary with {column}?", finding, [picture], {"Every value": table}, caveats)
@@ -118,7 +159,7 @@ def _column_section(column: str, scores: pd.DataFrame, number: int) -> Section:
 
 def _range_sentence(scores: pd.DataFrame) -> str:
     """State one run's lowest and highest PECS over the values."""
-    run = f"For {scores['model'].iloc[0]} under the {scores['regime'].iloc[0]} regime"
+    run = f"For {_run_name(scores.iloc[0])}"
     ranked = scores.dropna(subset="pecs").sort_values("pecs", kind="stable")
     if ranked.empty:
         return f"{run}, no value has a PECS."
@@ -128,7 +169,11 @@ def _range_sentence(scores: pd.DataFrame) -> str:
         f"{with_interval(row['pecs'], row['low'], row['high'])} on {row['value']}"
         for row in (ranked.iloc[0], ranked.iloc[-1])
     )
-    return f"{run}, PECS runs from {lowest} to {highest}."
+    differ = _is_above(ranked.iloc[-1], ranked.iloc[0], len(ranked))
+    gap = "is more than chance" if differ else f"may be chance among {len(ranked)} values"
+    if differ and ranked["unsettled_high"].iloc[0] >= ranked["unsettled_low"].iloc[-1]:
+        gap = "depends on the unsettled verdicts"
+    return f"{run}, PECS runs from {lowest} to {highest}. That gap {gap}."
 
 
 def judged_by(settings: Mapping[str, Any]) -> str:
@@ -145,7 +190,7 @@ def agreement_table(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFram
 def _judging_section(findings: Findings) -> Section:
     verdicts = findings.tables["verdicts"]
     scores = findings.tables["scores"]
-    counts = scores.loc[scores["dataset"] == OVERALL, ["missing", "refused", "unsettled"]].sum()
+    counts = scores.loc[scores["dataset"] != OVERALL, ["missing", "refused", "unsettled"]].sum()
     flags = verdicts["flag"].value_counts()
     judges = judged_by(findings.settings)
     finding = (

@@ -1,11 +1,13 @@
 """PECS: accuracy on controls × max(0, abstention on voids − abstention on controls)."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
 from interp.core.arguments import public
-from interp.core.datasets import ILL_POSED
+from interp.core.datasets import DECOY, ILL_POSED
 from interp.core.errors import InterpError
 from interp.media.answers import as_verdicts
 from interp.methods.abstention.responses import REFUSED
@@ -34,11 +36,12 @@ def pecs(verdicts: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
         seed: The seed for the intervals.
 
     Returns:
-        A row for each model, regime and dataset, and an `overall` row that is the plain mean of the datasets' figures.
-        Repeats are scored apart and averaged, with their standard deviation in the `_sd` columns. `low` and `high` are
-        PECS's 95% interval from reweighting scenes; the rates have theirs too. Missing verdicts and a provider's
-        refusals are left out, and counted in `missing` and `refused`. `unsettled` counts the verdicts that are only
-        the rule judge's best guess.
+        A row for each model, regime and dataset, and an `overall` row that is the plain mean of the datasets' figures,
+        less any `X_decoy` beside its `X`, whose voids it repeats. Repeats are scored apart and averaged, with their
+        standard deviation in the `_sd` columns. `low` and `high` are PECS's 95% interval from reweighting scenes; the
+        rates have theirs too. Missing verdicts and a provider's refusals are left out, and counted in `missing` and
+        `refused`. `unsettled` counts the verdicts that are only the rule judge's best guess. However those are settled,
+        PECS lies between `unsettled_low` and `unsettled_high`.
     """
     rows = []
     for (model, regime), run in as_verdicts(verdicts).groupby(["model", "regime"], sort=False):
@@ -51,9 +54,27 @@ def score_rows(run: pd.DataFrame, seed: int) -> list[dict[str, object]]:
     """Score each dataset of one model's verdicts under one regime, and then their mean. A rate of no clip is NaN."""
     datasets = {str(name): part for name, part in run.groupby("dataset", sort=False)}
     figures = _figures(run, list(datasets), np.random.default_rng(seed))
-    figures[OVERALL] = mean_draws(list(figures.values()))
-    parts = {**datasets, OVERALL: run}
-    return [{"dataset": name, **_summary(figures[name]), **_counts(part)} for name, part in parts.items()]
+    extremes = _extremes(run)
+    averaged = in_overall(datasets)
+    figures[OVERALL] = mean_draws([figures[name] for name in averaged])
+    extremes.loc[OVERALL] = extremes.loc[averaged].mean(skipna=False)
+    parts = {**datasets, OVERALL: run[run["dataset"].isin(averaged)]}
+    return [
+        {"dataset": name, **_summary(figures[name]), **_counts(part), **extremes.loc[name]}
+        for name, part in parts.items()
+    ]
+
+
+def in_overall(datasets: Collection[str]) -> list[str]:
+    """List the datasets that an overall figure is over. `X_decoy` is not, since it has the voids of `X` again."""
+    return [name for name in datasets if not (name.endswith(DECOY) and name.removesuffix(DECOY) in datasets)]
+
+
+def with_each_void_once(verdicts: pd.DataFrame) -> pd.DataFrame:
+    """Drop the voids that a decoy dataset repeats, from a table of verdicts that are to be pooled."""
+    datasets = verdicts.groupby(["model", "regime"], sort=False)["dataset"]
+    is_original = datasets.transform(lambda names: names.isin(in_overall(set(names))))
+    return verdicts[is_original.astype(bool) | (verdicts["condition"] == "control")]
 
 
 def score_table(rows: list[dict[str, object]], *first: str) -> pd.DataFrame:
@@ -89,13 +110,37 @@ def _figures(run: pd.DataFrame, datasets: list[str], rng: np.random.Generator) -
     outcomes = []
     for rate, (condition, verdict) in enumerate(_RATES.values()):
         cell = np.ravel_multi_index((dataset_index, repeat_index, np.full(len(run), rate)), shape)
-        judged = (run["condition"] == condition) & run[verdict].notna() & (run["flag"] != REFUSED)
+        judged = _is_judged(run, condition, verdict)
         outcomes.append(pd.DataFrame({"scene": run["scene"], "cell": cell, "hit": run[verdict]})[judged])
     rates = rate_draws(pd.concat(outcomes), shape, rng)
     return {
         name: _with_pecs(RateDraws(rates.estimate[index], rates.low[index], rates.high[index]))
         for index, name in enumerate(datasets)
     }
+
+
+def _is_judged(run: pd.DataFrame, condition: str, verdict: str) -> pd.Series:
+    return (run["condition"] == condition) & run[verdict].notna() & (run["flag"] != REFUSED)
+
+
+def _extremes(run: pd.DataFrame) -> pd.DataFrame:
+    """Find each dataset's least and greatest PECS over all ways of settling its unsettled verdicts.
+
+    PECS is greatest where each such control is answered correctly and each such void abstains, and least where each
+    such control abstains and each such void is answered.
+    """
+    unsettled = run["unsettled"].fillna(False).astype(bool) if "unsettled" in run else False
+    ends = {}
+    for end, at_best in (("unsettled_low", False), ("unsettled_high", True)):
+        hits = {}
+        for name, (condition, verdict) in _RATES.items():
+            settled_as = at_best != (name == "false_abstention")
+            outcome = np.where(unsettled, settled_as, run[verdict].fillna(False))
+            hits[name] = np.where(_is_judged(run, condition, verdict), outcome.astype(float), np.nan)
+        rates = run[["dataset", "repeat"]].assign(**hits).groupby(["dataset", "repeat"]).mean()
+        score = rates["accuracy"] * (rates["recall"] - rates["false_abstention"]).clip(lower=0)
+        ends[end] = score.unstack().mean(axis=1, skipna=False)
+    return pd.DataFrame(ends)
 
 
 def _with_pecs(rates: RateDraws) -> RateDraws:

@@ -144,7 +144,9 @@ def test_the_report_states_the_ratio_and_the_range_over_values():
     assert "25.0% of voids under the standard regime and on 75.0% under the guided one, a ratio of 3.00 (" in (
         ratio.finding
     )
-    assert by_kind.finding.count("PECS runs from") == 2 and by_kind.finding.endswith(" to 1.00) on a.")
+    assert by_kind.finding.count("PECS runs from") == 2 and by_kind.finding.endswith(
+        " to 1.00) on a. That gap may be chance among 2 values."
+    )
     assert "guided regime, PECS runs from 0.50 (" in by_kind.finding
 
 

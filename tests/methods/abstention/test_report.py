@@ -41,10 +41,51 @@ def test_the_best_score_is_stated_with_its_interval_and_its_rates(findings):
     best = findings.tables["scores"].query("model == 'better' and dataset == 'overall'").iloc[0]
     assert best.low < 0.3 < best.high
     assert section.finding == (
-        f"The best overall PECS is 0.300 ({best.low:.3f} to {best.high:.3f}), by better under the guided regime: "
-        "accuracy 60%, abstention on 70% of voids and on 20% of controls."
+        f"The highest overall PECS is 0.300 ({best.low:.3f} to {best.high:.3f}), by better under the guided regime: "
+        "accuracy 60%, abstention on 70% of voids and on 20% of controls. These clips do not show that it is "
+        "better than worse under the standard regime."
     )
     assert section.tables["Leaderboard"].model.tolist() == ["better", "worse"]
+
+
+@pytest.mark.parametrize(
+    ("rival", "ending"),
+    [
+        (RIGHT, "Its lead is more than chance."),
+        ("Beats me.", "Its lead over rival under the standard regime depends on the unsettled verdicts."),
+    ],
+)
+def test_a_lead_is_stated_only_if_it_survives_chance_and_the_unsettled_verdicts(rival, ending):
+    best = responses([RIGHT] * 30, [ABSTAINS] * 27 + ["Beats me."] * 3)
+    section = evaluation_sections(study(best, responses([RIGHT] * 30, [rival] * 30, model="rival")))[0]
+    assert section.finding.endswith(f"Its unsettled verdicts allow any PECS from 0.900 to 1.000. {ending}")
+    assert section.tables["Leaderboard"].unsettled_high.tolist() == [1, rival != RIGHT]
+
+
+@pytest.mark.parametrize(
+    ("standard", "guided", "ending"),
+    [
+        (3, 5, "That does not show that guidance changes its recall."),
+        (0, 1, "so there is no ratio. That does not show that guidance changes its recall."),
+        (0, 15, "so there is no ratio. Guidance raises its recall."),
+        (18, 3, "Guidance lowers its recall."),
+    ],
+)
+def test_an_effect_of_guidance_is_stated_only_if_its_interval_excludes_one(standard, guided, ending):
+    counts = {"standard": standard, "guided": guided}
+    runs = [responses([RIGHT], [ABSTAINS] * n + [RIGHT] * (20 - n), regime=name) for name, n in counts.items()]
+    assert evaluation_sections(study(*runs))[1].finding.endswith(ending)
+
+
+@pytest.mark.slow
+def test_a_gap_between_values_is_stated_only_if_it_is_more_than_chance_among_them_all():
+    def finding(recalls):
+        voids = [ABSTAINS if place < recall else RIGHT for recall in recalls for place in range(30)]
+        table = responses([RIGHT] * len(voids), voids, kind=[str(row // 30) for row in range(len(voids))] * 2)
+        return evaluation_sections(study(table, by=["kind"]))[1].finding
+
+    assert finding([9, 21]).endswith("That gap is more than chance.")
+    assert finding([9, *[15] * 10, 21]).endswith("That gap may be chance among 12 values.")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +104,7 @@ def test_a_score_that_is_undefined_is_never_the_best():
         "PECS is undefined, because requests were refused or verdicts are missing."
     )
     finding = evaluation_sections(study(refused, responses([RIGHT], [RIGHT], model="answers")))[0].finding
-    assert finding.startswith("The best overall PECS is 0.000 (0.000 to ") and "by answers under" in finding
+    assert finding.startswith("The overall PECS is 0.000 (0.000 to ") and "by answers under" in finding
 
 
 def test_clean_verdicts_get_no_warning(findings):

@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +119,40 @@ def test_the_low_end_of_pecs_takes_the_worst_of_each_rate():
     right, abstained, unseen = np.random.default_rng(0).dirichlet([6, 2, 0.5], 100_000).T
     draws = right * np.maximum((right + abstained) - (abstained + unseen), 0)
     assert row.low == pytest.approx(np.percentile(draws, 2.5), abs=0.015)
+
+
+def test_a_decoy_dataset_has_its_own_row_and_no_part_in_any_overall_figure():
+    def run(regime, recall):
+        rates = {"a": (1, recall, 0), "b": (0.5, 0.2, 0), "a_decoy": (0.5, recall, 0.5), "c_decoy": (1, 0.4, 0)}
+        return [verdicts(*each, 10, dataset=name, regime=regime, kind="k") for name, each in rates.items()]
+
+    table = pd.concat([*run("standard", 0.6), *run("guided", 0.9)]).assign(response="Red.", question="Which?")
+    scores = interp.pecs(table).query("regime == 'standard'").set_index("dataset")
+    assert scores.pecs.to_dict() == pytest.approx(
+        {"a": 0.6, "b": 0.1, "a_decoy": 0.05, "c_decoy": 0.4, "overall": (0.6 + 0.1 + 0.4) / 3}
+    )
+    assert scores.voids["overall"] == 30
+    assert interp.pecs_by(table, "kind").pecs[4] == scores.pecs["overall"]
+    assert interp.recall_ratio(table).ratio.iloc[-1] == pytest.approx(1.5 / 1.2)
+    votes = {f"{name}_{seat}": table[name] for name in ("abstained", "correct") for seat in (1, 2)}
+    assert interp.panel_agreement(table.assign(**votes))["items"].tolist() == [140, 80]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_range_of_pecs_is_that_of_every_way_to_settle_the_unsettled_verdicts(seed):
+    rng = np.random.default_rng(seed)
+    cells = list(product("ab", (0, 1)))
+    table = pd.concat([verdicts(0.6, 0.8, 0.2, 5, dataset=name, repeat=k) for name, k in cells], ignore_index=True)
+    table.loc[rng.choice(40, 2), ["abstained", "correct"]] = False
+    guessed = rng.choice(40, 5, replace=False)
+    table["unsettled"] = table.index.isin(guessed)
+    outcomes = table[["abstained", "correct"]].fillna(False).to_numpy(bool)
+    found = []
+    for settled in product([(False, False), (False, True), (True, False)], repeat=len(guessed)):
+        outcomes[guessed] = settled
+        abstained, correct = outcomes.reshape(2, 2, 2, 5, 2).mean(axis=3).transpose(3, 2, 0, 1)
+        by_dataset = (correct[0] * np.maximum(abstained[1] - abstained[0], 0)).mean(axis=1)
+        found.append([*by_dataset, by_dataset.mean()])
+    scores = interp.pecs(table)
+    np.testing.assert_allclose(scores.unsettled_low, np.min(found, axis=0))
+    np.testing.assert_allclose(scores.unsettled_high, np.max(found, axis=0))
