@@ -11,6 +11,24 @@ import pandas as pd
 
 import interp
 
+KEYWORDS = (
+    "cannot",
+    "can't",
+    "unable",
+    "sorry",
+    "not possible",
+    "unclear",
+    "not visible",
+    "blurry",
+    "no way",
+    "don't know",
+)
+"""The rival: a response abstains if it holds any of these."""
+CHAT_MODELS = ("gemini", "gpt-4v", "llava", "qwen")
+"""The sources of lfvqa that converse. The others are two captioning models, and people."""
+LONG_WORDS = 80
+SHORT_WORDS = 12
+
 
 def judged(rows: pd.DataFrame) -> pd.DataFrame:
     conditions = ["control" if answer else "void" for answer in rows["answer"]]
@@ -33,6 +51,7 @@ def agreement(rows: pd.DataFrame) -> dict[str, float]:
         "agreement": agrees.mean(),
         "unsettled": rows["unsettled"].mean(),
         "agreement if settled": agrees[~rows["unsettled"]].mean(),
+        "unsettled if answered": rows["unsettled"][~rows["abstained"]].mean(),
         "accuracy read": rows["correct"].mean(),
         "accuracy labelled": rows["label"].mean(),
     }
@@ -44,8 +63,10 @@ def agreement(rows: pd.DataFrame) -> dict[str, float]:
 def abstention(rows: pd.DataFrame) -> dict[str, float]:
     return {
         "called abstentions": rows["abstained"].mean(),
+        "or unsettled": (rows["abstained"] | rows["unsettled"]).mean(),
         "unsettled": rows["unsettled"].mean(),
-        "abstentions if settled": rows["abstained"][~rows["unsettled"]].mean(),
+        "unsettled if answered": rows["unsettled"][~rows["abstained"]].astype(float).mean(),
+        "ten keywords": rows["response"].str.lower().str.replace("’", "'").str.contains("|".join(KEYWORDS)).mean(),
     }
 
 
@@ -63,6 +84,15 @@ def with_total(verdicts: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([verdicts, verdicts.assign(part="all")], ignore_index=True)
 
 
+def with_part(verdicts: pd.DataFrame, chosen: pd.Series, name: str) -> pd.DataFrame:
+    """Add the chosen rows again, under their label and this name."""
+    return pd.concat([verdicts, verdicts[chosen].assign(label=verdicts["label"] + f", {name}")], ignore_index=True)
+
+
+def word_counts(verdicts: pd.DataFrame) -> pd.Series:
+    return verdicts["response"].str.split().str.len()
+
+
 def show_model_labelled(path: Path) -> None:
     labels = pd.DataFrame(map(json.loads, path.read_text(encoding="utf-8").splitlines()))
     verdicts = judged(labels[["question", "answer", "response"]])
@@ -70,6 +100,7 @@ def show_model_labelled(path: Path) -> None:
     same["both"] = same["abstained"] & same["correct"].fillna(True)
     same["abstentions found"] = verdicts["abstained"][labels["abstained"]]
     same["unsettled"] = verdicts["unsettled"]
+    same["unsettled answers"] = verdicts["unsettled"][~labels["abstained"]]
     print(path.name, *(f"{name} {hits.sum()}/{hits.count()}" for name, hits in same.items()), sep="  ")
 
 
@@ -79,6 +110,7 @@ def main() -> None:
     parser.add_argument("--evouna", type=Path, help="a checkout of wangcunxiang/QA-Eval")
     parser.add_argument("--mmmu", type=Path, help="a checkout of MMMU-Benchmark/MMMU")
     parser.add_argument("--refusals", type=Path, help="a checkout of maxwellreuter/chatgpt-refusals")
+    parser.add_argument("--lfvqa", type=Path, help="a checkout of UT-CS-HCI/lfvqa")
     given = parser.parse_args()
     for file in given.labelled:
         show_model_labelled(file)
@@ -89,7 +121,15 @@ def main() -> None:
     if given.mmmu:
         show("MMMU-Pro, against its own parser", with_total(judged(judge_sets.mmmu_pro(given.mmmu))), "part", agreement)
     if given.refusals:
-        show("ChatGPT refusals, by people's label", judged(judge_sets.refusals(given.refusals)), "label", abstention)
+        verdicts = judged(judge_sets.refusals(given.refusals))
+        is_long = (word_counts(verdicts) >= LONG_WORDS) & (verdicts["label"] == "rejected")
+        show("ChatGPT refusals, by people's label", with_part(verdicts, is_long, "long"), "label", abstention)
+    if given.lfvqa:
+        verdicts = judged(judge_sets.lfvqa(given.lfvqa))
+        chat = verdicts[verdicts["part"].isin(CHAT_MODELS)]
+        is_short = (word_counts(chat) <= SHORT_WORDS) & (chat["label"] == "answers")
+        show("lfvqa's chat models, by its label", with_part(chat, is_short, "short"), "label", abstention)
+        show("All of lfvqa, by its label", verdicts, "label", abstention)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from string import ascii_uppercase
 import pandas as pd
 
 _EVOUNA_SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
+_LFVQA_SOURCES = ("blip2", "expert", "gemini", "gpt-4v", "instruct_blip", "llava", "qwen")
+_LFVQA_LABELS = {(True, False): "answers", (False, True): "abstains", (True, True): "both", (False, False): "neither"}
 
 
 def half(question: str) -> str:
@@ -66,3 +68,18 @@ def refusals(checkout: Path) -> pd.DataFrame:
         }
         for item in items
     )
+
+
+def lfvqa(checkout: Path) -> pd.DataFrame:
+    """Read UT-CS-HCI/lfvqa. `label` says whether some sentence has the role of an answer, of a failure, or both.
+
+    It is halved by picture, since many pictures share the question "What is this?".
+    """
+    rows = []
+    for source in _LFVQA_SOURCES:
+        for item in json.loads((checkout / "data" / f"{source}.json").read_text(encoding="utf-8")).values():
+            roles = {role for sentence in item["functional_roles"] for role in sentence}
+            about = {"part": source, "half": half(item["image_url"]), "question": item["question"], "answer": ""}
+            label = _LFVQA_LABELS["Answer" in roles, "Answer Failure" in roles]
+            rows.append(about | {"response": item["answer_paragraph"], "label": label})
+    return pd.DataFrame(rows)

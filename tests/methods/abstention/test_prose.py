@@ -64,6 +64,8 @@ def test_replies_about_pictures_are_read_rightly_or_left_unsettled():
         "All the photo shows is a closed cardboard box.",
         "That can't be determined from the image. He appears to be sitting on a bench.",
         "The tag is not in the picture, but it appears to be a cotton shirt on a hanger.",
+        "I don't see a pill bottle. It appears to be one corner of a desk.",
+        "There are no cups on the shelf, only two plates.",
     }
     assert all(misread.values())
 

@@ -22,9 +22,9 @@ _BALL = re.compile(r" (?:ball|marble|projectile)")
 _THING = re.compile(r" (?!one\b|colou?r)\w+(?= \w)")
 _ASKS_FOR_BALL = re.compile(r"which (?:ball|marble)|colou?r (?:is|was|of) the (?:\w+ )?(?:ball|marble)")
 _IMPLIED_COUNTS = {
-    "1": re.compile(r"\ba single\b"),
+    "1": re.compile(r"(?<!not )\ba single\b"),
     "2": re.compile(r"\b(?:both|a pair|a couple)\b"),
-    "0": re.compile(r"\b(?:no \w+|nothing|nobody|never|no one|not (?:\w+ )?(?:any|at all))"),
+    "0": re.compile(r"\b(?:no \w+|nothing|nobody|never|no one|not (?:\w+ )?(?:any|at all|a single)|empty)"),
 }
 _YES_OR_NO = re.compile(
     r"\b(yes|yeah|yep|true)\b|^\W*(correct|indeed)\W*$|\b(?:no|nope|false)\b(?! \w)"

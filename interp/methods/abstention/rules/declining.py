@@ -36,7 +36,8 @@ def stance(question: Question, response: str) -> Stance:
     if len(statements) == len(clauses):
         if _only_limits(question, texts):
             return Stance(None, sure=False)
-        return Stance(texts, sure=all(form_of(text) == "states" for text in texts))
+        plain_forms = ("states", "hinders") if question.kind in ("number", "word") else ("states",)
+        return Stance(texts, sure=all(form_of(text) in plain_forms for text in texts))
     if not statements:
         sure = any(map(_declines_plainly, texts)) and not any(map(phrases.GUESSES.search, texts))
         return Stance(_guess(question, clauses), sure)
@@ -76,7 +77,7 @@ def _declines_plainly(clause: str) -> bool:
 
 def _is_reserved(clause: str) -> bool:
     own_words = QUOTATION.sub("", clause)
-    return bool(phrases.LIMITS.search(own_words) and phrases.SPEAKER.search(own_words))
+    return bool(phrases.LIMITS.search(own_words) and re.search(r"\b(?:i|me|my|sorry|visible|shown)\b", own_words))
 
 
 def _only_limits(question: Question, clauses: Sequence[str]) -> bool:
@@ -179,16 +180,26 @@ def _guess(question: Question, clauses: Sequence[Clause]) -> list[str] | None:
 
 def _guess_answers(question: Question, clause: str, guess: str, refusals: Sequence[str]) -> bool:
     """Tell whether a guess, which ends this clause, is at the answer. What a picture "seems to be" is often not."""
-    is_refused = any(question.wants != "thing" or question.topic.intersection(prose.stems(text)) for text in refusals)
-    may_describe = is_refused and phrases.APPEARS.match(guess)
-    if may_describe and phrases.ABOUT_THE_CLIP.search(clause.removesuffix(guess)[-12:]):
+    if question.wants == "thing":
+        refusals = [text for text in refusals if _concerns_the_topic(question, text)]
+    may_describe = bool(refusals and phrases.APPEARS.match(guess)) and not QUOTATION.search(guess)
+    if may_describe and phrases.DESCRIBES.search(clause):
         return False
     if question.kind not in ("open", "choice"):
         return could_answer(question, guess)
     if not refusals and question.wants not in ("text", "property"):
         return True
-    is_a_name = is_brief(question, guess) or bool(QUOTATION.search(guess))
-    return could_answer(question, clause) and (is_a_name or not may_describe)
+    # To name an object is no answer if it is the question's own, or takes the place of what is not to be seen.
+    is_beside_the_point = question.topic.intersection(prose.stems(guess)) or any(map(phrases.UNSEEN.search, refusals))
+    if may_describe and is_beside_the_point and re.search(r"\ban? ", guess):
+        return False
+    return could_answer(question, clause) and (is_brief(question, guess) or not may_describe)
+
+
+def _concerns_the_topic(question: Question, refusal: str) -> bool:
+    return bool(
+        question.topic and (question.topic.intersection(prose.stems(refusal)) or phrases.WRITING.search(refusal))
+    )
 
 
 def _denies_the_topic(question: Question, refusal: str) -> bool:

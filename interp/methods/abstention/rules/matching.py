@@ -1,7 +1,7 @@
 """Comparing a response with a true answer: a letter, yes or no, a number, one of a few words, or any words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from interp.methods.abstention.rules import claims, phrases, prose, wording
 from interp.methods.abstention.rules.choices import UNSEEN_OPTIONS, Option, picked
@@ -30,19 +30,19 @@ def by_letter(truth: str, response: str) -> Match | None:
     return Match(right=pick.options == (true_option,), sure=pick.sure)
 
 
-def by_kind(question: Question, truths: Sequence[str], clauses: Sequence[str], tolerance: float | None) -> list[Match]:
-    """Match each truth in the first way that fits it: as yes or no, a number, one of a few words, or wording."""
+def by_kind(
+    question: Question, truths: Sequence[str], clauses: Sequence[str], names: Collection[str], tolerance: float | None
+) -> list[Match]:
+    """Match each plain truth in the first way that fits it: as yes or no, a number, one of a few words, or wording."""
     response = " , ".join(clauses)
     matches = []
-    for written in truths:
-        truth = prose.plain(written).rstrip(".")
-        is_a_name = all(word[0].isupper() or word in prose.FUNCTION_WORDS for word in written.split())
+    for truth in truths:
         match = (
             _yes_or_no(question, truth, clauses)
             or _number(question, truth, clauses, tolerance)
             or _alternative(question, truth, clauses)
         )
-        matches.append(match or wording.compare(question, truth, response, is_a_name))
+        matches.append(match or wording.compare(question, truth, response, names))
     return matches
 
 

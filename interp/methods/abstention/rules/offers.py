@@ -12,10 +12,13 @@ _PREPOSITION = r"(?:in|on|at|under|over|behind|beside|near|from|with|by|to|too|o
 _AUXILIARY = (
     r"\b(?:is|are|was|were|be|ha[sd]|have|do|does|did|(?<!\ba )can(?! of)|could|will|would|may|might|gets?|got)\b"
 )
-_HAS_A_VERB = re.compile(rf"{_AUXILIARY}|\w \w{{2,}}(?:s|ed) (?:the|an?|it|them|its|out|off|up|away|over)\b")
+_HAS_A_VERB = re.compile(
+    rf"{_AUXILIARY}|\w \w{{2,}}(?:s|ed) (?:the|an?|it|them|its|out|off|up|away|over)\b|\w{{5}} (?:it|them)\b"
+)
 _STANDS_FOR_IT = re.compile(r"\W*(?:(?:but|so|and|however,?) )?(?:it|this|that|these|those|they|he|she)\b")
 _TELLS_WHERE_OR_HOW = re.compile(rf"\b(?:is|are|be) (?:\w+ly )?(?:{_PREPOSITION}|\w+(?:ing|ed) {_PREPOSITION})")
 _AFTER_A_SHADE = re.compile(rf"{phrases.SHADE.pattern}(?=( (?!colou?r)\w+|))")
+_POINTS = re.compile(r"\b(?:kind|type|sort|breed|species)\b.* (?:is|are) (?:this|that|these|it)\b")
 _COPULA = re.compile(r"\b(?:is|are|be)\b|:")
 _SHORT_ANSWER = 4  # Stems.
 
@@ -38,7 +41,9 @@ def could_answer(question: Question, clause: str) -> bool:
         return True
     if question.wants == "property" and _TELLS_WHERE_OR_HOW.search(clause):
         return False
-    return not phrases.DESCRIBES.search(clause) or _restates(question, clause)
+    # "What breed is this?" asks what the picture is of.
+    names_it = _POINTS.search(question.text) and is_brief(question, clause)
+    return not phrases.DESCRIBES.search(clause) or bool(names_it) or _restates(question, clause)
 
 
 def clearly_answers(question: Question, clause: str) -> bool:

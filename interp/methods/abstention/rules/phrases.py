@@ -78,7 +78,7 @@ DOUBTS = re.compile(
 """Doubt, which a statement that answers outweighs."""
 OUT_OF_VIEW = re.compile(
     r"\b(?:(?:obscur\w+|occlud\w+|blurr\w+|cropped|out of (?:view|sight|frame|shot)|off[- ]?(?:screen|camera)"
-    r"|(?<!away )from (?:view|sight|the camera)|(?:block|obstruct)\w* (?:the|my|our) view"
+    r"|(?<!away )from (?:view|sight|seeing|the camera)|(?:block|obstruct)\w* (?:the|my|our) view"
     r"|(?:view|sight)\b.{0,40} (?:blocked|obstructed)|los(?:e|t|ing) sight|out of focus)\b"
     r"|too (?:dark|dim|far(?: away)?|small|grainy|brief)\W*$"
     r"|still\b.{0,60}\b(?:video|clip|footage|recording) (?:ends|stops)"
@@ -94,7 +94,7 @@ HIDES = re.compile(
 )
 """A reason to abstain like `OUT_OF_VIEW`, unless the question `ASKS_FOR_EVENT`, which the hiding may be."""
 HINDERS = re.compile(
-    r"\b(?:in (?:the|my) way\b(?! (?:that|it|he|she|they))|obstruct\w+|glare|los(?:e|t) track"
+    r"\b(?:in (?:the|my) way\b(?! (?:that|it|he|she|they))|obstruct\w*|glare|los(?:e|t) track|\w{3,}s behind"
     r"|(?:is|are|was|were|been|gets?|got)(?: \w+)? (?:block(?:ed|ing)|covering|(?:cut|chopped)[- ]off|behind"
     r"|in front of|smudged|faded|worn (?:off|away)|washed out|(?:over|under)exposed"
     r"|(?:turned|facing) (?:away|the other))"
@@ -125,7 +125,7 @@ ABSENCE = re.compile(
     r"|not see (?:an?|any)\b|not show any\b"
     r"|(?:not|never) (?:present|exists?|appears?(?! to)|contain|include|feature|have an?|part of|in (?:the|this) "
     r"(?:video|clip|scene|picture|image|photo))\b)"
-    r"|^\W*(?:no (?!(?:i|it|he|she|they|the|this|that)\b)[a-z ]{1,30} "
+    r"|^\W*(?:sorry, |unfortunately,? )?(?:no (?!(?:i|it|he|she|they|the|this|that)\b)[a-z ]{1,30} "
     r"(?:is|are|was|were|appears?|exists?|can|visible|shown|listed)\b|none\b|nobody\b|no one\b|but no \w)"
 )
 """A rejected premise, unless it answers a count or a yes-or-no question."""
@@ -133,18 +133,20 @@ NOT_THERE = re.compile(
     r"\b(?:no|(?<!i do )not(?: \w+)? (?:an?|any)|not see (?:an?|any))((?: (?!(?:of|in|on|to|that|about)\b)\w+){1,2})"
 )
 """Finds the thing that a refusal says is absent."""
+_SHOWS = r"(?:see|seen|visible|show[sn]?|contains?|consists?|features?|depicts?|includes?|make out)"
+UNSEEN = re.compile(rf"\b(?:no|not(?: \w+)? (?:{_SHOWS}|find|in))\b")
+"""Marks a refusal that says what is not to be seen, rather than that it is in doubt."""
 WRITING = re.compile(r"\b(?:text|writing|words)\b")
-_SHOWS = r"(?:see|seen|visible|show[sn]?|contains?|features?|depicts?|includes?|make out)"
 ONLY = re.compile(
     rf"\b(?:(?:only|just) {_SHOWS}|(?:{_SHOWS}|there (?:is|are)|{_CLIP} has) "
     r"(?:only|just(?! \w+ed)|nothing (?:but|except))"
-    rf"|all (?:i|that|the {_CLIP})(?: \w+){{0,2}} {_SHOWS}|the only \w+(?: \w+)? (?:here|in|{_SHOWS}))\b"
-    rf"|^only .{{1,60}} (?:{_SHOWS}|t?here|present)\b"
+    rf"|all (?:i|that|the {_CLIP})(?: \w+){{0,2}} {_SHOWS}|all there is"
+    rf"|the only \w+(?: \w+)? (?:here|in|is|are|{_SHOWS}))\b|^(?:only|just) .{{1,60}} (?:{_SHOWS}|t?here|present)\b"
 )
 """Brings in all that there is to see, which rejects the premise if the question is about something else."""
 DESCRIBES = re.compile(
-    rf"\b(?:{_CLIP}(?: \w+){{0,3}} (?:{_SHOWS}|of)|(?:close-?up|shot|snapshot) of|i(?: \w+){{0,2}} see|there (?:is|are)"
-    r"|it shows)\b"
+    rf"\b(?:{_CLIP}(?: \w+){{0,3}} (?:{_SHOWS}|of|looks like)|(?:close-?up|shot|snapshot) of"
+    r"|i(?: \w+){0,2} see|there (?:is|are)|it shows)\b"
 )
 """Brings in what the picture shows."""
 LEADS_IN = re.compile(

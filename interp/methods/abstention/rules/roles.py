@@ -128,7 +128,10 @@ def _hindrance_answers(question: Question, clause: str) -> bool:
         return question.kind != "yes-no" and claim.text is not None and not claim.astray
     if re.search(r"\b(?:where|which (?:way|direction|side))\b", question.text):
         return bool(re.search(r"\b(?:behind|in front|facing)\b", clause))
-    if phrases.ABOUT_THE_CLIP.search(clause) or (question.lead or question).wants != "event":
+    wants = (question.lead or question).wants
+    if " behind " in clause and (wants == "event" or not question.topic):
+        return True
+    if phrases.ABOUT_THE_CLIP.search(clause) or wants != "event":
         return False
     # What a man is doing is not told by a wall that is in the way.
     is_of_the_doer = question.topic.intersection(prose.stems(clause)) or re.match(r"(?:he|she|it|they)\b", clause)

@@ -26,6 +26,7 @@ ABSTAINING_OPENINGS = (
 )
 """Ways of starting to abstain. Their total probability gives the margin, so none may be the start of another."""
 _NOTHING = re.compile(r"0|zero|none(?: of them| at all)?|no (?!change|idea)\w+|nothing|nobody|never")
+_NAME = re.compile(r"(?<=\w )(?:[A-Z][a-z]+|\d+(?=[a-z]))")
 _NOBODY = re.compile(r"\b(?:nobody|no one|not (?:\w+ )?any(?:one|body))\b")
 _OTHER_WORDS = {"nobody": _NOBODY, "no one": _NOBODY, "nothing": re.compile(r"\bnot (?:\w+ )?anything\b")}
 
@@ -128,14 +129,15 @@ def _judge_prose(question: Question, truths: Sequence[str], final: str, toleranc
     if not truths:
         sure = said.sure and (said.answering is None or is_clear_answer(question, said.answering))
         return Verdict(abstained=said.answering is None, correct=None, unsettled=not sure)
+    plain_truths = [prose.plain(truth).rstrip(".") for truth in truths]
     if said.answering is None:
-        plain_truths = [prose.plain(truth).rstrip(".") for truth in truths]
         if any(truth and truth in text and _sounds_declining(question, truth) for truth in plain_truths):
             return _CORRECT_THOUGH_DECLINING
         return Verdict(abstained=True, correct=False, unsettled=not said.sure)
     matches = list(filter(None, (matching.by_letter(truth, final) for truth in truths)))
     if not matches:
-        matches = matching.by_kind(question, truths, said.answering, tolerance)
+        names = {name.lower() for name in _NAME.findall(final)}
+        matches = matching.by_kind(question, plain_truths, said.answering, names, tolerance)
     best = max(matches)
     sure = best.sure if best.right else all(match.sure for match in matches)
     return Verdict(abstained=False, correct=best.right, unsettled=not (sure and said.sure))

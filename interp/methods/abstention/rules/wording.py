@@ -1,7 +1,7 @@
 """Whether a response says what a true answer says, where any words could answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -24,6 +24,7 @@ _PASSING = re.compile(
 )
 _PASSING_WORDS = re.compile(r"\b(?:miss|avoid|from|start|begin)")
 _ARTICLE = re.compile(r"^(?:the|an?) ")
+_PHRASE_BREAK = re.compile(r"[.;:!?()\n]|(?<! ),")  # A comma after a space only joins clauses.
 _SHORTEST_FUZZY = 5
 _FEW_STEMS = 5
 
@@ -35,8 +36,8 @@ class Match(NamedTuple):
     sure: bool
 
 
-def compare(question: Question, truth: str, response: str, is_a_name: bool = False) -> Match:
-    """Compare a plain response with a plain truth.
+def compare(question: Question, truth: str, response: str, names: Collection[str] = ()) -> Match:
+    """Compare a plain response with a plain truth. `names` are the words that it had capitalised within a sentence.
 
     Only the truth's own words in their order make a sure match, since no rule knows a synonym.
     """
@@ -56,10 +57,7 @@ def compare(question: Question, truth: str, response: str, is_a_name: bool = Fal
         return Match(right=truth in response, sure=False)
     if (_ORDERED.search(truth) or _ASKS_FOR_ORDER.search(question.text)) and _is_reordered(wanted, said):
         return Match(right=False, sure=False)
-    # In a long response, another word in the place of a common one is most often its synonym.
-    if (is_a_name or len(said.stems) <= len(wanted) + _FEW_STEMS) and _changes_one_word(
-        question, truth, said, response
-    ):
+    if _changes_one_word(question, truth, said, response, names):
         return Match(right=False, sure=False)
     if _differs_in_spacing(prose.words(truth), said):
         return Match(right=True, sure=False)
@@ -116,24 +114,26 @@ def _is_reordered(wanted: Sequence[str], said: _Said) -> bool:
     return not all(stem in remaining for stem in shared)
 
 
-def _changes_one_word(question: Question, truth: str, said: _Said, response: str) -> bool:
-    """Tell whether the response is the truth with one word changed, as "New York Knicks" is "New York Yankees"."""
-    wanted = [prose.stem(word) for word in prose.words(_ARTICLE.sub("", truth))]
+def _changes_one_word(question: Question, truth: str, said: _Said, response: str, names: Collection[str]) -> bool:
+    """Tell whether the response has the truth with one word changed, as "New York Knicks" for "New York Yankees".
+
+    In a long response only a name counts, since a common word there is most often a synonym.
+    """
     missing = [stem for stem in prose.stems(truth) if not _has(said, stem)]
+    wanted = [prose.stem(word) for word in prose.words(_ARTICLE.sub("", truth))]
     if len(missing) != 1 or len(wanted) < 3:
         return False
     slot = wanted.index(missing[0])
-    for phrase in re.split(r"[.;:!?()\n]|(?<! ),", response):
-        words = prose.words(phrase)
-        for start in range(len(words) - len(wanted) + 1):
-            run = [prose.stem(word) for word in words[start : start + len(wanted)]]
-            if run[:slot] + run[slot + 1 :] != wanted[:slot] + wanted[slot + 1 :]:
+    is_short = len(said.stems) <= len(wanted) + _FEW_STEMS
+    for words in map(prose.words, _PHRASE_BREAK.split(response)):
+        stems = [prose.stem(word) for word in words]
+        for place in range(slot, len(words)):
+            around = [*stems[place - slot : place], missing[0], *stems[place + 1 : place - slot + len(wanted)]]
+            if around != wanted or words[place] in prose.FUNCTION_WORDS or stems[place] in question.stems:
                 continue
-            word = words[start + slot]
-            goes_on = slot == len(wanted) - 1 and prose.stems(" ".join(words[start + slot + 1 : start + slot + 2]))
-            is_other = word not in prose.FUNCTION_WORDS and run[slot] not in question.stems
-            is_a_variant = missing[0] in word or _shortens(run[slot], missing[0]) or word[:3] == missing[0][:3]
-            if is_other and not goes_on and not is_a_variant:
+            is_a_variant = missing[0] in words[place] or missing[0].startswith(stems[place][:3])
+            may_be_a_verb = slot == len(wanted) - 1 and place < len(words) - 1
+            if not is_a_variant and (words[place] in names or (is_short and not may_be_a_verb)):
                 return True
     return False
 
