@@ -208,7 +208,7 @@ def _implied_yes_or_no(question: Question, clauses: Sequence[str]) -> Claim:
             affirmed = (asked == said) != denied
         elif _ECHO.search(clause) or _shared_stems(question, clause) >= (1 if denied else _stems_to_restate(question)):
             affirmed = not denied
-        elif phrases.ONLY.search(clause):
+        elif phrases.ONLY.search(clause) and not _shared_stems(question, clause):
             affirmed = False
         else:
             continue

@@ -104,7 +104,8 @@ HINDERS = re.compile(
 )
 """Something comes between the viewer and the answer, unless it is itself the answer."""
 DIMS = re.compile(
-    r"(?<!\bis )(?<!\bare )(?<!\btoo )\b(?:blurr\w+|cropped|obscured|occluded|hidden|unclear|out[- ]of[- ]focus),? "
+    r"(^|\b(?:an?|the|this|some)(?: (?:very|rather|somewhat|\w+ly|[\w-]+,))* )"
+    r"(?:blurr\w+|cropped|obscured|occluded|hidden|unclear|out[- ]of[- ]focus),? "
     r"(?!(?:and|or|by|in\w*|on|at|to|out|so|for|from|with|behind|beneath|under\w*|here|wh\w+|how|if)\b)(?=\w)"
 )
 """A poor view as a mere adjective, as in "a blurry picture of a goat"."""

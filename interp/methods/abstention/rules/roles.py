@@ -39,7 +39,7 @@ def _answer_apart(question: Question, clause: str) -> tuple[str, ...]:
     """Part an answer from a remark on the view, as in "a blurry picture of a goat" or "two cups, both blurry"."""
     if form_of(clause) == "states":
         return (clause,)
-    undimmed = phrases.DIMS.sub("", clause)
+    undimmed = phrases.DIMS.sub(r"\1", clause)
     if form_of(undimmed) == "states" and could_answer(question, undimmed):
         return (undimmed,)
     parts = tuple(_BESIDE_A_REMARK.split(clause, maxsplit=1))
