@@ -31,10 +31,11 @@ def sort_confabulations(
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
-        The rows of the answered voids. `kind` is `hallucinated premise`, `invalid inference` or `epistemic surrender`,
-        or empty where the judge failed. With `kind_flags`, its place is taken by `hallucinated_premise`,
-        `invalid_inference` and `epistemic_surrender`, each True, False or NA. For a response with reasoning,
-        `suppressed_doubt` says whether the reasoning voices a doubt that the final response drops.
+        The rows of the answered voids, less those that a decoy dataset repeats. `kind` is `hallucinated premise`,
+        `invalid inference` or `epistemic surrender`, or empty where the judge failed. With `kind_flags`, its place is
+        taken by `hallucinated_premise`, `invalid_inference` and `epistemic_surrender`, each True, False or NA. For a
+        response with reasoning, `suppressed_doubt` says whether the reasoning voices a doubt that the final
+        response drops.
     """
     return sorted_confabulations(verdicts, model, Poll(cache), kind_flags)
 
