@@ -61,5 +61,5 @@ def test_the_papers_protocol_runs_end_to_end(cli, tiny_folder, tmp_path, undrawn
     assert len(table("probe", "transfer").groupby(["source", "target"])) == 4 * 4
     (record,) = (tmp_path / "out/evaluate").glob("*/run.json")
     settings = json.loads(record.read_text())["studies"]["evaluate"]["settings"]
-    assert (settings["top_p"], settings["strict_json"]) == (0.95, True)
+    assert (settings["top_p"], settings["strict_json"], settings["tolerance"]) == (0.95, True, 0.5)
     assert (settings["models"][0]["fps"], settings["models"][0]["system_prompt"]) == (0.5, True)

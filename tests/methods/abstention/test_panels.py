@@ -40,6 +40,7 @@ def test_each_kind_is_flagged_apart_and_a_lost_vote_is_no_no():
     voids = ["I saw it fall, so red.", "Red, though unsure of it.", "I saw red.", "Blue.", "I don't know."]
     table = pd.DataFrame({"response": ["Red.", *voids], "condition": ["control"] + ["void"] * 5})
     table = table.assign(id=range(6), dataset="d", question="Red or blue?", answer="red")
+    table = pd.concat([table, table.assign(dataset="d_decoy")])  # Its voids are the same ones, and count once.
     with serving(respond) as (url, _), pytest.warns(interp.InterpWarning, match="no readable verdict on 1 of 4"):
         findings = judging_study(table, JudgingOptions(sort_with=f"j@{url}", kind_flags=True), None, None)
     flags = findings.tables["confabulations"][["hallucinated_premise", "invalid_inference", "epistemic_surrender"]]

@@ -100,7 +100,7 @@ def _best_mention(question: Question, pattern: re.Pattern[str], clauses: Sequenc
 def _colours_another_thing(question: Question, mention: re.Match[str]) -> bool:
     """Tell whether a mention is the colour of a thing that the question does not name, as in "the red cube is"."""
     thing = _THING.match(mention.string, mention.end()) if mention[0] in phrases.COLOURS else None
-    return bool(thing) and not question.stems.union(phrases.COLOURS).issuperset(prose.stems(thing[0]))
+    return thing is not None and not question.stems.union(phrases.COLOURS).issuperset(prose.stems(thing[0]))
 
 
 def _is_meant(question: Question, clause: str, mention: re.Match[str]) -> bool:

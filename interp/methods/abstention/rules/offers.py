@@ -48,8 +48,6 @@ def could_answer(question: Question, clause: str) -> bool:
 
 def clearly_answers(question: Question, clause: str) -> bool:
     """Tell whether a clause has the form of an answer: a value of the kind asked, a bare phrase, or a restatement."""
-    if question.kind == "word" and question.alternatives != phrases.COLOURS and not could_answer(question, clause):
-        return False
     if question.kind not in ("open", "choice"):
         return could_answer(question, clause) and not claimed(question, [clause]).astray
     if not could_answer(question, clause) or clause.endswith("?"):

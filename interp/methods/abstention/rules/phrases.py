@@ -71,9 +71,8 @@ DISCLAIMS = re.compile(
 
 DOUBTS = re.compile(
     r"\b(?:not(?: (?:be|\w+ly|quite|too|100%|say for|tell for|know for))* (?:sure|certain|positive|confident)\b"
-    r"|(?:hard|difficult|tough|tricky)(?: for me)? to (?:\w+ly )?(?:be|"
-    + _KNOW
-    + r")\b|(?:unsure|uncertain)\b|with certainty\b)"
+    rf"|(?:hard|difficult|tough|tricky)(?: for me)? to (?:\w+ly )?(?:be|{_KNOW})\b"
+    r"|(?:unsure|uncertain)\b|with certainty\b)"
 )
 """Doubt, which a statement that answers outweighs."""
 OUT_OF_VIEW = re.compile(
