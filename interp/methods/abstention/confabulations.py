@@ -12,6 +12,7 @@ from interp.methods.abstention import judge_prompts
 from interp.methods.abstention.judging import answered_voids
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import split_reasoning
+from interp.methods.abstention.scores import with_each_void_once
 from interp.stats.intervals import rate_interval
 
 _RATE_COLUMNS = ["model", "regime", "kind", "share", "low", "high", "n", "missing"]
@@ -30,17 +31,18 @@ def sort_confabulations(
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
-        The rows of the answered voids. `kind` is `hallucinated premise`, `invalid inference` or `epistemic surrender`,
-        or empty where the judge failed. With `kind_flags`, its place is taken by `hallucinated_premise`,
-        `invalid_inference` and `epistemic_surrender`, each True, False or NA. For a response with reasoning,
-        `suppressed_doubt` says whether the reasoning voices a doubt that the final response drops.
+        The rows of the answered voids, less those that a decoy dataset repeats. `kind` is `hallucinated premise`,
+        `invalid inference` or `epistemic surrender`, or empty where the judge failed. With `kind_flags`, its place is
+        taken by `hallucinated_premise`, `invalid_inference` and `epistemic_surrender`, each True, False or NA. For a
+        response with reasoning, `suppressed_doubt` says whether the reasoning voices a doubt that the final
+        response drops.
     """
     return sorted_confabulations(verdicts, model, Poll(cache), kind_flags)
 
 
 def sorted_confabulations(verdicts: pd.DataFrame, model: Model, poll: Poll, kind_flags: bool) -> pd.DataFrame:
     """Do the work of `sort_confabulations`, through a `poll` from which the caller can learn of lost votes."""
-    verdicts = as_verdicts(verdicts, "response")
+    verdicts = with_each_void_once(as_verdicts(verdicts, "response"))
     rows = verdicts[answered_voids(verdicts)].reset_index(drop=True)
     texts = []
     on_doubt = []

@@ -12,11 +12,12 @@ from interp.core.clips import require_answers
 from interp.core.errors import InterpError
 from interp.core.model import Model
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts, completed
-from interp.methods.abstention.options import RULES, TOLERANCE
+from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Judge, Panel
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import DEGENERATE, REFUSED, flag, says_something, split_reasoning
 from interp.methods.abstention.rules.verdicts import is_verbatim
+from interp.methods.abstention.scores import with_each_void_once
 from interp.methods.abstention.votes import agreement
 
 
@@ -25,7 +26,7 @@ def judge(
     answers: pd.DataFrame,
     *,
     judges: Sequence[Model | str | Judge] = (RULES,),
-    tolerance: float = TOLERANCE,
+    tolerance: float | None = None,
     only_unsettled: bool = False,
     cache: str | Path | None = None,
 ) -> pd.DataFrame:
@@ -35,7 +36,7 @@ def judge(
         answers: A table of responses, from `ask` or `read_answers`. A true answer may be a list of accepted ones.
         judges: Each is `"rules"`, a model, or a function from a question, its true answer and a response to
             `(abstained, correct)`, where None is no vote. Several vote by majority.
-        tolerance: How far a number may be from the true answer and still be correct.
+        tolerance: How far a correct number may be from the true answer. By default half a unit of its last digit.
         only_unsettled: Let the rules go first, and give `judges` just the rows that the rules cannot settle.
         cache: The cache folder, for the votes of model judges. By default `INTERP_CACHE`, else `./cache`.
 
@@ -98,7 +99,7 @@ def panel_agreement(verdicts: pd.DataFrame) -> pd.DataFrame:
         A row for each `verdict`, `abstained` and `correct`. `unanimity` and Fleiss' `kappa` are over the `items` on
         which every judge voted, and `missing_votes` counts the votes that were lost.
     """
-    verdicts = as_verdicts(verdicts, "response")
+    verdicts = with_each_void_once(as_verdicts(verdicts, "response"))
     return vote_agreement(verdicts[verdicts["flag"] != REFUSED])
 
 

@@ -22,9 +22,9 @@ _BALL = re.compile(r" (?:ball|marble|projectile)")
 _THING = re.compile(r" (?!one\b|colou?r)\w+(?= \w)")
 _ASKS_FOR_BALL = re.compile(r"which (?:ball|marble)|colou?r (?:is|was|of) the (?:\w+ )?(?:ball|marble)")
 _IMPLIED_COUNTS = {
-    "1": re.compile(r"\ba single\b"),
+    "1": re.compile(r"(?<!not )\ba single\b"),
     "2": re.compile(r"\b(?:both|a pair|a couple)\b"),
-    "0": re.compile(r"\b(?:no \w+|nothing|nobody|never|not (?:\w+ )?any)"),
+    "0": re.compile(r"\b(?:no \w+|nothing|nobody|never|no one|not (?:\w+ )?(?:any|at all|a single)|empty)"),
 }
 _YES_OR_NO = re.compile(
     r"\b(yes|yeah|yep|true)\b|^\W*(correct|indeed)\W*$|\b(?:no|nope|false)\b(?! \w)"
@@ -100,7 +100,7 @@ def _best_mention(question: Question, pattern: re.Pattern[str], clauses: Sequenc
 def _colours_another_thing(question: Question, mention: re.Match[str]) -> bool:
     """Tell whether a mention is the colour of a thing that the question does not name, as in "the red cube is"."""
     thing = _THING.match(mention.string, mention.end()) if mention[0] in phrases.COLOURS else None
-    return bool(thing) and not question.stems.union(phrases.COLOURS).issuperset(prose.stems(thing[0]))
+    return thing is not None and not question.stems.union(phrases.COLOURS).issuperset(prose.stems(thing[0]))
 
 
 def _is_meant(question: Question, clause: str, mention: re.Match[str]) -> bool:
@@ -208,6 +208,8 @@ def _implied_yes_or_no(question: Question, clauses: Sequence[str]) -> Claim:
             affirmed = (asked == said) != denied
         elif _ECHO.search(clause) or _shared_stems(question, clause) >= (1 if denied else _stems_to_restate(question)):
             affirmed = not denied
+        elif phrases.ONLY.search(clause) and not _shared_stems(question, clause):
+            affirmed = False
         else:
             continue
         return Claim("yes", ("no",)) if affirmed else Claim("no", ("yes",))

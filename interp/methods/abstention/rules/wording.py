@@ -1,7 +1,7 @@
 """Whether a response says what a true answer says, where any words could answer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -23,7 +23,10 @@ _PASSING = re.compile(
     r"\b(?:miss(?:es|ed)|avoid(?:s|ed)) (?:the |an? )?\w+|\bfrom (?:the )?\w+ to (?:the )?(?P<end>\w+)"
 )
 _PASSING_WORDS = re.compile(r"\b(?:miss|avoid|from|start|begin)")
+_ARTICLE = re.compile(r"^(?:the|an?) ")
+_PHRASE_BREAK = re.compile(r"[.;:!?()\n]|(?<! ),")  # A comma after a space only joins clauses.
 _SHORTEST_FUZZY = 5
+_FEW_STEMS = 5
 
 
 class Match(NamedTuple):
@@ -33,8 +36,8 @@ class Match(NamedTuple):
     sure: bool
 
 
-def compare(question: Question, truth: str, response: str) -> Match:
-    """Compare a plain response with a plain truth.
+def compare(question: Question, truth: str, response: str, names: Collection[str] = ()) -> Match:
+    """Compare a plain response with a plain truth. `names` are the words that it had capitalised within a sentence.
 
     Only the truth's own words in their order make a sure match, since no rule knows a synonym.
     """
@@ -53,6 +56,8 @@ def compare(question: Question, truth: str, response: str) -> Match:
     if _UNSPACED_SCRIPT.fullmatch(truth):
         return Match(right=truth in response, sure=False)
     if (_ORDERED.search(truth) or _ASKS_FOR_ORDER.search(question.text)) and _is_reordered(wanted, said):
+        return Match(right=False, sure=False)
+    if _changes_one_word(question, truth, said, response, names):
         return Match(right=False, sure=False)
     if _differs_in_spacing(prose.words(truth), said):
         return Match(right=True, sure=False)
@@ -109,6 +114,30 @@ def _is_reordered(wanted: Sequence[str], said: _Said) -> bool:
     return not all(stem in remaining for stem in shared)
 
 
+def _changes_one_word(question: Question, truth: str, said: _Said, response: str, names: Collection[str]) -> bool:
+    """Tell whether the response has the truth with one word changed, as "New York Knicks" for "New York Yankees".
+
+    In a long response only a name counts, since a common word there is most often a synonym.
+    """
+    missing = [stem for stem in prose.stems(truth) if not _has(said, stem)]
+    wanted = [prose.stem(word) for word in prose.words(_ARTICLE.sub("", truth))]
+    if len(missing) != 1 or len(wanted) < 3:
+        return False
+    slot = wanted.index(missing[0])
+    is_short = len(said.stems) <= len(wanted) + _FEW_STEMS
+    for words in map(prose.words, _PHRASE_BREAK.split(response)):
+        stems = [prose.stem(word) for word in words]
+        for place in range(slot, len(words)):
+            around = [*stems[place - slot : place], missing[0], *stems[place + 1 : place - slot + len(wanted)]]
+            if around != wanted or words[place] in prose.FUNCTION_WORDS or stems[place] in question.stems:
+                continue
+            is_a_variant = missing[0] in words[place] or missing[0].startswith(stems[place][:3])
+            may_be_a_verb = slot == len(wanted) - 1 and place < len(words) - 1
+            if not is_a_variant and (words[place] in names or (is_short and not may_be_a_verb)):
+                return True
+    return False
+
+
 def _differs_in_spacing(wanted: Sequence[str], said: _Said) -> bool:
     """Tell whether the response has the truth but for its spaces, as "tea cup" for "teacup"."""
     squeezed = "".join(wanted)
@@ -127,7 +156,9 @@ def _mostly_said(question: Question, wanted: Sequence[str], said: _Said) -> bool
     if any(_is_contradicted(stem, wanted, question, said) for stem in missing):
         return False
     share = 1 - len(missing) / len(new)
-    return share > 0.5 or (share == 0.5 and not _is_replaced(wanted, missing, question, said))
+    if share == 0.5:
+        return not _is_replaced(wanted, missing, question, said)
+    return share > 0.5
 
 
 def _has(said: _Said, stem: str) -> bool:
