@@ -11,9 +11,15 @@ class InterpWarning(UserWarning):
     """Something that the user should know, but that does not stop the work."""
 
 
+def quoted(value: object) -> str:
+    """A value for a message. A long one keeps its two ends, so that no cell can flood the screen."""
+    text = str(value)
+    return repr(text if len(text) <= 200 else f"{text[:100]}…{text[-60:]}")
+
+
 def listing(values: Iterable[object], limit: int = 8) -> str:
     """The first few values, quoted, for a message."""
-    shown = [repr(str(value)) for value in values]
+    shown = list(map(quoted, values))
     return ", ".join(shown[:limit]) + (f" and {len(shown) - limit} more" if len(shown) > limit else "")
 
 
@@ -26,7 +32,8 @@ def first_of(problems: Sequence[str]) -> str:
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
-        raise InterpError(f"unknown {what} {value!r}; choose from {listing(choices)}")
+        shown = quoted(value) if isinstance(value, str) else repr(value)
+        raise InterpError(f"unknown {what} {shown}; choose from {listing(choices)}")
 
 
 def require_at_least(what: str, value: float, minimum: float) -> None:

@@ -8,6 +8,8 @@ LIMITS = {
     "frames sampled from a clip": 2048,
     "bytes of sampled frames": 2**32,
     "rows in a table": 1_000_000,
+    "values in a table": 20_000_000,
+    "rows and other objects in JSON": 5_000_000,
     "bytes of text": 2**29,
     "bytes in an array": 2**34,
 }

@@ -1,19 +1,24 @@
-"""The annotation files of action datasets: split lists, Kinetics, UCF101 and Something-Something."""
+"""Published layouts: split lists, Kinetics, UCF101, Something-Something and VLMEvalKit."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
 
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError, listing, quoted
 from interp.core.limits import require_within
 from interp.media.columns import looked_up
 from interp.media.dialects import Dialect
+from interp.media.embedded import FOLDER
 from interp.media.rows import Row, columns_of
-from interp.media.text import numbered_lines, read_text
-from interp.media.video_paths import MEDIA_NAME
+from interp.media.text import line_count, numbered_lines, read_text
+from interp.media.video_paths import MEDIA_NAME, MEDIA_SUFFIX
 
-_SPLIT_LINE = re.compile(rf'"?(?P<video>{MEDIA_NAME.pattern})"?(?:[\s,;|]+"?(?P<label>.*?)"?)?', re.IGNORECASE)
-_SEVERAL_FIELDS = re.compile(r"-?\d+[\s,;|]")
+_SPLIT_LINE = re.compile(
+    rf'"?(?P<video>{MEDIA_NAME.pattern})"?(?:(?P<gap> *[,;|\t]|\s)\s*(?P<label>.*))?', re.IGNORECASE
+)
+_NUMBER = r"-?\d[\d.:]*"
+_SEVERAL_FIELDS = re.compile(rf"{_NUMBER}[\s,;|]|.*(\t|[,;|]\S|(?:{MEDIA_SUFFIX})\b)", re.IGNORECASE)
+_LAST_FIELD = re.compile(rf".*\s({_NUMBER}|train(ing)?|test(ing)?|val(id|idation)?|dev)|.*\s\s.*", re.IGNORECASE)
 _UCF101_NAME = re.compile(r"(?:(?P<folder>\w+)[/\\])?(?P<group>v_(?P<label>[A-Za-z]+)_g\d\d)_c\d\d\.\w+")
 _NUMBERED_NAME = re.compile(r'(\d+)[\s,;]+"?(.+?)"?')
 
@@ -25,17 +30,39 @@ def is_split_list(text: str) -> bool:
 
 def split_list_rows(path: Path, text: str) -> list[Row]:
     """Read lines of `path label`. The path may hold spaces, and the label may be missing."""
-    require_within(path, "rows in a table", text.count("\n") - 1, "split it")
+    require_within(path, "rows in a table", line_count(text) - 1, "split it")
+    lines = [(number, line, _video_and_label(line)) for number, line in numbered_lines(text)]
+    # Between spaces, a further column shows only in that every line ends with a number or a split.
+    has_more = all(
+        cells and '"' not in line and cells["gap"] == " " and _LAST_FIELD.fullmatch(cells["label"])
+        for _, line, cells in lines
+    )
     rows = []
-    for number, line in numbered_lines(text):
+    for number, line, cells in lines:
         place = f"{path}, line {number}"
-        found = _SPLIT_LINE.fullmatch(line.strip())
-        if not found or _SEVERAL_FIELDS.match(found["label"] or ""):
-            problem = f"{line[:80]!r} is not a file and a label; for other columns, name each with --header"
+        if cells is None or has_more:
+            problem = (
+                f"{quoted(line)} is not just a file and a label; name each column with --header, or quote the label"
+            )
             rows.append(Row(place, {}, problem))
         else:
-            rows.append(Row(place, _ucf101(found["video"]) or found.groupdict("")))
+            rows.append(Row(place, _ucf101(cells["video"]) or {"video": cells["video"], "label": cells["label"]}))
     return rows
+
+
+def _video_and_label(line: str) -> dict[str, str] | None:
+    """A label that holds a separator must be in quotes, or it may be two columns."""
+    found = _SPLIT_LINE.fullmatch(line.strip().rstrip(",;|\t "))
+    if not found:
+        return None
+    cells = found.groupdict("")
+    label, separator = cells["label"], cells["gap"].strip()
+    if re.fullmatch(r'"([^"]|"")*"', label):
+        return cells | {"label": label[1:-1].replace('""', '"')}
+    is_several = (
+        (separator and separator in label) or label.startswith('"') or "\t" in line.strip().replace("\t", "", 1)
+    )
+    return None if is_several or _SEVERAL_FIELDS.match(label) else cells
 
 
 def _ucf101(video: str) -> dict[str, str] | None:
@@ -45,7 +72,7 @@ def _ucf101(video: str) -> dict[str, str] | None:
 
 
 def in_our_columns(rows: list[Row], dialect: Dialect) -> list[Row]:
-    """Fill in what Kinetics, Something-Something and tables with an `image` mean. What the user has mapped stands."""
+    """Fill in what Kinetics and Something-Something mean. What the user has mapped stands."""
     columns = set(columns_of(rows))
     stated = {*dialect.columns, *dialect.constants}
     if "video" in columns and "{" not in dialect.columns.get("video", ""):
@@ -84,8 +111,33 @@ _LAYOUTS = (
     ({"youtube_id", "time_start", "time_end"}, _kinetics),
     ({"key", "annotations", "subset", "url"}, _kinetics_json),
     ({"id", "template", "placeholders"}, _something_something),
-    ({"image"}, lambda cells: {"video": cells["image"]}),
 )
+
+
+def with_hints(rows: list[Row], dialect: Dialect) -> list[Row]:
+    """In VLMEvalKit's tables, which have an `index`, a `hint` is a part of the question."""
+
+    def hinted(row: Row) -> Row:
+        hint, question = row.cells.get("hint", ""), row.cells.get("question", "")
+        if "index" not in row.cells or not question or hint in question:
+            return row
+        return replace(row, cells=row.cells | {"question": f"{hint}\n{question}"})
+
+    return rows if "question" in dialect.columns else list(map(hinted, rows))
+
+
+def with_shared_pictures(rows: list[Row]) -> list[Row]:
+    """VLMEvalKit writes a picture once. Other rows that show it give the `index` of the row that holds it."""
+    for column in ("image", "video"):
+        held = {
+            (row.file, row.cells["index"]): row.cells[column]
+            for row in rows
+            if row.cells.get("index") and Path(row.cells.get(column, "")).parent.name == FOLDER
+        }
+        for row in rows:
+            if picture := held.get((row.file, row.cells.get(column, ""))):
+                row.cells[column] = picture
+    return rows
 
 
 def with_label_names(rows: list[Row], path: Path) -> list[Row]:

@@ -9,7 +9,7 @@ import pandas as pd
 from interp.core.accepted import answer_text
 from interp.core.arguments import public, require_table
 from interp.core.clips import CONDITIONS
-from interp.core.errors import InterpError, listing, require_choice
+from interp.core.errors import InterpError, listing, quoted, require_choice
 from interp.core.names import respellings
 from interp.media.columns import dialect_from
 from interp.media.dialects import Dialect
@@ -79,8 +79,8 @@ def _require_distinct(table: pd.DataFrame, rows: Sequence[Row]) -> None:
     if len(repeated):
         first = (keys == keys.loc[repeated[0]]).all(axis=1).to_numpy().argmax()
         raise InterpError(
-            f"{rows[repeated[0]].place}: the id {table['id'][first]!r} was already answered at {rows[first].place}; "
-            "tell them apart with a 'regime', 'repeat' or 'model' column"
+            f"{rows[repeated[0]].place}: the id {quoted(table['id'][first])} was already answered at "
+            f"{rows[first].place}; tell them apart with a 'regime', 'repeat' or 'model' column"
         )
 
 
@@ -134,6 +134,6 @@ def _as_votes(column: pd.Series) -> pd.Series:
     unknown = column[~words.isin(_VOTE_WORDS)]
     if len(unknown):
         raise InterpError(
-            f"{column.name} is {unknown.iloc[0]!r} in row {unknown.index[0]}; write True, False or nothing"
+            f"{column.name} is {quoted(unknown.iloc[0])} in row {unknown.index[0]}; write True, False or nothing"
         )
     return words.map(_VOTE_WORDS).astype("boolean")

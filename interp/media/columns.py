@@ -3,12 +3,14 @@
 import json
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from interp.core.accepted import accepted_answers
 from interp.core.arguments import fitted_argument
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError, listing, quoted
 from interp.core.options import require_known_keys
 from interp.media.dialects import Dialect
 from interp.media.rows import Row, cell_text, columns_of, folded
@@ -37,6 +39,12 @@ def names_used(dialect: Dialect) -> list[str]:
     return [name for field in fields for name in (field, field.split(".")[0])]
 
 
+def row_marks(known: Collection[str], dialect: Dialect) -> set[str]:
+    """The user's names for the question and the response, by which rows are found in nested JSON."""
+    ours = {"question", "response"}.intersection(known).difference(map(folded, dialect.constants))
+    return {field.split(".")[0] for name in ours for field in _fields(dialect.columns.get(name, name))} - set(_ORIGIN)
+
+
 def _fields(theirs: str) -> list[str]:
     return [folded(name) for name, _ in _FIELD.findall(theirs)] or [folded(theirs)]
 
@@ -55,18 +63,36 @@ def mapped(name: str, rows: list[Row], dialect: Dialect) -> list[Row]:
         constants = {folded(ours): str(value) for ours, value in dialect.constants.items()}
         if both := constants.keys() & dialect.columns.keys():
             raise InterpError(f"{listing(both)} has both a column and a constant; give one of them")
-        rows = [_mapped_row(row, number, dialect, constants) for number, row in enumerate(rows, start=1)]
-    return [_with_plain_answer(row) for row in rows]
+        optional = _optional_fields(rows, dialect)
+        rows = [_mapped_row(row, number, dialect, constants, optional) for number, row in enumerate(rows, start=1)]
+    return [_with_plain_texts(row) for row in rows]
 
 
-def _mapped_row(row: Row, number: int, dialect: Dialect, constants: dict[str, str]) -> Row:
+def _optional_fields(rows: list[Row], dialect: Dialect) -> dict[str, set[str]]:
+    """A question may lack a part, such as a hint, but not its main one: by its name, or else the most often filled."""
+    optional = {}
+    for ours in {"question", "void_question"} & dialect.columns.keys():
+        fields = _fields(dialect.columns[ours])
+        filled = {field: sum(bool(row.cells.get(field.split(".")[0])) for row in rows) for field in fields}
+        main = [field for field in fields if field.endswith("question")]
+        optional[ours] = set(fields).difference(
+            main or [each for each in fields if filled[each] == max(filled.values())]
+        )
+    return optional
+
+
+def _mapped_row(
+    row: Row, number: int, dialect: Dialect, constants: dict[str, str], optional: dict[str, set[str]]
+) -> Row:
     if not row.cells:
         return row
     file = row.file and row.file.absolute()
     origin = (str(number), file.stem if file else "", file.parent.name if file else "")
     source = dict(zip(_ORIGIN, origin, strict=True)) | row.cells
     try:
-        own = {ours: _filled(theirs, source) for ours, theirs in dialect.columns.items()} | constants
+        own = {
+            ours: _filled(theirs, source, optional.get(ours, ())) for ours, theirs in dialect.columns.items()
+        } | constants
     except InterpError as error:
         return replace(row, cells=row.cells | dict.fromkeys(dialect.columns, ""), problem=row.problem or str(error))
     names = {ours: f"original_{ours}" for ours in own} | {
@@ -75,14 +101,22 @@ def _mapped_row(row: Row, number: int, dialect: Dialect, constants: dict[str, st
     return replace(row, cells={names.get(name, name): cell for name, cell in row.cells.items()} | own)
 
 
-def _filled(theirs: str, cells: dict[str, str]) -> str:
+def _filled(theirs: str, cells: dict[str, str], optional: Collection[str]) -> str:
     def value(field: re.Match[str]) -> str:
         text = looked_up(folded(field[1]), cells)
         if not text:
             raise InterpError(f"{field[1]} is empty, and the pattern {theirs!r} needs it; fill it in")
         return text.removesuffix(".0").zfill(int(field[2])) if field[2] else text
 
-    return _FIELD.sub(value, theirs) if _FIELD.search(theirs) else looked_up(folded(theirs), cells)
+    if not _FIELD.search(theirs):
+        return looked_up(folded(theirs), cells)
+    pattern = theirs
+    for field in _FIELD.finditer(theirs):
+        if folded(field[1]) in optional and not looked_up(folded(field[1]), cells):
+            # It goes with its label, its brackets and the space after it, as in "(Hint: {hint}) ".
+            labelled = rf"(?:\w[\w ]{{0,20}}:\s*)?{re.escape(field[0])}"
+            pattern = re.sub(rf"(?:[(\[]{labelled}[)\]]|{labelled})\.?\s*", "", pattern).strip()
+    return _FIELD.sub(value, pattern)
 
 
 def looked_up(field: str, cells: dict[str, str]) -> str:
@@ -95,7 +129,7 @@ def looked_up(field: str, cells: dict[str, str]) -> str:
         for step in steps:
             value = _inside(value, step)
         return cell_text(value)
-    raise InterpError(f"{column} is {cells[column][:60]!r}, which has no {'.'.join(steps)!r}; correct the mapping")
+    raise InterpError(f"{column} is {quoted(cells[column])}, which has no {'.'.join(steps)!r}; correct the mapping")
 
 
 def _inside(value: object, step: str) -> Any:
@@ -106,9 +140,14 @@ def _inside(value: object, step: str) -> Any:
     raise KeyError(step)
 
 
-def _with_plain_answer(row: Row) -> Row:
-    """Refuse an answer that holds its texts inside objects, as in SQuAD and VQA, since no response would match it."""
-    answer = row.cells.get("answer", "")
-    if row.problem or not (_LIST_OF_OBJECTS.fullmatch(answer) or answer.startswith('{"text": [')):
+def _with_plain_texts(row: Row) -> Row:
+    """Refuse a question that is several, and an answer whose texts are inside objects, as in SQuAD and VQA."""
+    question, answer = row.cells.get("question", ""), row.cells.get("answer", "")
+    if row.problem:
         return row
-    return replace(row, problem=f"the answer is {answer[:60]!r}; name the key of its texts, as in answer=answers.text")
+    if _LIST_OF_OBJECTS.fullmatch(question) or len(accepted_answers(question)) > 1:
+        return replace(row, problem=f"the question is the list {quoted(question)}; give each question a row")
+    if _LIST_OF_OBJECTS.fullmatch(answer) or answer.startswith('{"text": ['):
+        advice = "name the key of its texts, as in answer=answers.text"
+        return replace(row, problem=f"the answer is {quoted(answer)}; {advice}")
+    return row

@@ -1,7 +1,6 @@
 """Rows of cells under a header: a CSV or TSV file, or a workbook's sheet."""
 
 import csv
-import io
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice, repeat
@@ -11,8 +10,8 @@ from typing import NamedTuple
 from interp.core.cells import unguarded
 from interp.core.errors import InterpError
 from interp.core.limits import LIMITS, require_within
-from interp.media.rows import Row, column_names, folded
-from interp.media.text import numbered_lines
+from interp.media.rows import UNNAMED, Row, column_names, folded, tells_of_rows
+from interp.media.text import line_count, lines_of, numbered_lines
 
 Record = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
@@ -71,6 +70,12 @@ def rows_under_header(place: str, records: list[Record], header: Header, given_n
         names = column_names(f"{place} {header_line}", header_cells)
     # A header comes again where two files were joined.
     records = [(line, cells) for line, cells in records if not _is_header(cells, names)]
+    require_within(
+        f"{place} {records[-1][0] if records else 1}", "values in a table", len(records) * len(names), "split it"
+    )
+    for column, name in enumerate(names):
+        if not name and tells_of_rows(["".join(cells[column : column + 1]) for _, cells in records]):
+            names[column] = f"{UNNAMED}{column}"
     # A stray separator shifts the cells after it even if the last is empty. Only one at the end of every row is safe.
     narrowest = min((len(cells) for _, cells in records), default=0)
     width = max(len(names), narrowest)
@@ -88,7 +93,7 @@ def rows_under_header(place: str, records: list[Record], header: Header, given_n
 
 def _records(text: str, separator: str, strict: bool) -> Iterator[Record]:
     """Yield each record that is not blank, with the line that it starts on."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=strict, skipinitialspace=True)
+    reader = csv.reader(lines_of(text), delimiter=separator, strict=strict, skipinitialspace=True)
     previous_limit = csv.field_size_limit(LIMITS["bytes of text"])
     line = 1
     try:
@@ -105,7 +110,9 @@ def _records(text: str, separator: str, strict: bool) -> Iterator[Record]:
 
 def _require_few_records(text: str, header: Header) -> None:
     limit = LIMITS["rows in a table"]
-    if max(text.count("\n"), text.count("\r")) > limit:
+    lines = line_count(text)
+    require_within("unpacked", "values in a table", lines + text.count(header.separator), "split it")
+    if lines > limit:
         count = sum(1 for _ in islice(_records(text, header.separator, strict=False), 2 * limit))
         require_within("reading stopped", "rows in a table", count - header.title_rows - 1, "split it")
 

@@ -25,7 +25,10 @@ class Dialect(Options):
     ] = field(default_factory=dict)
     part: Annotated[str | None, Option("Which sheet of a workbook, or which list of a JSON file.")] = None
     header: Annotated[Sequence[str], Option("The next column's name, for a file with no header.")] = ()
-    choices: Annotated[Sequence[str], Option("The column that lists a question's options, or each of theirs.")] = ()
+    choices: Annotated[
+        Sequence[str],
+        Option("The column that lists a question's options, each of theirs, or none.", by_default="by their names"),
+    ] = ()
     answer_form: Annotated[
         str | None,
         Option("How an answer names its option: letter, text, from0 or from1.", by_default="the one that fits"),
@@ -39,6 +42,7 @@ class ManifestDialect(Dialect):
     videos: Annotated[str | None, Option("The folder of the videos.", by_default="the table's")] = None
     label_names: Annotated[str | None, Option("A file that names the classes, where labels are numbers.")] = None
     strips: Annotated[bool, Option("Each image is a strip of square frames.", "--strips")] = False
+    text_alone: Annotated[bool, Option("A row with no video is meant to have none.", "--text-alone")] = False
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,45 @@
 """Pictures and videos that are inside a table. Each becomes a file in the cache, and is then read as any other."""
 
+import base64
+import binascii
 import hashlib
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
+from interp.core.accepted import accepted_answers, answer_text
+from interp.core.errors import quoted
 from interp.core.files import publish_in_cache
 from interp.media.images import IMAGE_SUFFIXES
+from interp.media.rows import Row
 
 FOLDER = "embedded-1"
+_SIGNATURES = "/9j/|iVBORw0KGg|R0lGOD|UklGR|Qk[0-3]|SUkqA|TU0AK|AAA...Z0eX|GkXfo"
+"""How JPEG, PNG, GIF, WebP or AVI, BMP, the two kinds of TIFF, MP4 and Matroska begin in base64."""
+_BASE64 = re.compile(
+    rf"""(?:\[\s*["'])?(?:data:(?:image|video)/[\w.+-]+;base64,|(?=(?:{_SIGNATURES})[A-Za-z0-9+/]{{40}}))"""
+)
+
+
+def with_base64_stored(row: Row, cache: Path | None) -> Row:
+    """Replace each picture or video in base64, alone or in a list, by its file's path. With no cache, drop it."""
+    for column, cell in row.cells.items():
+        if column not in ("question", "answer", "response") and _BASE64.match(cell):
+            try:
+                paths = [str(stored(_decoded(text), cache)) for text in accepted_answers(cell)] if cache else [""]
+            except (binascii.Error, UnicodeError):
+                paths = [""]
+                row = replace(row, problem=f"{quoted(column)} is not whole base64, and may be cut short; copy it again")
+            row.cells[column] = paths[0] if len(paths) == 1 else answer_text(paths)
+    return row
+
+
+def _decoded(text: str) -> bytes:
+    letters = "".join(text.rpartition(",")[2].split()).rstrip("=")
+    return base64.b64decode(letters.encode("ascii") + b"=" * (-len(letters) % 4), validate=True)
 
 
 def stored(media: bytes | Image.Image, cache: Path) -> Path:

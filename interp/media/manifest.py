@@ -9,26 +9,24 @@ from typing import Any
 
 from interp.core.arguments import public
 from interp.core.clips import COLUMNS, Clip, ClipSet, spelt_alike
-from interp.core.errors import InterpError, InterpWarning, first_of, listing
+from interp.core.errors import InterpError, InterpWarning, first_of, quoted
 from interp.core.files import cache_root
-from interp.media.annotations import in_our_columns, with_label_names
+from interp.media.annotations import in_our_columns, with_label_names, with_shared_pictures
 from interp.media.columns import dialect_from, mapped
 from interp.media.dialects import ManifestDialect
 from interp.media.flaws import missing_twins
+from interp.media.footage import with_footage
 from interp.media.images import IMAGE_SUFFIXES, ImageFrames, natural_order
 from interp.media.rows import Row, columns_of
 from interp.media.scenes import default_scenes
 from interp.media.strips import ImageStrip
-from interp.media.tables import Table, name_of, read_condition, read_rows
+from interp.media.tables import Table, name_of, parquet_parts, read_condition, read_rows
 from interp.media.video import VideoFile
-from interp.media.video_paths import MEDIA_NAME, NOT_CLIPS, VideoFinder
+from interp.media.video_paths import NOT_CLIPS, VideoFinder
 
 FORMAT_VERSION = "1"
 _OF_THE_VOID = ("void_question", "void_video")
 _KNOWN = ("video", *COLUMNS, "start", "end", "manifest_version", *_OF_THE_VOID)
-_NAMES_FOOTAGE = re.compile(
-    r"video|image|youtube|(?<![a-z])(vid|img|clip|frame|picture|photo|file|path)(s|name|path)?(?![a-z])"
-)
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,14 @@ def read_manifest(
 
     Args:
         path: A CSV, TSV, JSON, JSON Lines, Parquet or Excel file, a split list, a pattern with `*` for several files,
-            a DataFrame or a Hugging Face dataset. Or a folder with a `manifest.csv` or a subfolder for each class.
+            a DataFrame or a Hugging Face dataset. Or a folder with a `manifest.csv`, with a subfolder for each class,
+            or of partitioned Parquet.
         columns: Your name for each of our columns, or a pattern, as in `{"video": "{id}.mp4", "label": "Class"}`.
         conditions: Your words for `control` and `void`, as in `{"void": ["hidden", "cut"]}`.
         encoding: The file's encoding, such as `cp1251`, where it is not Unicode.
         cache: The cache folder, where pictures and videos that are inside the table become files.
-        **reading: `videos`, `choices`, `answer_form`, `constants`, `part`, `header`, `label_names` and `strips`, as in
-            docs/data.md.
+        **reading: `videos`, `choices`, `answer_form`, `constants`, `part`, `header`, `label_names`, `strips` and
+            `text_alone`, as in docs/data.md.
 
     Returns:
         A clip for each row.
@@ -84,24 +83,27 @@ def scan_manifest(
     rows = in_our_columns(_rows(table, dialect, cache_root(cache)), dialect)
     if dialect.label_names:
         rows = with_label_names(rows, Path(dialect.label_names).expanduser())
-    _require_video_column(name, rows, dialect)
+    finder = VideoFinder(dialect.videos)
+    rows = with_footage(name, with_shared_pictures(rows), dialect, finder)
     columns = columns_of(rows)
+    _require_flat(name, rows[0], columns)
     if "condition" not in columns and set(_OF_THE_VOID) & set(columns):
         rows = [twin for number, row in enumerate(rows, start=1) for twin in _twins(row, number)]
         columns.append("condition")
     elif set(_OF_THE_VOID) & set(dialect.columns):
         raise InterpError(f"{name} has a 'condition' column, so a row is one clip; map no column of a void")
-    finder = VideoFinder(dialect.videos)
     clips: list[Clip] = []
     states_scene: list[bool] = []
     bad: list[BadRow] = []
-    first_places: dict[str, str] = {}
+    first_rows: dict[str, Row] = {}
     for number, row in enumerate(rows, start=1):
         clip_id = row.cells.get("id") or f"row-{number}"
-        first_place = first_places.setdefault(clip_id, row.place)
+        first = first_rows.setdefault(clip_id, row)
         try:
-            if first_place != row.place:
-                raise InterpError(f"{row.place}: the id {clip_id!r} is also used at {first_place}; give each its own")
+            if first is not row:
+                raise InterpError(
+                    f"{row.place}: the id {quoted(clip_id)} is also used at {first.place}; give each its own"
+                )
             clips.append(_clip(row, clip_id, finder, dialect.strips, has_conditions="condition" in columns))
             states_scene.append(bool(row.cells.get("scene")))
         except InterpError as error:
@@ -114,29 +116,22 @@ def scan_manifest(
 
 def _rows(table: Table, dialect: ManifestDialect, cache: Path) -> list[Row]:
     if isinstance(table, str | Path) and (folder := Path(table).expanduser()).is_dir():
-        table = folder / "manifest.csv"
-        if not table.exists():
+        if (folder / "manifest.csv").exists():
+            table = folder / "manifest.csv"
+        elif not parquet_parts(folder):
             return mapped(str(folder), _class_folder_rows(folder), dialect)
     return read_rows(table, _KNOWN, dialect, cache)
 
 
-def _require_video_column(name: str, rows: list[Row], dialect: ManifestDialect) -> None:
-    """A table of questions needs none, unless it shows signs of footage, which the model would then never see."""
-    columns = columns_of(rows)
-    if not columns or "video" in columns:
-        return
-    signs = [column for column in columns if _NAMES_FOOTAGE.search(column) or _holds_files(rows, column)]
-    if signs or dialect.videos or "question" not in columns:
-        text_alone = "say --constant video=" if "question" in columns else "give a 'question' column"
+def _require_flat(name: str, row: Row, columns: list[str]) -> None:
+    """Questions that lie inside a cell would leave clips with nothing to ask."""
+    nested = [column for column, cell in row.cells.items() if cell.startswith('[{"')]
+    if nested and not {"question", "label"} & set(columns):
         raise InterpError(
-            f"{name} has no 'video' column, only {listing(columns, 20)}; map yours, as in "
-            f"--column video={signs[0] if signs else 'NAME'}, or for text alone {text_alone}"
+            f"{name} has no 'question' or 'label', and {quoted(nested[0])} lists objects; in JSON, name the key of "
+            "their questions, as in --column question=KEY, and elsewhere give each a row. For videos alone, say "
+            "--constant question="
         )
-
-
-def _holds_files(rows: list[Row], column: str) -> bool:
-    cells = [row.cells[column] for row in rows if row.cells.get(column)]
-    return bool(cells) and all(MEDIA_NAME.fullmatch(cell.removesuffix('"]')) for cell in cells)
 
 
 def _twins(row: Row, number: int) -> Iterator[Row]:
@@ -173,7 +168,7 @@ def _clip(row: Row, clip_id: str, finder: VideoFinder, strips: bool, has_conditi
     if row.problem:
         raise InterpError(f"{row.place}: {row.problem}")
     if not re.fullmatch(rf"({FORMAT_VERSION}([.,]0+)?)?", row.cells.get("manifest_version", "")):
-        raise InterpError(f"{row.place}: manifest_version is {row.cells['manifest_version']}; upgrade interp")
+        raise InterpError(f"{row.place}: manifest_version is {quoted(row.cells['manifest_version'])}; upgrade interp")
     fields = {"id": clip_id} | {column: row.cells[column] for column in COLUMNS if row.cells.get(column)}
     fields["condition"] = read_condition(row) if has_conditions else ""
     video = _video(row, finder, strips)
@@ -210,5 +205,7 @@ def seconds_in(row: Row, column: str) -> float | None:
     if not text:
         return None
     if not re.fullmatch(r"(\d{1,9}:){0,2}(\d{1,9}\.?\d*|\.\d+)([eE][+-]?\d\d?)?", text):
-        raise InterpError(f"{row.place}: {column} is {text!r}; write seconds, such as 1.5 or 1500, or a time like 1:30")
+        raise InterpError(
+            f"{row.place}: {column} is {quoted(text)}; write seconds, such as 1.5 or 1500, or a time like 1:30"
+        )
     return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))

@@ -1,8 +1,9 @@
 """A table's row as text, whatever file or object it came from."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,18 +11,22 @@ from pathlib import Path
 from interp.core.errors import InterpError, listing
 from interp.core.names import composed
 
+UNNAMED = "unnamed_"
+"""With its place, this names a column or an index that has no name of its own."""
+
 
 @dataclass(frozen=True)
 class Row:
     """One row's cells, by `folded` column name. `place` is its file and line, and `problem` says why it is unusable.
 
-    A row from memory has no `file`.
+    A row from memory has no `file`. Its `option_columns` have been put under its question.
     """
 
     place: str
     cells: dict[str, str]
     problem: str = ""
     file: Path | None = None
+    option_columns: Sequence[str] = ()
 
 
 @lru_cache(2**10)
@@ -35,6 +40,11 @@ def column_names(place: str, header: Iterable[str]) -> list[str]:
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InterpError(f"{place}: more than one column is named {listing(repeated)}; rename one")
     return names
+
+
+def tells_of_rows(cells: Sequence[str]) -> bool:
+    """Whether a column with no name is worth keeping: it is no margin, and does not just number the rows."""
+    return all(cells) and not all(re.fullmatch(r"\d+", cell) for cell in cells)
 
 
 def columns_of(rows: Iterable[Row]) -> list[str]:

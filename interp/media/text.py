@@ -10,7 +10,7 @@ from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from interp.core.errors import InterpError, InterpWarning
+from interp.core.errors import InterpError, InterpWarning, quoted
 from interp.core.limits import LIMITS, require_within
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -31,7 +31,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     else:
         text = _decode(path, content, unicode_form)
     # Files that were joined end to end have a mark at the start of each part.
-    return re.sub("(?m)^\ufeff+", "", text)
+    return re.sub("(?m)^\ufeff+", "", text) if "\ufeff" in text else text
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -89,19 +89,28 @@ def _null_bytes_error(path: Path) -> InterpError:
 
 def _warn_of_western_reading(path: Path, text: str) -> None:
     """Quote the first word that is not ASCII, since that shows at a glance whether the reading is right."""
-    word = re.search(r"[A-Za-z]*[^\0-\x7f]+[A-Za-z]*", text)
+    word = re.search(r"[A-Za-z]{0,40}[^\0-\x7f]+[A-Za-z]*", text)
     assert word is not None  # ASCII is read as UTF-8.
     line = text.count("\n", 0, word.start()) + 1
     warnings.warn(
-        f"{path}, line {line}: the text is not UTF-8, so it is read as Windows-1252, as in {word[0]!r}; "
+        f"{path}, line {line}: the text is not UTF-8, so it is read as Windows-1252, as in {quoted(word[0])}; "
         f"if that is wrong, {_ADVICE}",
         InterpWarning,
         stacklevel=4,
     )
 
 
+def line_count(text: str) -> int:
+    return max(text.count("\n"), text.count("\r"))
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Yield each line with its ending, and hold no copy of the others."""
+    return (line[0] for line in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++", text))
+
+
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, with its number."""
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1):
+    for number, line in enumerate(lines_of(text), start=1):
         if line.strip():
-            yield number, line
+            yield number, line.rstrip("\r\n")

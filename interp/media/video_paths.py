@@ -8,14 +8,17 @@ from pathlib import Path
 from unicodedata import normalize
 
 from interp.core.accepted import accepted_answers
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError, listing, quoted
 from interp.core.names import composed
 from interp.media.images import IMAGE_SUFFIXES
 from interp.media.rows import Row
 
 NOT_CLIPS = (".txt", ".md", ".csv", ".json", ".xml", ".srt", ".db", ".ini")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_LONGEST_PATH = 1024
 _VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".webm", ".mov", ".m4v", ".mpg", ".mpeg", ".flv", ".wmv", ".ogv", ".gif")
-MEDIA_NAME = re.compile(f".+?(?:{'|'.join(map(re.escape, (*_VIDEO_SUFFIXES, *IMAGE_SUFFIXES)))})", re.IGNORECASE)
+MEDIA_SUFFIX = "|".join(map(re.escape, (*_VIDEO_SUFFIXES, *IMAGE_SUFFIXES)))
+MEDIA_NAME = re.compile(f".+?(?:{MEDIA_SUFFIX})", re.IGNORECASE)
 
 
 class VideoFinder:
@@ -26,14 +29,24 @@ class VideoFinder:
         if self._folder and not self._folder.is_dir():
             raise InterpError(f"there is no folder of videos at {self._folder}; check the path")
 
+    def has(self, name: str) -> bool:
+        """Whether a video in the `folder` has this name or id."""
+        return composed(name) in self._by_name
+
     def path_of(self, row: Row) -> Path:
         """Look for it as written, then with backslashes turned and accents encoded either way, as macOS needs."""
         written, *others = accepted_answers(row.cells["video"])
         if others:
             raise InterpError(f"{row.place}: video lists {len(others) + 1} files; map one, as in video=images.0")
-        folder = self._folder or (row.file.absolute().parent if row.file else Path.cwd())
+        if len(written) > _LONGEST_PATH:
+            raise InterpError(f"{row.place}: video is {quoted(written)}; write a path, or a picture in base64")
+        folders = [self._folder] if self._folder else _starting_folders(row.file)
         spellings = [written, *(normalize(form, written.replace("\\", "/")) for form in ("NFC", "NFD"))]
-        paths = [Path(each).expanduser() if each.startswith("~/") else folder / each for each in spellings]
+        paths = [
+            Path(each).expanduser() if each.startswith("~/") else folder / each
+            for folder in folders
+            for each in spellings
+        ]
         # These two allow for an impossible name.
         found = [path for path in paths if os.path.isfile(path) or os.path.isdir(path)][:1]  # noqa: PTH112, PTH113
         if not found and self._folder:
@@ -43,8 +56,8 @@ class VideoFinder:
             raise InterpError(f"{row.place}: there is no video at {paths[1]}; {advice}")
         if len(found) > 1:
             raise InterpError(
-                f"{row.place}: {written!r} may be any of {listing(sorted(map(str, found)))}; say which with a pattern, "
-                "as in --column video={label}/{id}.mp4"
+                f"{row.place}: {quoted(written)} may be any of {listing(sorted(map(str, found)))}; say which "
+                "with a pattern, as in --column video={label}/{id}.mp4"
             )
         if not os.access(found[0], os.R_OK):
             raise InterpError(f"{row.place}: {found[0]} may not be read; change its permissions")
@@ -64,3 +77,15 @@ class VideoFinder:
             for name in {path.name, path.stem, inner}:
                 found[composed(name)].append(path)
         return found
+
+
+def _starting_folders(table: Path | None) -> list[Path]:
+    """A table's own folder. A table that is itself a folder of parts has its videos in that folder, or beside it."""
+    if table is None:
+        return [Path.cwd()]
+    folders = [table.absolute().parent]
+    while "=" in folders[-1].name:
+        folders.append(folders[-1].parent)
+    if table.suffix.lower() in PARQUET_SUFFIXES and (len(folders) > 1 or folders[0].suffix in PARQUET_SUFFIXES):
+        return [*folders, folders[-1].parent]
+    return folders[:1]

@@ -41,6 +41,20 @@ def test_a_list_with_more_columns_needs_their_names(read):
     assert files_and_labels(clips) == [("a.mp4", "3")]
 
 
+@pytest.mark.parametrize("line", ["{},{},{}", "{};{};{}", "{}\t{}\t{}", "{} {} {}", '"{}","{}","{}"', "{}, {}, {}"])
+@pytest.mark.parametrize("third", ["train", "12"])
+def test_a_third_column_is_no_part_of_the_label(read, line, third):
+    text = "\n".join(line.format(file, "run", third) for file in ("a.mp4", "b.mp4"))
+    with pytest.raises(interp.InterpError, match=r"line 1: .*--header"):
+        read("val.csv", text, ["a.mp4", "b.mp4"])
+    assert read("val.csv", text, [], header=["video", "label", "more"]).column("label").tolist() == ["run", "run"]
+
+
+@pytest.mark.parametrize("line", ['a.mp4,"run, then sit"', "a.mp4\trun, then sit\t", "a.mp4 run, then sit"])
+def test_a_label_may_hold_a_comma_that_separates_nothing(read, line):
+    assert read("val.txt", line, ["a.mp4"])[0].label == "run, then sit"
+
+
 @pytest.mark.parametrize("names", ["sit\nstand up\n", "0 sit\n1 stand up\n", 'id,name\n1,"stand up"\n0,sit\n'])
 def test_numbered_labels_get_their_names(read, tmp_path, names):
     (tmp_path / "names.txt").write_text(names)

@@ -1,12 +1,12 @@
 """Tables in the formats that benchmarks are published in."""
 
+import base64
 import gzip
+import io
 import json
 import zipfile
-from datetime import time
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from PIL import Image
@@ -50,6 +50,8 @@ WRITERS = {
     "lines.json": lambda path: path.write_text(LINES),
     "lines.jsonl.gz": lambda path: path.write_bytes(gzip.compress(LINES.encode())),
     "columns.json": lambda path: TABLE.assign(size=["2", None, "2.5"]).to_json(path),
+    "lists.json": lambda path: path.write_text(json.dumps({key: [row[key] for row in RECORDS] for key in RECORDS[0]})),
+    "split.json": lambda path: TABLE.assign(size=["2", None, "2.5"]).to_json(path, orient="split"),
     "plain.parquet": lambda path: TABLE.set_axis([5, 3, 9]).to_parquet(path),
     "indexed.parquet": lambda path: TABLE.set_index("id").to_parquet(path),
     "titled.xlsx": lambda path: write_workbook(
@@ -75,24 +77,13 @@ def test_bytes_short_floats_and_an_index_of_even_steps_are_read_alike_from_memor
     assert cells(interp.read_manifest(table)) == cells(interp.read_manifest(tmp_path / "table.parquet")) == expected
 
 
-def test_a_time_in_a_workbook_is_read_as_it_is_shown(tmp_path):
-    (tmp_path / "a.mp4").touch()
-    book = openpyxl.Workbook()
-    for row in [[], [None, "video", "start", "end"], [None, "a.mp4", time(1, 30), time(0, 2)]]:
-        book.active.append(row)
-    book.active["C3"].number_format = "h:mm"  # What Excel makes of a typed 1:30.
-    book.save(tmp_path / "clips.xlsx")
-    (clip,) = interp.read_manifest(tmp_path / "clips.xlsx")
-    assert (clip.video.start, clip.video.end) == (90, 120)
-
-
 @pytest.mark.parametrize("table", [TABLE, TABLE.set_index("id"), FLAT.convert_dtypes()])
 def test_so_does_a_dataframe(table):
     assert cells(interp.read_manifest(table)) == EXPECTED
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize(("what", "limit"), [("rows in a table", 2), ("bytes of text", 50)])
+@pytest.mark.parametrize(("what", "limit"), [("rows in a table", 2), ("values in a table", 12), ("bytes of text", 50)])
 def test_every_format_keeps_the_limits(tmp_path, monkeypatch, name, what, limit):
     WRITERS[name](tmp_path / name)
     monkeypatch.setitem(LIMITS, what, limit)
@@ -178,12 +169,144 @@ def test_each_of_a_lists_numbers_is_an_accepted_answer():
     assert interp.judge(answers)["correct"].tolist() == [True]
 
 
-@pytest.mark.parametrize("column", [{"video_id": "a7"}, {"imgs": "x"}, {"media": "a.JPG"}, {"shown": ["a.png"]}])
-def test_a_table_with_signs_of_footage_is_not_taken_for_text(column):
-    table = pd.DataFrame([{"question": "Why?"} | column])
-    with pytest.raises(interp.InterpError, match=f"--column video={next(iter(column))}"):
-        interp.read_manifest(table)
-    assert interp.read_manifest(table, constants={"video": ""})[0].video is None
+@pytest.mark.parametrize("form", ["table.parquet", "table.parquet/**/*.parquet"])
+def test_partitioned_parquet_keeps_the_columns_in_its_folders_names(tmp_path, form):
+    (tmp_path / "a.mp4").touch()
+    rows = [("1", "a/b c", "control"), ("2", "a/b c", "void"), ("3", "é=1", "control")]
+    table = pd.DataFrame(rows, columns=["id", "dataset", "condition"])
+    table = table.assign(video="a.mp4", pair="p", question="Why?", answer="wind", response="rain")
+    table.to_parquet(tmp_path / "table.parquet", partition_cols=["dataset", "condition"])
+    clips = interp.read_manifest(tmp_path / form)
+    assert sorted((clip.id, clip.dataset, clip.condition) for clip in clips) == rows
+    assert {clip.video.path for clip in clips} == {tmp_path / "a.mp4"}
+    assert sorted(interp.read_answers(tmp_path / form)[["id", "dataset", "condition"]].itertuples(index=False)) == rows
+
+
+ASKED = {"v1": {"speed": ["a?", "b?"], "order": ["c?"]}, "v2": {"order": ["d?"]}}
+
+
+def nested(leaf):
+    return {video: {topic: leaf(texts) for topic, texts in topics.items()} for video, topics in ASKED.items()}
+
+
+def as_objects(texts):
+    return [{"question": text, "answer": text[0]} for text in texts]
+
+
+NESTINGS = {
+    "by video and topic": nested(as_objects),
+    "under a name": {"version": "1", "database": nested(as_objects)},
+    "by number": nested(lambda texts: dict(enumerate(as_objects(texts)))),
+    "as lists": nested(lambda texts: {"question": texts, "answer": [text[0] for text in texts]}),
+    "in fields": [
+        {"id": 1, "video": video, "topics": [{"topic": topic, "qa": rows} for topic, rows in topics.items()]}
+        for video, topics in nested(as_objects).items()
+    ],
+}
+
+
+@pytest.mark.parametrize("nesting", NESTINGS)
+def test_nested_questions_are_rows_with_their_video_and_topic(tmp_path, nesting):
+    for video in ASKED:
+        (tmp_path / f"{video}.mp4").touch()
+    (tmp_path / "q.json").write_text(json.dumps(NESTINGS[nesting]))
+    clips = interp.read_manifest(tmp_path / "q.json", videos=tmp_path)
+    topics = [topic for clip in clips for topic in clip.extra.values() if topic in ("speed", "order")]
+    assert [(clip.video.path.stem, clip.question, clip.answer) for clip in clips] == [
+        (video, f"{letter}?", letter) for video, letter in zip(["v1", "v1", "v1", "v2"], "abcd", strict=True)
+    ]
+    assert topics == ["speed", "speed", "order", "order"]
+    with pytest.raises(interp.InterpError, match="--videos"):
+        interp.read_manifest(tmp_path / "q.json")
+
+
+def test_nested_responses_are_found_by_the_users_names(tmp_path):
+    (tmp_path / "r.json").write_text(json.dumps(nested(lambda texts: [{"Q": text, "said": "x"} for text in texts])))
+    columns = {"id": "table_row", "question": "Q", "response": "said", "scene": "key", "dataset": "key_2"}
+    table = interp.read_answers(tmp_path / "r.json", columns=columns, constants={"condition": "void", "answer": ""})
+    assert table[["scene", "dataset", "question"]].to_numpy().tolist() == [
+        [video, topic, text] for video, topics in ASKED.items() for topic, texts in topics.items() for text in texts
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"question": ["a?", "b?"], "answer": ["a"]}', "lists differ in length"),
+        ('{"v": [{"question": "a?"}], "v": [{"question": "b?"}]}', "the key 'v' 2 times"),
+        ('{"train": {"1": {"question": "a?"}}, "test": {"1": {"question": "b?"}}}', "'train', 'test'.*--part"),
+        ('{"1": {"question": "a?"}, "2": {"question": "b?"}, "3": {"qestion": "c?"}}', "item 3: neither"),
+        ('[{"video": "a.mp4", "qa": [{"Q": "a?"}]}]', "'qa' lists objects.*--column question=KEY"),
+        ('{"video_id": "x", "questions": [{"question": "a?"}]}', "--column video=video_id"),
+    ],
+)
+def test_json_that_would_lose_something_is_refused(tmp_path, text, message):
+    (tmp_path / "t.json").write_text(text)
+    with pytest.raises(interp.InterpError, match=message):
+        interp.read_manifest(tmp_path / "t.json")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "hinted"),
+    [
+        ("{hint} {question}", "Look up. Why?"),
+        ("Hint: {hint}\n{question}", "Hint: Look up.\nWhy?"),
+        ("{question} (a hint: {hint})", "Why? (a hint: Look up.)"),
+    ],
+)
+def test_only_some_rows_may_have_a_hint(pattern, hinted):
+    table = pd.DataFrame({"hint": ["Look up.", None, "Look down."], "question": ["Why?", "How?", None]})
+    assert interp.read_manifest(table[:2], columns={"question": pattern}).column("question").tolist() == [
+        hinted,
+        "How?",
+    ]
+    with pytest.raises(interp.InterpError, match="row 3: question is empty"):
+        interp.read_manifest(table, columns={"question": pattern})
+
+
+def in_base64(pixels, kind="PNG"):
+    Image.fromarray(pixels).save(file := io.BytesIO(), kind)
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def test_vlmevalkits_table_gives_its_pictures_hints_and_options(tmp_path):
+    pixels = noise_video(0, frames=3)
+    images = [in_base64(pixels[0]), f"data:image/bmp;base64,{in_base64(pixels[1], 'BMP')}", [in_base64(pixels[2])], 8]
+    table = pd.DataFrame({"index": [7, 8, 9, 10], "question": "Why?", "hint": ["Look.", None, None, None]})
+    table.assign(A="wind", B="rain", C=None, answer="B", image=images).to_csv(tmp_path / "t.tsv", sep="\t", index=False)
+    clips = interp.read_manifest(tmp_path / "t.tsv")
+    assert np.array_equal([clip.video.sample(1).pixels[0] for clip in clips], pixels[[0, 1, 2, 1]])
+    asked = "Why?\nA. wind\nB. rain\nWhich option is it?"
+    assert clips.column("question").tolist() == [f"Look.\n{asked}", asked, asked, asked]
+
+
+@pytest.mark.parametrize(
+    "huge", ["x" * 50_000, "a b " * 12_000, "/9j/" + "A" * 50_001], ids=["word", "prose", "base64"]
+)
+@pytest.mark.parametrize("column", ["video", "start", "condition", "manifest_version", "id", "options", "answer"])
+def test_no_error_prints_a_huge_cell(tmp_path, column, huge):
+    (tmp_path / "a.mp4").touch()
+    row = {"video": tmp_path / "a.mp4", "question": "Why?", "options": ["a", "b"], "answer": "a"}
+    with pytest.raises(interp.InterpError) as error:
+        interp.read_manifest(pd.DataFrame([row | {column: huge}] * 2))
+    assert len(str(error.value)) < 600
+
+
+def test_parquet_is_measured_before_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.iter_batches", None)
+    monkeypatch.setitem(LIMITS, "values in a table", 5000)
+    monkeypatch.setitem(LIMITS, "bytes of text", 50_000)
+    for cell, what in (([0] * 6000, "values in a table"), ([{"text": "x" * 1000}] * 60, "bytes of text")):
+        pd.DataFrame({"question": ["Why?"], "more": [cell]}).to_parquet(tmp_path / "t.parquet")
+        with pytest.raises(interp.InterpError, match=f"{what} is past the limit"):
+            interp.read_manifest(tmp_path / "t.parquet")
+
+
+def test_json_is_measured_before_it_is_parsed(tmp_path, monkeypatch):
+    monkeypatch.setitem(LIMITS, "rows and other objects in JSON", 10)
+    (tmp_path / "t.json").write_text("[" + "{}," * 11 + "never parsed")
+    with pytest.raises(interp.InterpError, match="11 rows and other objects in JSON is past the limit"):
+        interp.read_manifest(tmp_path / "t.json")
 
 
 def test_pictures_in_a_dataframe_keep_their_pixels(tmp_path):

@@ -12,7 +12,7 @@ ASKED = "Which?\nA. red\nB. dark blue\nC. green\nWhich option is it?"
 
 def read(options, answers, **reading):
     table = pd.DataFrame({"question": "Which?", "options": [options] * len(answers), "answer": answers})
-    return interp.read_manifest(table, choices="options", **reading)
+    return interp.read_manifest(table, **reading)
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,15 @@ def read(options, answers, **reading):
         ["A. red", "B. dark\nblue", "C. green", None],
         ["(a) red", "(b) dark blue", "(c) green"],
         {"B": "dark blue", "A": "red", "C": "green"},
+        {"label": ["A", "B", "C"], "text": COLOURS},
+        [{"label": number, "text": text} for number, text in enumerate(COLOURS, start=1)],
+        "['red' 'dark blue'\n 'green']",
+        "red\r\ndark blue\r\n\r\ngreen",
+        "A. red\nB. dark\nblue\nC. green",
+        "1) red\n2) dark blue\n3) green",
+        "(A) red (B) dark blue (C) green",
+        "A: red, B: dark blue, C: green",
+        "red | dark blue | green",
     ],
 )
 def test_options_in_one_cell(options):
@@ -38,8 +47,83 @@ def test_options_in_columns_may_be_fewer_or_none():
         ("Is it?\nA. no\nB. None\nWhich option is it?", "B"),
         ("Why?", "wind"),
     ]
-    with pytest.warns(interp.InterpWarning, match="--choices"):
+    assert list(interp.read_manifest(table)) == list(interp.read_manifest(table, choices=["A", "B", "C"]))
+    assert interp.read_manifest(table, choices="none")[0].question == "Which?"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        *(f"{stem}1,{stem}2,{stem}3" for stem in ("option", "Option ", "choice_", "opt", "ans", "candidate-")),
+        *(f"{stem}0,{stem}1,{stem}2" for stem in ("a", "answer_", "options/", "ending")),
+        *(f"{stem}a,{stem}b,{stem}c" for stem in ("choice_", "op", "Option", "answer ", "answer_choice_")),
+        "(A),(B),(C)",
+        "option_a_text,option_b_text,option_c_text",
+    ],
+)
+def test_a_series_of_columns_reaches_the_question_by_default(names):
+    options = dict(reversed(list(zip(names.split(","), COLOURS, strict=True))))
+    table = pd.DataFrame([{"id": 1, "question": "Which?", **options, "answer": "C", "response": "green"}])
+    assert [(clip.question, clip.answer) for clip in interp.read_manifest(table)] == [(ASKED, "C")]
+    answers = interp.read_answers(table, constants={"dataset": "d", "condition": "control"})
+    assert interp.judge(answers)["correct"].tolist() == [True]
+
+
+@pytest.mark.parametrize(("first", "answer"), [(0, 1), (1, 2), (1, "Option 2")])
+def test_a_number_counts_as_the_columns_names_do(first, answer):
+    options = {f"option{number}": text for number, text in enumerate(COLOURS, start=first)}
+    assert interp.read_manifest(pd.DataFrame([{"question": "Which?", "answer": answer} | options]))[0].answer == "B"
+
+
+def test_rows_may_keep_their_options_in_different_columns():
+    table = pd.DataFrame([{"options": COLOURS}, {"candidates": COLOURS}]).assign(question="Which?", answer="A")
+    assert interp.read_manifest(table).column("question").tolist() == [ASKED] * 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"caption_a": "red", "caption_b": "blue", "answer": "B"}, "'caption_a', 'caption_b' may hold options"),
+        ({"Option One": "red", "Option Two": "blue", "answer": "red"}, "may hold options"),
+        ({"options_en": COLOURS, "answer": "red"}, "may hold options"),
+        ({"pool": COLOURS, "answer": "B"}, "'pool' may hold options"),
+        ({"answer1": "red", "answer2": "pink", "answer": "red"}, "may hold options"),
+        ({"distractor1": "red", "distractor2": "pink", "answer": "blue"}, "may hold options"),
+        ({"A": "red", "B": "blue", "D": "pink", "answer": "B"}, "skip one"),
+        ({"options": COLOURS, "choices": COLOURS[::-1], "answer": "B"}, "hold other options"),
+    ],
+)
+def test_columns_that_may_hold_options_are_not_dropped_in_silence(cells, message):
+    table = pd.DataFrame([{"question": "Which?"} | cells])
+    with pytest.raises(interp.InterpError, match=message):
         interp.read_manifest(table)
+    assert interp.read_manifest(table, choices="none")[0].question == "Which?"
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        (ASKED, "B"),
+        ("Which? (a) red (b) dark blue (c) green", "B"),
+        ("Which?\n1. red\n2. dark blue\n3. green", "dark blue"),
+    ],
+)
+def test_options_that_a_question_lists_are_not_listed_again(question, answer):
+    table = pd.DataFrame([{"question": question, "options": COLOURS, "answer": "B"}])
+    assert [(clip.question, clip.answer) for clip in interp.read_manifest(table)] == [(question, answer)]
+
+
+def test_a_question_that_lists_them_in_another_order_is_refused():
+    table = pd.DataFrame([{"question": "Which?\nA. green\nB. red\nC. dark blue", "options": COLOURS, "answer": "B"}])
+    with pytest.raises(interp.InterpError, match="another order"):
+        interp.read_manifest(table)
+
+
+def test_other_series_and_columns_of_a_pattern_are_no_options():
+    cells = {"question": "Which?", "answer": "B", "correct_1": True, "correct_2": False, "choice": "B", "x": 1, "y": 2}
+    assert interp.read_manifest(pd.DataFrame([cells]))[0].question == "Which?"
+    table = pd.DataFrame([{"stem": "Add", "a": 1, "b": 2, "answer": 3}])
+    assert interp.read_manifest(table, columns={"question": "{stem} {a} and {b}"})[0].question == "Add 1 and 2"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +155,8 @@ def test_answers_that_fit_two_forms_are_an_error_until_one_is_stated(options, an
         (COLOURS, [0, 3], "none of the 3 options"),
         (["red", "", "green"], ["C"], "no empty one"),
         ("red, green", ["A"], "write a list"),
-        ("['red' 'green']", ["A"], "give 2 to 26"),
+        (["red"], ["A"], "give 2 to 26"),
+        ("A. red\nC. green", ["A"], "write a list"),
     ],
 )
 def test_what_names_no_option_is_an_error(options, answers, message):
