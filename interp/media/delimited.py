@@ -70,9 +70,8 @@ def rows_under_header(place: str, records: list[Record], header: Header, given_n
         names = column_names(f"{place} {header_line}", header_cells)
     # A header comes again where two files were joined.
     records = [(line, cells) for line, cells in records if not _is_header(cells, names)]
-    require_within(
-        f"{place} {records[-1][0] if records else 1}", "values in a table", len(records) * len(names), "split it"
-    )
+    if records:
+        require_within(f"{place} {records[-1][0]}", "values in a table", len(records) * len(names), "split it")
     for column, name in enumerate(names):
         if not name and tells_of_rows(["".join(cells[column : column + 1]) for _, cells in records]):
             names[column] = f"{UNNAMED}{column}"

@@ -64,15 +64,16 @@ def _option_columns(name: str, rows: list[Row], dialect: Dialect) -> list[list[s
         return sets
     open_rows = [row for row in asked if not _LISTS_OPTIONS.search(row.cells["question"][-2000:])]
     lists = [[column] for column in columns if _lists_options(open_rows, column)]
-    named = [column for column in columns if re.search(r"(?<!ad)option(?!al)|choice", column)]
+    named = [column for column in columns if re.search(r"(?<!ad)option(?!al)|choice|distractor", column)]
     for each in [family.columns for family in found] + lists + [named] * (len(named) > 1):
         filled = [row.cells for row in open_rows if row.cells.get(each[0], "").lower() not in ("", "true", "false")]
         answers = {cells.get("answer", "") for cells in filled} - {""}
         has_letters = bool(answers) and answers <= {*"ABCDEFGHIJabcdefghij"}
         # Columns such as `answer1` may also be what several people answered, which the model must not see.
-        says_answers = re.fullmatch(r"(answers?|ans|distractor)[01a]", bare(each[0]))
-        holds_answers = all(cells.get("answer") in map(cells.get, each) for cells in filled)
-        if says_answers and answers and all(len(answer) == 1 for answer in answers) and not holds_answers:
+        says_answers = re.fullmatch(r"(answers?|ans)[01a]", bare(each[0]))
+        holds_answers = any(cells.get("answer") in map(cells.get, each) for cells in filled)
+        is_keyed = has_letters or (all(len(answer) == 1 for answer in answers) and not holds_answers)
+        if says_answers and answers and is_keyed:
             return [each]
         if has_letters or (filled and (says_answers or each[0] in named)):
             raise InterpError(f"{name}: {listing(each)} may hold options; name each with --choices, {_OR_NONE}")
@@ -154,9 +155,8 @@ def _only_form(questions: list[tuple[Row, list[str]]]) -> str:
 
 
 def _misfit(row: Row, options: list[str], form: str) -> str:
-    return (
-        f"the answer {quoted(row.cells['answer'])}, read as {form}, is none of the {len(options)} options; correct it"
-    )
+    answer = quoted(row.cells["answer"])
+    return f"the answer {answer}, read as {form}, is none of the {len(options)} options; correct it"
 
 
 def _as_choice(row: Row, options: list[str], form: str) -> Row:

@@ -88,7 +88,7 @@ def test_rows_may_keep_their_options_in_different_columns():
         ({"options_en": COLOURS, "answer": "red"}, "may hold options"),
         ({"pool": COLOURS, "answer": "B"}, "'pool' may hold options"),
         ({"answer1": "red", "answer2": "pink", "answer": "red"}, "may hold options"),
-        ({"distractor1": "red", "distractor2": "pink", "answer": "blue"}, "may hold options"),
+        ({"distractor1": 5, "distractor2": 7, "answer": 2}, "may hold options"),
         ({"A": "red", "B": "blue", "D": "pink", "answer": "B"}, "skip one"),
         ({"options": COLOURS, "choices": COLOURS[::-1], "answer": "B"}, "hold other options"),
     ],
