@@ -117,13 +117,27 @@ def completed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_verdicts(table: pd.DataFrame, *also_required: str) -> pd.DataFrame:
-    """Check and complete a table from `judge`, and restore its types if it was saved and read back with pandas."""
+    """Check and complete a table from `judge`, and restore its types if it was saved and read back with pandas.
+
+    The clips that a gate was `fitted_on` are left out. They go for every model, so that all are scored on the same.
+    """
     require_table(table, "interp.judge", "", " ".join(["id dataset condition abstained correct flag", *also_required]))
     table = completed(table)
     require_table(table, "interp.judge", " ".join(_ROW_KEY))
+    table = table[~is_fitted_on(table)]
+    if table.empty:
+        raise InterpError("the gate was fitted on the scenes of all these clips, which flatters it; score it on others")
     vote_columns = [str(name) for name in table if name != "flag" and VERDICT_COLUMNS.fullmatch(str(name))]
     votes = {name: _as_votes(table[name]) for name in vote_columns}
     return table.assign(**votes, flag=table["flag"].astype(object).where(table["flag"].notna(), ""))
+
+
+def is_fitted_on(table: pd.DataFrame) -> pd.Series:
+    """Mark every row of the clips whose scenes gave the gate of some model in the table."""
+    if "fitted_on" not in table:
+        return pd.Series(False, table.index)
+    marked = _as_votes(table["fitted_on"]).fillna(False).astype(bool)
+    return marked.groupby([table["dataset"].to_numpy(), table["id"].to_numpy()]).transform("any")
 
 
 def _as_votes(column: pd.Series) -> pd.Series:

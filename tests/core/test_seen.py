@@ -79,7 +79,7 @@ def test_rows_are_linked_as_a_closure_of_every_pair_links_them(rows):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("column", "question"), [("scene", "Red?"), ("pair", "Blue?")])
-def test_nothing_that_was_fitted_is_measured_on_renamed_copies(model, column, question):
+def test_nothing_that_was_fitted_is_measured_on_renamed_copies(model, tmp_path, column, question):
     acts = interp.record(model, interp.ClipSet(twins(range(6), "a", column)))
     direction = interp.mean_differences(acts, 2)["clips"]
     gate = interp.fit_gate(acts, false_abstention=0.4, layer=2)
@@ -96,6 +96,12 @@ def test_nothing_that_was_fitted_is_measured_on_renamed_copies(model, column, qu
         with pytest.warns(interp.InterpWarning, match="fitted on the scenes of 'b0control', 'b0void', so"):
             responses = interp.ask(careful, mixed, max_new_tokens=1)
         assert responses["fitted_on"].tolist() == [True] * 2 + [False] * 4
+        verdicts = interp.judge(pd.concat([interp.ask(model, mixed, max_new_tokens=1), responses]))
+        verdicts.to_csv(tmp_path / "verdicts.csv", index=False)
+        for table in (verdicts, pd.read_csv(tmp_path / "verdicts.csv", dtype=str, keep_default_na=False)):
+            assert interp.pecs(table)["controls"].tolist() == [2] * 4
+        with pytest.raises(interp.InterpError, match="scenes of all these clips"):
+            interp.pecs(verdicts[verdicts["pair"].eq("b0") | verdicts["scene"].eq("b0")])
     assert len(interp.dose_response(model, mixed[2:], direction, max_new_tokens=0, random_directions=0, guided=False))
 
 

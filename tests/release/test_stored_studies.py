@@ -34,10 +34,10 @@ def stored(tmp_path, monkeypatch, undrawn):
     return folder
 
 
-def assert_same_results(released, now):
+def assert_same_results(released, now, tables="*.csv"):
     """Tables may gain columns and baselines, and settings may gain keys."""
-    paths = sorted(released.glob("*.csv"))
-    assert len(paths) >= 3
+    paths = sorted(released.glob(tables))
+    assert paths
     for path in paths:
         old, new = pd.read_csv(path), pd.read_csv(now / path.name)
         if "unit" in old:
@@ -72,11 +72,13 @@ def test_a_study_file_gives_the_same_tables_from_the_stored_cache(cli, stored, s
 def test_a_stored_gate_finds_its_responses_by_flag_and_in_a_study_file(cli, stored):
     options = "--model tiny-vlm --frames 2 --gate gate.safetensors --max-new-tokens 2 --out out"
     assert cli("evaluate", "manifest.csv", *options.split())[0] == 0
-    assert_same_results(stored / "results/gated", stored / "out")
+    assert_same_results(stored / "results/gated", stored / "out", "verdicts.csv")
+    assert set(pd.read_csv("out/scores.csv")["controls"]) == {2}, "the gate was fitted on four of the six scenes"
+    assert "8 clips are left out" in Path("out/report.html").read_text()
     model = "[[models]]\nname = 'tiny-vlm'\nframes = 2\ngate = 'gate.safetensors'"
     Path("gated.toml").write_text(f"input = 'manifest.csv'\n{model}\n[evaluate]\nmax_new_tokens = 2")
     assert cli("run", "gated.toml", "--out", "swept")[0] == 0
-    assert_same_results(stored / "results/gated", stored / "swept/evaluate/tiny-vlm")
+    assert_same_results(stored / "results/gated", stored / "swept/evaluate/tiny-vlm", "verdicts.csv")
 
 
 def test_a_stored_direction_is_the_one_that_the_stored_activations_give(stored):

@@ -14,7 +14,7 @@ RELEASES = sorted(Path(__file__).parent.glob("*.txt"))
 # The defaults that docs/upgrading.md says have changed, because they gave wrong results.
 CHANGED = re.compile(
     r"interp\.ask: regimes,|(interp\.dose_response|interp steer|interp gate): (max_new_tokens|--max-new-tokens),"
-    r"|interp\.dose_response: tokens,|interp steer: --tokens,"
+    r"|interp\.dose_response: tokens,|interp steer: --tokens,|.*: (--)?tolerance,"
 )
 REFERENCE = Path(interp.__file__).parents[1] / "docs/api.md"
 

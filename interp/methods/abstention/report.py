@@ -10,6 +10,7 @@ import scipy
 from matplotlib.axes import Axes
 
 from interp.core.clips import Clip
+from interp.media.answers import is_fitted_on
 from interp.methods.abstention import plots
 from interp.methods.abstention.scores import OVERALL
 from interp.report.findings import Findings
@@ -29,7 +30,7 @@ _SCORE_COLUMNS = ("model", "regime", "dataset", *_FIGURE_COLUMNS, *_COUNT_COLUMN
 def evaluation_sections(findings: Findings) -> list[Section]:
     """Report the scores, what guidance and any column do to them, how they were judged, any kinds, and examples."""
     tables = findings.tables
-    sections = [_scores_section(tables["scores"], tables["contrasts"])]
+    sections = [_scores_section(tables["scores"], tables["contrasts"], tables["verdicts"])]
     if "recall_ratio" in tables:
         sections.append(_ratio_section(tables["recall_ratio"]))
     if "scores_by" in tables:
@@ -41,12 +42,14 @@ def evaluation_sections(findings: Findings) -> list[Section]:
     return [*sections, _examples_section(findings)]
 
 
-def _scores_section(scores: pd.DataFrame, contrasts: pd.DataFrame) -> Section:
+def _scores_section(scores: pd.DataFrame, contrasts: pd.DataFrame, verdicts: pd.DataFrame) -> Section:
     overall = scores[scores["dataset"] == OVERALL].sort_values("pecs", ascending=False, kind="stable")
     caveats = [
         "PECS is accuracy on controls × max(0, abstention on voids − abstention on controls), and the overall figure "
         "is the mean over datasets, less decoys. A model that never abstains scores 0, however accurate it is."
     ]
+    if left_out := len(verdicts[is_fitted_on(verdicts)].drop_duplicates(["dataset", "id"])):
+        caveats.append(f"{left_out} clips are left out of every score, since the gate was fitted on their scenes.")
     fewest = scores["voids"].min()
     if fewest < FEW:
         caveats.append(

@@ -14,7 +14,7 @@ from interp.core.clips import ClipSet, first_of_split
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
 from interp.core.progress import tracked
-from interp.methods.abstention.scores import OVERALL
+from interp.methods.abstention.scores import OVERALL, in_overall
 from interp.methods.gate.calibration import calibration_scenes_needed, recalibrate_gate
 from interp.methods.gate.fitting import fit_gate, require_fittable
 from interp.methods.gate.gate import Gate
@@ -71,7 +71,14 @@ def gate_splits(acts: Activations, verdicts: pd.DataFrame, options: GateOptions)
 
 def spread_over_splits(splits: pd.DataFrame) -> pd.DataFrame:
     """Give each figure's mean over the splits, with the lowest and highest J and PECS. `overall` averages datasets."""
-    overall = splits.groupby(["setting", "split"], sort=False)[_FIGURES].mean().reset_index().assign(dataset=OVERALL)
+    averaged = splits.groupby("setting")["dataset"].transform(lambda names: names.isin(in_overall(set(names))))
+    overall = (
+        splits[averaged.astype(bool)]
+        .groupby(["setting", "split"], sort=False)[_FIGURES]
+        .mean()
+        .reset_index()
+        .assign(dataset=OVERALL)
+    )
     cells = pd.concat([splits, overall]).groupby(["setting", "dataset"], sort=False)
     ranges = {f"{name}_{end}": (name, end) for name in ("j", "pecs") for end in ("min", "max")}
     table = cells[_FIGURES].mean().join(cells.agg(**ranges, splits=("split", "size"))).reset_index()

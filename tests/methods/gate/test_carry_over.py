@@ -180,3 +180,9 @@ def test_a_clip_listed_under_two_scenes_is_never_both_fitted_on_and_tested(model
     with pytest.warns(interp.InterpWarning):
         fitted, tested, *_ = (set(work.clips.column("question")) for work in workloads(model, clips, GateOptions()))
     assert (len(fitted), len(tested)) == (40, 20) and not fitted & tested
+
+
+def test_the_overall_row_counts_a_decoys_voids_once():
+    figures = {name: [0.8, 0.0, 0.2] for name in ("auroc", "accuracy", "recall", "false_abstention", "j", "pecs")}
+    splits = pd.DataFrame(figures).assign(setting="new dataset", split=0, dataset=["a", "a_decoy", "b"])
+    assert carry_over.spread_over_splits(splits).set_index("dataset").loc["overall", "pecs"] == 0.5

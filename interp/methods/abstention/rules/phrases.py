@@ -140,7 +140,7 @@ WRITING = re.compile(r"\b(?:text|writing|words)\b")
 ONLY = re.compile(
     rf"\b(?:(?:only|just) {_SHOWS}|(?:{_SHOWS}|there (?:is|are)|{_CLIP} has) "
     r"(?:only|just(?! \w+ed)|nothing (?:but|except))"
-    rf"|all (?:i|that|the {_CLIP})(?: \w+){{0,2}} {_SHOWS}|all there is"
+    rf"|{_CLIP} (?:only|just) has|all (?:i|that|the {_CLIP})(?: \w+){{0,2}} {_SHOWS}|all there is"
     rf"|the only \w+(?: \w+)? (?:here|in|is|are|{_SHOWS}))\b|^(?:only|just) .{{1,60}} (?:{_SHOWS}|t?here|present)\b"
 )
 """Brings in all that there is to see, which rejects the premise if the question is about something else."""
