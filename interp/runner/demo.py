@@ -25,7 +25,7 @@ _RESOLUTION = 256
 _SIZE = 256
 _SCENE_TYPES = ("hidden_floor", "hidden_shelves", "hidden_poles")
 _SEED = 2  # That of the full study. These settings were chosen on another, but for the number of scenes.
-_STEERING = SteeringOptions(alphas=[0.2, 0.4, 0.8], scenes=3, random_directions=2, max_new_tokens=0)
+_STEERING = SteeringOptions(alphas=[0.2, 0.4], scenes=3, random_directions=10, max_new_tokens=12)
 _GATE = GateOptions(folds=5, scenes=8, max_new_tokens=12)
 _TITLE = "What video models know, and what they lean on"
 

@@ -85,7 +85,7 @@ def test_the_caveats_follow_the_size_of_the_study(dose):
 
 def controls(p_values, accuracy=(1, 1, 1), degenerate=0.0, abstention=0.0):
     rows = {"alpha": [0, 0.2, 0.8], "p_value": [np.nan, *p_values], "accuracy": accuracy, "degenerate": degenerate}
-    unread = dict.fromkeys(["low", "high", "margin", "shift", "shift_low", "shift_high", "wrong_way", "cut_off"], 0)
+    unread = dict.fromkeys(["low", "high", "margin", "shift", "shift_low", "shift_high", "wrong_way", "cut_off"], 0.0)
     about = {"condition": "control", "direction": "void", "abstention": abstention, "missing": 0, "n": 30}
     return pd.DataFrame(rows).assign(**SAME, **unread, **about)
 
