@@ -180,9 +180,9 @@ def trove() -> Iterator[Workload]:
         return cosines
 
     def as_tight(audit: interp.Audit, cosines: dict[int, float]) -> None:
-        """The two start from other centroids, so they agree in the objective and not cluster by cluster."""
+        """The two start from other centroids, so only their objectives can be compared."""
         best = audit.silhouettes.set_index("k")["silhouette"].idxmax()
-        np.testing.assert_allclose(audit.clusters["similarity"].mean(), cosines[best], rtol=0.03)
+        assert audit.clusters["similarity"].mean() >= 0.97 * cosines[best]
 
     yield Workload(
         "TRoVe from arrays, 5,000 × 8 frames", 1 / 1.5, lambda _: interp.audit_arrays(arrays), bare_faiss, as_tight

@@ -24,9 +24,9 @@ print(f"scoring 5,000 x 8 frames, 100 classes, 500 clusters: {np.median(times):.
 in_faiss, train = [], faiss.Kmeans.train
 
 
-def timed_train(kmeans: faiss.Kmeans, rows: np.ndarray) -> None:
+def timed_train(kmeans: faiss.Kmeans, rows: np.ndarray, **starts: np.ndarray) -> None:
     started = time.perf_counter()
-    train(kmeans, rows)
+    train(kmeans, rows, **starts)
     in_faiss.append(time.perf_counter() - started)
 
 

@@ -59,7 +59,7 @@ def find_static_biases(
         clusters: The numbers of clusters to try, of which the best silhouette wins. By default from twice the number
             of classes to below six times.
         prevalence_filter: Also drop clusters that are in under 15% or over 85% of a class's clips.
-        seed: Decides where k-means starts, and the shuffles behind the p-values.
+        seed: Decides which frames k-means starts from, and the shuffles behind the p-values.
         cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
@@ -102,7 +102,7 @@ def audit_arrays(
         clusters: The numbers of clusters to try, of which the best silhouette wins. By default from twice the number
             of classes to below six times.
         prevalence_filter: Also drop clusters that are in under 15% or over 85% of a class's clips.
-        seed: Decides where k-means starts, and the shuffles behind the p-values.
+        seed: Decides which frames k-means starts from, and the shuffles behind the p-values.
 
     Returns:
         The audit. It holds no frames, so it cannot be given to `mitigate`, `project_out` or `plots.bias_gallery`.

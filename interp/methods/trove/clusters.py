@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from interp.core.errors import InterpError
 from interp.core.progress import tracked
-from interp.methods.trove.kmeans import spherical_kmeans
+from interp.methods.trove.kmeans import spherical_kmeans, ward_starts
 
 _ROWS_AT_ONCE = 4096
 
@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 4096
 class Clustering:
     """The best clustering of some rows, and the silhouette of every k that was tried.
 
-    `similarity` is each row's cosine with its centroid.
+    Clusters are numbered from the largest. `similarity` is each row's cosine with its centroid.
     """
 
     centroids: Float[np.ndarray, "cluster d"]
@@ -45,7 +45,7 @@ def find_clusters(embeddings: Float[np.ndarray, "row d"], ks: Sequence[int], see
     """Run spherical k-means for each k, and keep the clustering with the best silhouette, less any empty cluster."""
     usable = usable_ks(ks, len(embeddings))
     units = unit_rows(embeddings)
-    # faiss's result depends on the order of the rows, so they are put in an order that depends only on their values.
+    # Samples depend on the order of the rows, so they are put in an order that depends only on their values.
     sorting_direction = np.random.default_rng(0).standard_normal(units.shape[1])
     order = np.argsort(np.einsum("nd,d->n", units, sorting_direction))
     original_order = np.argsort(order)
@@ -54,10 +54,13 @@ def find_clusters(embeddings: Float[np.ndarray, "row d"], ks: Sequence[int], see
     silhouettes: dict[int, float] = {}
     best = None
     best_silhouette = -np.inf
-    for k in tracked(usable, "Clustering"):
-        centroids = spherical_kmeans(units, k, seed)
+    for k, starts in zip(tracked(usable, "Clustering"), ward_starts(units, usable, seed), strict=True):
+        centroids = spherical_kmeans(units, starts, k, seed)
         nearest, similarity = nearest_centroids(units, centroids)
-        occupied, assignment = np.unique(nearest, return_inverse=True)
+        sizes = np.bincount(nearest)
+        largest_first = np.argsort(-sizes, kind="stable")
+        occupied = largest_first[: np.count_nonzero(sizes)]
+        assignment = np.argsort(largest_first)[nearest]
         silhouettes[k] = silhouette(units, assignment) if len(occupied) > 1 else -np.inf
         if silhouettes[k] > best_silhouette:
             best_silhouette = silhouettes[k]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 from interp.methods.trove import kmeans
@@ -35,6 +36,21 @@ def test_planted_clusters_are_found_whatever_the_lengths_and_order():
     np.testing.assert_array_equal(find_clusters(x[order], range(2, 12), 0).assignment, found.assignment[order])
 
 
+@pytest.mark.parametrize(
+    ("groups", "largest", "smallest", "d"), [(4, 600, 8, 8), (8, 300, 5, 32), (20, 100, 4, 64), (5, 9000, 40, 16)]
+)
+def test_clear_groups_of_unequal_sizes_are_found_at_least_as_well_as_by_many_starts(groups, largest, smallest, d):
+    rng = np.random.default_rng(groups)
+    kind = np.repeat(np.arange(groups), np.geomspace(largest, smallest, groups).astype(int))
+    # Real embeddings share a direction, so all the groups lie close together.
+    units = unit_rows(np.eye(d)[kind] + (2 + 0.15 * rng.standard_normal((len(kind), d))) / d**0.5)
+    many_starts = KMeans(groups, n_init=20, random_state=0).fit(units)
+    for seed in range(2):
+        found = find_clusters(units, [groups - 1, groups, groups + 2], seed)
+        assert adjusted_rand_score(kind, found.assignment) == 1
+        assert found.similarity.mean() >= (units @ unit_rows(many_starts.cluster_centers_).T).max(1).mean() - 1e-6
+
+
 def test_duplicate_rows_leave_no_empty_cluster():
     found = find_clusters(np.eye(3)[np.arange(60) % 3], [8], 0)
     assert np.bincount(found.assignment).tolist() == [20, 20, 20] and len(found.centroids) == 3
@@ -42,6 +58,6 @@ def test_duplicate_rows_leave_no_empty_cluster():
 
 def test_faiss_in_its_own_process_gives_the_same_centroids(monkeypatch):
     units = unit_rows(blobs()[0])
-    here = kmeans.spherical_kmeans(units, 5, 3)
+    here = kmeans.spherical_kmeans(units, units[:4], 5, 3)
     monkeypatch.setattr(kmeans, "ISOLATE", True)
-    np.testing.assert_array_equal(kmeans.spherical_kmeans(units, 5, 3), here)
+    np.testing.assert_array_equal(kmeans.spherical_kmeans(units, units[:4], 5, 3), here)
