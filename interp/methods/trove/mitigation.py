@@ -27,7 +27,7 @@ def mitigate(
     audit: Audit,
     held_out: ClipSet,
     *,
-    biases: Sequence[int] = (0,),
+    biases: Sequence[int] | None = None,
     steps: int = 300,
     balance: float | None = None,
     seed: int = 0,
@@ -39,8 +39,9 @@ def mitigate(
         model: The contrastive model that was audited.
         audit: From `interp.find_static_biases`.
         held_out: Labelled clips that share no frames and no scene with the audited ones.
-        biases: Row numbers of `audit.biases`. Several are treated as one feature. `interp.tune_prompts` gives each
-            cluster prompts of its own, which can be saved.
+        biases: Row numbers of `audit.biases`. By default the first that is `significant`, and it is an error if none
+            is. Several are treated as one feature. `interp.tune_prompts` gives each cluster prompts of its own, which
+            can be saved.
         steps: The number of optimiser steps in each tuning.
         balance: How far to make up for the harmed class, which is usually rare in the cluster. At 0 every clip weighs
             the same in the loss. At 1 every class does, which helps the harmed class more and costs the others more.
@@ -93,7 +94,7 @@ def project_out(
     audit: Audit,
     held_out: ClipSet,
     *,
-    biases: Sequence[int] = (0,),
+    biases: Sequence[int] | None = None,
     layer: int | None = None,
     leace: bool = False,
     random_directions: int = 3,
@@ -109,7 +110,8 @@ def project_out(
         model: The model that was audited.
         audit: From `interp.find_static_biases`.
         held_out: Labelled clips that share no frames and no scene with the audited ones.
-        biases: Row numbers of `audit.biases`. Several are treated as one feature.
+        biases: Row numbers of `audit.biases`. By default the first that is `significant`, and it is an error if none
+            is. Several are treated as one feature.
         layer: Where the direction is found and removed. By default at 55% of the depth.
         leace: Erase the cluster by LEACE instead, so that no linear probe finds it in the audited frames' mean tokens.
         random_directions: How many random directions get the same treatment, as a control.

@@ -26,7 +26,7 @@ class Routing:
     """
 
     def __init__(
-        self, model: Model, audit: Audit, held_out: ClipSet, biases: Sequence[int], cache: str | Path | None
+        self, model: Model, audit: Audit, held_out: ClipSet, biases: Sequence[int] | None, cache: str | Path | None
     ) -> None:
         inputs = audited_inputs(model, audit)
         chosen = chosen_biases(audit, biases)
@@ -74,8 +74,14 @@ def audited_inputs(model: Model, audit: Audit) -> AuditInputs:
     return audit._inputs
 
 
-def chosen_biases(audit: Audit, rows: Sequence[int]) -> pd.DataFrame:
+def chosen_biases(audit: Audit, rows: Sequence[int] | None) -> pd.DataFrame:
+    """Give these rows of `audit.biases`, or with None the first that is significant."""
     biases = audit.biases
+    if rows is None:
+        if not biases["significant"].any():
+            way_on = " Audit more scenes, or name a lead's row, as in biases=[0]." if len(biases) else ""
+            raise InterpError(f"there is no significant bias to act on. {audit.summary}{way_on}")
+        return biases.query("significant").head(1)
     if len(rows) == 0 or not set(rows) <= set(biases.index):
         raise InterpError(f"biases is {list(rows)}; give row numbers of audit.biases, which has {len(biases)} rows")
     return biases.loc[list(rows)]
