@@ -17,9 +17,15 @@ def accuracy_section(audit: Audit) -> Section:
     accuracy = audit.accuracy
     overall, by_class = accuracy.iloc[0], accuracy.iloc[1:]
     gain = with_interval(100 * overall["motion_gain"], 100 * overall["gain_low"], 100 * overall["gain_high"], ".0f")
+    if overall["gain_low"] > 0:
+        reading = f"So it does better on the videos, by {gain} points."
+    elif overall["gain_high"] < 0:
+        reading = f"So it does worse on the videos: the gain is {gain} points."
+    else:
+        reading = f"These clips do not show that motion helps it: the gain is {gain} points."
     finding = (
         f"The model is right on {overall['accuracy']:.0%} of the videos, and on {overall['still']:.0%} of their frames "
-        f"when it sees one alone. So motion is worth {gain} points."
+        f"when it sees one alone. {reading}"
     )
     shown = by_class.nsmallest(_MOST_CLASSES, "accuracy").sort_index()
     caption = "Accuracy with 95% intervals, and the share of each class's clips that get each prediction."

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+import scipy
+from jaxtyping import Bool, Float, Int, Shaped
 
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
@@ -18,7 +19,7 @@ from interp.methods.trove.tuned_prompts import TunedPrompts, clip_marks
 from interp.stats.intervals import rate_interval
 
 ALL_CLUSTERS = "all"
-SCORE_COLUMNS = ["cluster", "group", "method", "accuracy", "low", "high", "n", "scenes", "fixed", "broken"]
+SCORE_COLUMNS = ["cluster", "group", "method", "accuracy", "low", "high", "n", "scenes", "fixed", "broken", "p_value"]
 
 
 @public
@@ -57,9 +58,9 @@ def score_prompts(
 
     Returns:
         The `accuracy`, with its 95% interval, for each `cluster`, `group` and `method`, and how many predictions were
-        `fixed` and `broken`. The methods are `none` and `routed`. The groups are `in_cluster` (the clips that touch
-        the cluster) and `harmed` (those of the classes that it harms). The cluster `all` joins them, and has the
-        group `overall` too.
+        `fixed` and `broken`, with the `p_value` of that change. The methods are `none` and `routed`. The groups are
+        `in_cluster` (the clips that touch the cluster) and `harmed` (those of the classes that it harms). The cluster
+        `all` joins them, and has the group `overall` too.
     """
     require_labelled_videos(held_out)
     routed = RoutedClips(model, prompts, held_out, cache)
@@ -133,7 +134,8 @@ class RoutedClips:
                 after = correct[method][among]
                 rate = rate_interval(after.astype(float), scenes[among])
                 counts = among.sum(), len(set(scenes[among])), (after & ~before).sum(), (before & ~after).sum()
-                rows.append((cluster, group, method, *rate, *counts))
+                p_value = _change_p_value(after.astype(int) - before, scenes[among])
+                rows.append((cluster, group, method, *rate, *counts, p_value))
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
 
     def _groups(self) -> dict[tuple[str, str], Bool[np.ndarray, " clip"]]:
@@ -149,3 +151,13 @@ class RoutedClips:
             groups[str(each.cluster), "harmed"] = harmed[number]
             groups[str(each.cluster), "in_cluster"] = self._touches[number]
         return groups
+
+
+def _change_p_value(changes: Int[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]) -> float:
+    """Run a sign test on the scenes that gained or lost right clips. With one clip a scene, it is McNemar's exact test.
+
+    It is two-sided, and is 1 where most scenes go against the clips' total, so that it only ever supports that.
+    """
+    by_scene = np.bincount(np.unique(scenes, return_inverse=True)[1], changes)
+    against = np.count_nonzero(by_scene) - np.count_nonzero(by_scene * changes.sum() > 0)
+    return min(1.0, 2 * float(scipy.stats.binom.cdf(against, np.count_nonzero(by_scene), 0.5)))

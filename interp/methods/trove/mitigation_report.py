@@ -7,6 +7,7 @@ import pandas as pd
 from interp.methods.trove.applying import ALL_CLUSTERS
 from interp.report.findings import Findings
 from interp.report.sections import FEW, Section, with_interval
+from interp.stats.permutation import SIGNIFICANT
 
 _TITLE = "Do tuned prompts mend the errors?"
 _MOST_ROWS = 100
@@ -29,14 +30,15 @@ def outcome(tables: Mapping[str, pd.DataFrame], top_k: int) -> str:
         f"and change the prediction for {changed}."
     ]
     joined = tables["mitigation"].query(f"cluster == '{ALL_CLUSTERS}' and n > 0").set_index(["method", "group"])
-    changes = [
-        f"from {joined['accuracy']['none', group]:.1%} to {joined['accuracy']['routed', group]:.1%} on {words} "
-        f"(n = {joined['n']['routed', group]})"
-        for group, words in (("harmed", "the harmed classes in the biases' clusters"), ("overall", "all scored clips"))
-        if ("routed", group) in joined.index
-    ]
-    if changes:
-        sentences.append(f"Top-{top_k} accuracy goes {', and '.join(changes)}.")
+    for group, words in (("harmed", "the harmed classes in the biases' clusters"), ("overall", "all scored clips")):
+        if ("routed", group) in joined.index:
+            before, after = joined["accuracy"]["none", group], joined["accuracy"]["routed", group]
+            p_value = joined["p_value"]["routed", group]
+            effect = "have no clear effect" if p_value >= SIGNIFICANT else "help" if after > before else "do harm"
+            sentences.append(
+                f"They {effect} on {words}: top-{top_k} accuracy is {before:.1%} without them and {after:.1%} with "
+                f"them (n = {joined['n']['routed', group]}, p = {p_value:.2g})."
+            )
     if seen := predictions["seen"].sum():
         sentences.append(f"Not scored, for sharing frames, a file or a scene with the clips tuned on: {seen}.")
     return " ".join(sentences)
@@ -87,7 +89,7 @@ def _section(findings: Findings, note: str) -> Section:
 
 
 def _side_by_side(scores: pd.DataFrame) -> pd.DataFrame:
-    """Give each method a column. `fixed` and `broken` are those of the clusters' prompts."""
+    """Give each method a column. `fixed`, `broken` and `p_value` are those of the clusters' prompts."""
     rows = []
     for (cluster, group), own in scores.groupby(["cluster", "group"], sort=False):
         by_method = {row["method"]: row for row in own.to_dict("records")}
@@ -97,7 +99,7 @@ def _side_by_side(scores: pd.DataFrame) -> pd.DataFrame:
             for method, row in by_method.items()
         }
         row = {"cluster": cluster, "clips": _GROUPS[str(group)], "n": routed["n"]}
-        rows.append(row | cells | {"fixed": routed["fixed"], "broken": routed["broken"]})
+        rows.append(row | cells | {name: routed[name] for name in ("fixed", "broken", "p_value")})
     return pd.DataFrame(rows)
 
 

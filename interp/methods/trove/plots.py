@@ -71,9 +71,11 @@ def bias_gallery(audit: Audit, bias: int = 0, *, ax: Axes | None = None) -> Axes
     typical = audit.typical_frames(cluster)
     in_errors = audit.typical_frames(cluster, mispredicted_label=row["label"])
     ax = frame_rows([("most\ntypical", typical), ("in the\nerrors", in_errors)], ax=ax)
+    doubt = "" if row["significant"] else ", perhaps by chance"
     ax.set_title(
-        f"“{label(row['label'])}” taken for “{label(row['mistaken_for'])}”\naccuracy {row['accuracy_with']:.0%} with "
-        f"this feature (n = {row['n_with']}), {row['accuracy_without']:.0%} without (n = {row['n_without']})",
+        f"“{label(row['label'])}” taken for “{label(row['mistaken_for'])}”{doubt}\n"
+        f"accuracy {row['accuracy_with']:.0%} with this feature (n = {row['n_with']}), "
+        f"{row['accuracy_without']:.0%} without (n = {row['n_without']})",
         fontsize=10,
     )
     return ax

@@ -1,15 +1,17 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from safetensors import safe_open
+from scipy.stats import binomtest
 
 import interp
 from interp.methods.trove import STUDY
-from interp.methods.trove.mitigation_study import confirmed_rows
+from interp.methods.trove.mitigation_study import classifying_study, confirmed_rows
 from interp.methods.trove.options import AuditOptions
 
 RED, BLUE = 0, 2
@@ -104,6 +106,52 @@ def test_one_bias_is_scored_as_mitigate_scores_it_and_leaves_other_clips_alone(t
     assert ours.accuracy["routed", "overall"] == 28 / 32
 
 
+@pytest.mark.parametrize(
+    ("count", "scenes", "fixed", "effect"),
+    [(8, 8, 2, "have no clear effect"), (32, 32, 8, "help"), (32, 3, 8, "have no clear effect")],
+)
+def test_prompts_are_said_to_help_only_where_enough_scenes_gain(tuned, count, scenes, fixed, effect):
+    model, _, prompts = tuned
+    clips = interp.ClipSet(replace(clip, scene=f"new-{n % scenes}") for n, clip in enumerate(ramps("b", count, 1)))
+    findings = classifying_study(model, prompts, clips, None)
+    overall = in_all(findings.tables["mitigation"]).loc["routed", "overall"]
+    assert (overall.fixed, overall.broken) == (fixed, 0)
+    assert overall.p_value == pytest.approx(binomtest(0, min(fixed, scenes)).pvalue)
+    assert f"They {effect} on all scored clips: top-1 accuracy is 75.0% without them and 100.0%" in findings.summary
+
+
+def test_prompts_that_break_right_answers_are_said_to_do_harm(tuned):
+    model, _, prompts = tuned
+    flipped = interp.ClipSet(
+        replace(clip, label={"up": "down", "down": "up"}[clip.label]) for clip in ramps("b", 32, 1)
+    )
+    assert "They do harm on all scored clips" in classifying_study(model, prompts, flipped, None).summary
+
+
+@pytest.mark.parametrize("act", [partial(interp.mitigate, steps=1, balance=0), partial(interp.project_out, layer=0)])
+def test_by_default_only_a_significant_row_is_acted_on(act):
+    model, rng = interp.load(Mirror()), np.random.default_rng(0)
+
+    def audit_of(**counts):
+        kinds = {"red": ("down", RED), "blue": ("up", BLUE), "down": ("down", None), "up": ("up", None)}
+        clips = [
+            ramp(f"{kind}{n}", label, [colour] * 2, rng)
+            for kind, (label, colour) in kinds.items()
+            for n in range(counts.get(kind, 8))
+        ]
+        return interp.find_static_biases(model, interp.ClipSet(clips), clusters=[3], temperature=10.0)
+
+    held_out = interp.ClipSet(ramp(f"h{n}", "down", [RED if n else BLUE] * 2, rng) for n in range(4))
+    mixed = audit_of(red=8, blue=1)
+    # The lead is put first, as one wrong clip often is.
+    mixed = replace(mixed, candidates=mixed.candidates.sort_values("significant", ignore_index=True))
+    assert mixed.biases[["label", "significant"]].values.tolist() == [["up", False], ["down", True]]
+    assert set(act(model, mixed, held_out).query("group == 'in_cluster'").n) == {3}
+    assert set(act(model, mixed, held_out, biases=[0]).query("group == 'in_cluster'").n) == {1}
+    with pytest.raises(interp.InterpError, match=r"no significant bias to act on.* 2 leads .*biases=\[0\]"):
+        act(model, audit_of(red=1, blue=1), held_out)
+
+
 def test_a_clip_in_several_clusters_follows_most_of_its_frames_and_then_the_higher_bias(tuned):
     model, audit, _ = tuned
     prompts = interp.tune_prompts(model, audit, [1, 0, 1], steps=1, balance=0)
@@ -179,7 +227,8 @@ def test_the_study_holds_out_scenes_and_mends_every_confirmed_bias():
     overall = in_all(tables["mitigation"]).xs("overall", level="group")
     assert (overall.n == 31).all() and overall.accuracy["routed"] == 1 > overall.accuracy["everything"]
     section = STUDY.report(findings)[-1]
-    assert "from 0.0% to 100.0% on the harmed" in section.conclusion and "tuned on: 1." in section.conclusion
+    assert "They help on the harmed classes in the biases' clusters: top-1 accuracy is 0.0% w" in section.conclusion
+    assert "tuned on: 1." in section.conclusion
     assert list(findings.files) == ["prompts.safetensors"]
 
 

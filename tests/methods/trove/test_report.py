@@ -94,6 +94,18 @@ def test_the_finding_tables_and_caveats_follow_what_was_planted(marked, finding,
     assert section.caveats == caveats
 
 
+@pytest.mark.parametrize(
+    ("in_videos", "in_stills", "reading"),
+    [(0, 2, "do not show that motion helps it"), (0, 12, "does better on the videos"), (12, 0, "does worse on the")],
+)
+def test_motion_is_said_to_matter_only_where_its_interval_leaves_out_zero(in_videos, in_stills, reading):
+    arrays = planted(a=12) | {
+        "sequence_logits": planted(a=in_videos)["sequence_logits"],
+        "frame_logits": planted(a=in_stills)["frame_logits"],
+    }
+    assert reading in report.audit_sections(audit_findings(audited(arrays)))[1].finding
+
+
 def test_scenes_are_counted_and_many_errors_in_one_scene_are_a_lead():
     spread = section_of(audited(planted(a=12) | {"scene": np.arange(120) // 2}))
     assert spread.finding == "1 static bias found at q < 0.05. Top-1 accuracy is 90.0% on 120 clips from 60 scenes."
@@ -178,6 +190,7 @@ def test_each_gallery_is_captioned_with_its_scores_and_biases_come_before_leads(
     q = 4 * fisher_exact([[0, 4], [16, 0]], alternative="less").pvalue
     assert bias.caption == f"Bias 1, cluster {cluster}: ECS 1.00 (0.47 to 1.00), SBS 0.79 (0.79 to 0.79), q = {q:.2g}."
     assert lead.caption == f"Lead 0, cluster {cluster}: ECS 1.00 (0.19 to 1.00), SBS 0.79, q = 0.1."
+    assert ["perhaps by chance" in interp.plots.bias_gallery(audit, row).get_title() for row in (0, 1)] == [True, False]
 
 
 @pytest.mark.parametrize(
