@@ -3,11 +3,14 @@
 import math
 
 import numpy as np
+import pandas as pd
 import scipy
 from jaxtyping import Bool
 
 from interp.methods.trove.audit import Audit
-from interp.stats.intervals import difference_interval, effective_trials
+from interp.stats.intervals import difference_interval, effective_trials, rate_interval
+
+LEAST_PULL = 0.3
 
 
 def touching(audit: Audit, clusters: list[int]) -> Bool[np.ndarray, " clip"]:
@@ -15,28 +18,53 @@ def touching(audit: Audit, clusters: list[int]) -> Bool[np.ndarray, " clip"]:
     return np.isin(audit.sequences["sequence"], audit.clusters["sequence"][audit.clusters["cluster"].isin(clusters)])
 
 
-def other_clips(audit: Audit, cluster: int) -> Bool[np.ndarray, " clip"]:
-    """Mark the clips that a cluster is compared with: those that touch neither it nor that of a significant bias.
+def misleading_clusters(audit: Audit) -> pd.DataFrame:
+    """Give, by cluster, the `share` of other classes' clips that get its commonest mistake, and that share's `low` end.
 
-    Another bias's frames have a pull of their own. A class with no such clip gives all that do not touch this cluster.
+    A cluster `misleads` where that is most of them, in more than a scene or so. This needs no clips to compare with,
+    so it holds for a feature that has no significant row, or no row at all.
+    """
+    touches = audit.clusters[["sequence", "cluster"]].drop_duplicates().merge(audit.sequences, on="sequence")
+    table = pd.DataFrame(0.0, index=np.unique(touches["cluster"]), columns=["share", "low"])
+    for cluster, clips in touches.groupby("cluster"):
+        if len(mistakes := clips["prediction"][~clips["correct"]]):
+            mistake = mistakes.mode()[0]
+            others = clips[clips["label"] != mistake]
+            misled = (others["prediction"] == mistake) & ~others["correct"]
+            table.loc[cluster] = rate_interval(misled.to_numpy(float), others["scene"].to_numpy(str))[:2]
+    return table.assign(misleads=(table["share"] > 0.5) & (table["low"] > LEAST_PULL))
+
+
+def other_clips(audit: Audit, cluster: int, misleading: pd.DataFrame) -> Bool[np.ndarray, " clip"]:
+    """Mark the clips that a cluster is compared with: they touch no cluster that misleads or has a significant bias.
+
+    Beside frames that pull one way, any others seem to pull the other way. So a class with no such clip gives those
+    whose clusters surely mislead less than this one, and perhaps none.
     """
     labels = audit.sequences["label"]
-    clean = ~touching(audit, [cluster, *audit.biases.query("significant")["cluster"]])
-    return clean | (~labels.isin(labels[clean]).to_numpy() & ~touching(audit, [cluster]))
+    rivals = misleading.query("misleads")
+    clean = ~touching(audit, [cluster, *rivals.index, *audit.biases.query("significant")["cluster"]])
+    milder = ~touching(audit, [cluster, *rivals.index[rivals["share"] >= misleading["low"][cluster]]])
+    return clean | (milder & ~labels.isin(labels[clean]).to_numpy())
 
 
-def accuracy_lost(audit: Audit, cluster: int, label: str) -> float:
-    """Give a class's accuracy on the `other_clips`, less that on its clips that touch the cluster."""
-    own = audit.sequences["label"] == label
-    correct = audit.sequences["correct"]
-    return float(correct[own & other_clips(audit, cluster)].mean() - correct[own & touching(audit, [cluster])].mean())
+def accuracy_lost(audit: Audit, cluster: int, others: Bool[np.ndarray, " clip"], label: str) -> tuple[float, float]:
+    """Give a class's accuracy on the `others` less that on its clips that touch the cluster, and that gap's low end."""
+    own = (audit.sequences["label"] == label).to_numpy()
+    sides = [audit.sequences[own & side] for side in (others, touching(audit, [cluster]))]
+    if any(side.empty for side in sides):
+        return math.nan, math.nan
+    rates = np.array([[side["correct"].mean()] for side in sides])
+    trials = [effective_trials(side["scene"].value_counts().to_numpy()) for side in sides]
+    low, _ = difference_interval(rates[0], trials[0], rates[1], trials[1])
+    return (rates[0] - rates[1]).item(), low.item()
 
 
-def still_pull(audit: Audit, cluster: int, toward: str) -> dict[str, float]:
+def still_pull(audit: Audit, cluster: int, others: Bool[np.ndarray, " clip"], toward: str) -> dict[str, float]:
     """Measure how much more often the cluster's static repeats are given a class than other frames' are.
 
     That class's own clips are left out, since their frames may rightly suggest it. The other frames are of the
-    `other_clips`, weighted so that both sides have the same true classes. `other_pull` is the strongest pull toward any
+    `others`, weighted so that both sides have the same true classes. `other_pull` is the strongest pull toward any
     other class.
 
     A still counts by its prediction, and again by its calibrated probabilities, and the larger pull stands. The first
@@ -44,10 +72,10 @@ def still_pull(audit: Audit, cluster: int, toward: str) -> dict[str, float]:
     """
     frames = audit.clusters.join(audit.sequences[["label", "scene"]], on="sequence")
     inside = frames[(frames["cluster"] == cluster) & (frames["label"] != toward)]
-    outside = frames[other_clips(audit, cluster)[frames["sequence"]] & frames["label"].isin(inside["label"])]
+    outside = frames[others[frames["sequence"]] & frames["label"].isin(inside["label"])]
     inside = inside[inside["label"].isin(outside["label"])].assign(weight=1.0)
     if inside.empty:
-        return dict.fromkeys(("pull", "pull_low", "pull_high", "other_pull"), math.nan)
+        return dict.fromkeys(("pull", "pull_low", "pull_high", "other_pull", "other_pull_low"), math.nan)
     weights = inside["label"].value_counts() / outside["label"].value_counts()
     outside = outside.assign(weight=outside["label"].map(weights))
     logits = audit._still_logits
@@ -61,6 +89,12 @@ def still_pull(audit: Audit, cluster: int, toward: str) -> dict[str, float]:
     shares = max(candidates, key=lambda each: each[0, target] - each[1, target]).clip(0, 1)
     pulls = shares[0] - shares[1]
     trials = [effective_trials(side.groupby("scene")["weight"].sum().to_numpy()) for side in (inside, outside)]
-    low, high = difference_interval(shares[0, [target]], trials[0], shares[1, [target]], trials[1])
-    other = np.delete(pulls, target).max()
-    return {"pull": float(pulls[target]), "pull_low": low.item(), "pull_high": high.item(), "other_pull": float(other)}
+    low, high = difference_interval(shares[0], trials[0].repeat(len(pulls)), shares[1], trials[1].repeat(len(pulls)))
+    other = max((label for label in range(len(pulls)) if label != target), key=pulls.__getitem__)
+    return {
+        "pull": float(pulls[target]),
+        "pull_low": float(low[target]),
+        "pull_high": float(high[target]),
+        "other_pull": float(pulls[other]),
+        "other_pull_low": float(low[other]),
+    }

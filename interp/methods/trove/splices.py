@@ -16,7 +16,7 @@ from interp.core.digests import digest
 from interp.core.frames import Frames, Video
 from interp.core.model import Model
 from interp.methods.trove.audit import Audit, AuditInputs
-from interp.methods.trove.pull import other_clips, touching
+from interp.methods.trove.pull import touching
 from interp.stats.ratios import scene_mean
 
 
@@ -55,7 +55,7 @@ class _Trial:
 
 
 class Splicer:
-    """Runs the trials of one cluster's pull `toward` a class.
+    """Runs the trials of one cluster's pull `toward` a class, beside the frames of the `others`.
 
     The two donors of a trial are of one class, and never of that one, which they might rightly suggest.
     """
@@ -66,6 +66,7 @@ class Splicer:
         audit: Audit,
         inputs: AuditInputs,
         cluster: int,
+        others: Bool[np.ndarray, " clip"],
         toward: str,
         seed: int,
         cache: str | Path | None,
@@ -80,7 +81,7 @@ class Splicer:
         self._clip_of = audit.clusters["sequence"].to_numpy()
         self._is_inside = (audit.clusters["cluster"] == cluster).to_numpy()
         self._touches = touching(audit, [cluster])
-        self._is_other = other_clips(audit, cluster)
+        self._is_other = others
         can_donate = np.isin(self._labels, self._labels[self._is_other]) & (self._labels != toward)
         self._donors = np.flatnonzero(self._touches & can_donate)
 

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from interp.core.model import Model
 from interp.core.sharing import WHOLE, Share
 from interp.methods.trove.audit import Audit, AuditInputs
-from interp.methods.trove.pull import accuracy_lost, still_pull
+from interp.methods.trove.pull import LEAST_PULL, accuracy_lost, misleading_clusters, other_clips, still_pull
 from interp.methods.trove.splices import Splicer
 
 SHORTCUT, HARD_SLICE, LEAD = "shortcut", "hard slice", "lead"
 MOST_LEADS_FOLLOWED = 8
-_LEAST_PULL = 0.3
 _LEAST_SPLICE = 0.1
 _LEAST_COST = 0.2  # The loss at which TRoVe's authors count a bias as learnt.
 _SURELY_A_PULL = 0.5
@@ -44,45 +44,59 @@ def judge_biases(
     """
     rows = []
     followed = followed_leads(audit).index
+    misleading = misleading_clusters(audit)
     for number, bias in share.of(list(enumerate(audit.biases.to_dict("records")))):
         cluster, label, toward = int(bias["cluster"]), bias["label"], bias["mistaken_for"]
-        row: dict[str, Any] = still_pull(audit, cluster, toward) | dict.fromkeys(_SPLICES, math.nan)
+        others = other_clips(audit, cluster, misleading)
+        row: dict[str, Any] = still_pull(audit, cluster, others, toward) | dict.fromkeys(_SPLICES, math.nan)
+        # The ECS alone would count the clips that another feature makes right.
+        row["loss"] = np.minimum(bias["ecs"], accuracy_lost(audit, cluster, others, label)[0])
+        row["other_loss"], row["other_loss_low"] = accuracy_lost(audit, cluster, others, toward)
         promising = (
-            number in followed and row["pull"] >= _LEAST_PULL and row["pull_low"] > 0 and bias["ecs"] > _LEAST_COST
+            number in followed and row["pull"] >= LEAST_PULL and row["pull_low"] > 0 and row["loss"] > _LEAST_COST
         )
-        if bias["significant"] or promising:
-            splicer = Splicer(model, audit, inputs, cluster, toward, seed, cache)
+        if promising or (bias["significant"] and not math.isnan(row["loss"])):
+            splicer = Splicer(model, audit, inputs, cluster, others, toward, seed, cache)
             row |= zip(_SPLICES[:3], splicer.insertion(trials), strict=True)
             if bias["significant"]:
                 row |= zip(_SPLICES[3:], splicer.removal(label, trials), strict=True)
-        row["verdict"], row["grounds"] = verdict(bias | row | {"other_loss": accuracy_lost(audit, cluster, toward)})
+        row["verdict"], row["grounds"] = verdict(bias | row)
         rows.append(row)
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 def verdict(bias: Mapping[Any, Any]) -> tuple[str, str]:
-    """Decide from a bias's measures, and say on what grounds. `other_loss` is of the class that it is taken for."""
+    """Decide from a bias's measures, and say on what grounds. Only a measure that is surely above 0 is a finding.
+
+    `loss` is the accuracy that the cluster costs the harmed class, and `other_loss` the class that it is taken for.
+    """
     toward = f"“{bias['mistaken_for']}”"
     fails_both_ways = bias["other_loss"] > bias["ecs"] / 2
-    pulls_clips = bias["insertion"] >= _LEAST_PULL and bias["insertion_low"] > 0
-    if pulls_clips and bias["ecs"] > _LEAST_COST and not fails_both_ways:
+    pulls_clips = bias["insertion"] >= LEAST_PULL and bias["insertion_low"] > 0
+    if pulls_clips and bias["loss"] > _LEAST_COST and not fails_both_ways:
         return SHORTCUT, f"its frames pull other clips toward {toward}"
     if not bias["significant"]:
         return LEAD, "its errors may be chance"
+    if math.isnan(bias["loss"]):
+        return LEAD, "the class's other clips all have frames that mislead too, so none can be compared with"
     if fails_both_ways:
-        return HARD_SLICE, f"clips of {toward} fail with these frames too"
-    if bias["pull"] < _LEAST_PULL:
+        if bias["other_loss_low"] > 0:
+            return HARD_SLICE, f"clips of {toward} fail with these frames too"
+        return LEAD, f"clips of {toward} may fail with these frames too"
+    if bias["pull"] < LEAST_PULL:
         if bias["pull_high"] < _SURELY_A_PULL:
             return HARD_SLICE, f"its frames pull little more toward {toward} than others do"
         return LEAD, "too few scenes to tell a weak pull from a strong one"
     if bias["other_pull"] > bias["pull"] / 2:
-        return HARD_SLICE, "its frames pull toward several classes"
+        if bias["pull_low"] > 0 and bias["other_pull_low"] > 0:
+            return HARD_SLICE, "its frames pull toward several classes"
+        return LEAD, "too few scenes to tell which classes its frames pull toward"
     if not bias["pull_low"] > 0:
         return LEAD, "too few scenes to be sure of the pull"
-    if not (bias["insertion"] >= _LEAST_SPLICE or bias["removal"] >= _LEAST_SPLICE):
-        return LEAD, "its frames pull when shown alone, but not inside other clips"
-    if not bias["ecs"] > _LEAST_COST:
-        return LEAD, f"its frames pull, but cost the class at most {100 * _LEAST_COST:.0f} points"
+    if not any(bias[kind] >= _LEAST_SPLICE and bias[f"{kind}_low"] > 0 for kind in ("insertion", "removal")):
+        return LEAD, "its frames pull when shown alone, but not surely inside other clips"
+    if not bias["loss"] > _LEAST_COST:
+        return LEAD, f"its frames pull, but the class lost at most {100 * _LEAST_COST:.0f} points"
     return SHORTCUT, f"its frames pull toward {toward}, alone and inside other clips"
 
 
@@ -98,6 +112,11 @@ def in_a_sentence(bias: pd.Series) -> str:
     what = f"frames of “{bias['name']}”" if bias["name"] else f"the unnamed frames of cluster {bias['cluster']}"
     label, toward = f"“{bias['label']}”", f"“{bias['mistaken_for']}”"
     accuracy = f"accuracy {bias['accuracy_with']:.0%} with them, {bias['accuracy_without']:.0%} without"
+    if not bias["significant"]:
+        errors = f"errors on {label} ({accuracy}) may be chance"
+        if bias["verdict"] == SHORTCUT:
+            return f"Shortcut: {what} make it say {toward} when they are put into other clips. Their {errors}."
+        return f"Lead: with {what}, the {errors}."
     if bias["verdict"] == SHORTCUT:
         return f"Shortcut: {what} make it say {toward} for {label} ({accuracy})."
     return f"{bias['verdict'].capitalize()}: {what} go with errors on {label} ({accuracy}), but {bias['grounds']}."

@@ -1,5 +1,8 @@
 """Verdicts on a model whose faults are known: red is a shortcut, and blue only makes it guess."""
 
+from collections import defaultdict
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from sklearn.metrics import confusion_matrix
 import interp
 from interp.core.digests import array_digest
 from interp.methods.trove.splices import SplicedVideo
+from interp.methods.trove.verdicts import in_a_sentence, verdict
 
 CLASSES = ["down", "steady", "up"]
 
@@ -90,6 +94,59 @@ def test_a_shortcut_on_every_frame_is_found_though_any_still_gets_its_class():
     blue = table[table["colour"] == "blue"]
     assert blue["verdict"].tolist() == ["shortcut"] * 2
     assert blue["pull"].tolist() == pytest.approx([0, 0], abs=0.01)
+
+
+class Captioned:
+    """Reads a class from the green channel, but always takes `b` for `c`. A caption, in red, makes it say `b`.
+
+    Its embedding has three groups: captioned frames, the other frames of `b`, and the rest.
+    """
+
+    version, d_model, logit_scale, templates = "1", 7, 30.0, ("{}",)
+
+    def embed_videos(self, videos):
+        caption, seen = videos[:, 0, 0, 0, 0], videos[:, 0, 0, 0, 1]
+        said = np.eye(4)[np.where(caption, 1, np.where(seen == 1, 2, seen))]
+        return np.hstack([0.2 * said, np.eye(3)[np.where(caption, 2, seen == 1)]])
+
+    def embed_texts(self, texts):
+        return np.eye(7)[["abcd".index(text) for text in texts]]
+
+
+@pytest.mark.parametrize(("scenes", "significant"), [(4, False), (12, True)])
+def test_frames_that_only_lack_a_caption_are_no_shortcut(scenes, significant):
+    """Uncaptioned `b` is wrong, and captioned `b` is right for the wrong reason, so the first seems to be harmed."""
+    clips = []
+    for scene, seen, caption in product(range(scenes), range(4), range(2)):
+        video = interp.ArrayVideo(np.full((2, 2, 2, 3), (caption, seen, scene), np.uint8))
+        clips.append(interp.Clip(f"{scene}-{seen}-{caption}", video, label="abcd"[seen], scene=str(scene)))
+    model = interp.load(Captioned())
+    audit = interp.find_static_biases(model, interp.ClipSet(clips), clusters=[3], temperature=1.0)
+    table = interp.explain_biases(model, audit, namer=None)
+    assert set(table["significant"]) == {significant}
+    assert dict(zip(table["label"] + table["mistaken_for"], table["verdict"], strict=True)) == {
+        "ab": "shortcut",
+        "cb": "shortcut",
+        "db": "shortcut",
+        "bc": "lead",
+    }
+    sentence = in_a_sentence(table.set_index("label", drop=False).loc["a"])
+    assert sentence.startswith("Shortcut") and sentence.endswith("may be chance.") != significant
+
+
+@pytest.mark.parametrize(
+    ("measures", "sure", "expected"),
+    [
+        ({"insertion": 0.15}, "insertion_low", "shortcut"),
+        ({"removal": 0.5}, "removal_low", "shortcut"),
+        ({"other_loss": 0.5}, "other_loss_low", "hard slice"),
+        ({"other_pull": 0.5}, "other_pull_low", "hard slice"),
+    ],
+)
+def test_a_verdict_rests_only_on_a_measure_that_is_surely_above_zero(measures, sure, expected):
+    bias = {"significant": True, "mistaken_for": "b", "ecs": 0.6, "loss": 0.6, "pull": 0.6, "pull_low": 0.4}
+    bias = defaultdict(float, bias | measures)
+    assert [verdict(bias | {sure: low})[0] for low in (0.05, -0.05)] == [expected, "lead"]
 
 
 def test_too_few_clips_give_leads():
