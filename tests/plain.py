@@ -4,6 +4,7 @@ import re
 from contextlib import ExitStack, contextmanager
 from itertools import product
 
+import numpy as np
 import torch
 from PIL import Image
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoProcessor
@@ -165,9 +166,22 @@ class Plain:
     def log_prob(self, inputs, text):
         """Give the log-probability that the response starts with this text."""
         ids = self.tokenizer(text, add_special_tokens=False, return_tensors="pt").input_ids
+        return self._logits_of_response(inputs, ids).log_softmax(-1).gather(1, ids.T).sum().item()
+
+    def _logits_of_response(self, inputs, ids):
         longer = {**inputs, "input_ids": torch.cat([inputs["input_ids"], ids], 1), "attention_mask": None}
         longer |= {n: torch.cat([types, 0 * ids], 1) for n, types in inputs.items() if n.endswith("type_ids")}
         if (positions := inputs.get("position_ids")) is not None:
             longer["position_ids"] = torch.cat([positions, positions[..., -1:] + 1 + torch.arange(ids.shape[1])], -1)
-        logits = self.model(**longer).logits[0, -ids.shape[1] - 1 : -1]
-        return logits.log_softmax(-1).gather(1, ids.T).sum().item()
+        return self.model(**longer).logits[0, -ids.shape[1] - 1 : -1]
+
+    def choice_log_probs(self, inputs, texts):
+        """Give each text's log-probability where only the texts' tokens may be written. No text may start another."""
+        spelt = [self.tokenizer.encode(text, add_special_tokens=False) for text in texts]
+        totals = []
+        for tokens in spelt:
+            logits = self._logits_of_response(inputs, torch.tensor([tokens]))
+            allowed = [[each[at] for each in spelt if each[:at] == tokens[:at]] for at in range(len(tokens))]
+            steps = zip(logits, tokens, allowed, strict=True)
+            totals.append(sum(row[token] - row[sorted(set(ways))].logsumexp(0) for row, token, ways in steps).item())
+        return np.array(totals)

@@ -67,8 +67,10 @@ def request_key(frame_digests: Sequence[str], prompt: Prompt, rendered_digest: s
     return digest([*fields, "raw"] if prompt.raw else fields)
 
 
-def logits_scope(classes: Classes, edit: Edit | None) -> Scope:
+def logits_scope(classes: Classes, edit: Edit | None, generative: bool = False) -> Scope:
     scope: Scope = {"classes": {"names": classes.names, "templates": classes.templates}}
+    if generative:  # interp 0.2.0 stored the log-probabilities of whole names.
+        scope["scores"] = "against grey frames"
     if isinstance(edit, Project) and edit.share == 1 and _is_on_whole_residual(edit):
         return scope | {"edit": [edit.point.layer, array_digest(edit.vector), edit.level]}
     return scope | {"edit": _edit_fields(edit)}

@@ -24,7 +24,7 @@ from interp.core.edits import Edit
 from interp.core.errors import InterpError
 from interp.core.files import cache_root
 from interp.core.identity import ModelIdentity
-from interp.core.model import Model, ModelInput, Reloadable
+from interp.core.model import Generates, Model, ModelInput, Reloadable
 from interp.core.sites import Site
 from interp.media.surface import SURFACE_SIZES
 
@@ -114,7 +114,7 @@ def output_stores(
         stores |= {"embedding": store("embeddings"), "features": store("features")}
     if classes is not None:
         detail = f"{len(classes.names)} classes" + (", edited" if edit else "")
-        stores["logits"] = store("logits", detail, **logits_scope(classes, edit))
+        stores["logits"] = store("logits", detail, **logits_scope(classes, edit, isinstance(model, Generates)))
     return stores
 
 

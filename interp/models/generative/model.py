@@ -135,7 +135,7 @@ class GenerativeModel(LocalModel):
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        """Record every site. A class's logit is the log-probability of its name as the response."""
+        """Record every site. `class_scores` says what a class's logit is."""
         from interp.models.generative.reading import read_residuals, read_residuals_and_logits
 
         shared = self._runtime.shared_prefixes

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 import torch
-from einops import einsum, reduce
+from einops import einsum
 from jaxtyping import Float
 from torch import Tensor
 
@@ -16,14 +16,13 @@ from interp.core.model import ModelInput
 from interp.core.sites import HookPoint, Site
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.batches import Batch, batches, pixel_batch, single_prompt_batch
+from interp.models.generative.class_scores import ClassScorer
 from interp.models.generative.decoding import Continuation
 from interp.models.generative.shared_prefixes import SharedPrefixes
 from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.hooked import Hooked, Pool
 from interp.models.hooks.readings import pooled_in_tower, stack_layers
 from interp.models.hooks.tokens import members
-
-_NAMES_IN_A_PASS = 64
 
 
 def read_residuals(
@@ -42,21 +41,19 @@ def read_residuals(
 def read_residuals_and_logits(
     shared: SharedPrefixes, inputs: Sequence[ModelInput], edit: Edit | None, classes: Classes
 ) -> tuple[Float[Tensor, "input layer pooling d_model"], Float[Tensor, "input label"]]:
-    """Also score each class: the log-probability of its name as the response, averaged over the templates."""
+    """Also score each class, as `class_scores` describes. The grey frames that it compares with get no edit."""
     hooked = shared.hooked
     edits = BatchEdits([edit])
-    names = shared.adapter.tokenise_openings(classes.texts)
-    parts = [names[start : start + _NAMES_IN_A_PASS] for start in range(0, len(names), _NAMES_IN_A_PASS)]
+    scorer = ClassScorer(shared.adapter, hooked, classes)
     pooled = []
-    log_probs = []
+    logits = []
     for model_input in inputs:
         whole = single_prompt_batch(shared.adapter, hooked.module, model_input)
-        batch = shared.resumed(whole, edits.token_groups, max(map(len, names)))
+        batch = shared.resumed(whole, edits.token_groups, scorer.longest)
         continuation = Continuation(hooked, batch, edits, read=hooked.residuals)
         pooled.append(batch.means(continuation.read_in_prompt, range(len(hooked.residuals))))
-        log_probs.append(torch.cat([continuation.log_probs(part) for part in parts], dim=1))
-    logits = reduce(torch.cat(log_probs), "input (label template) -> input label", "mean", label=len(classes.names))
-    return torch.cat(pooled), logits
+        logits.append(torch.tensor(scorer.logits(model_input, continuation), dtype=torch.float32))
+    return torch.cat(pooled), torch.stack(logits)
 
 
 def read_language_site(

@@ -120,6 +120,6 @@ def test_what_cannot_fit_in_the_context_is_named(folders):
     with pytest.raises(interp.InterpError, match="20 tokens leaves no room to score a response of 6"):
         steered(model, prompts(20), 0, ["Never"])
     with pytest.raises(interp.InterpError, match="no room to score"):
-        interp.record(model, prompts(20), classes=["high jump", "run"])
+        interp.record(model, prompts(20), classes=["high jump", "high kick"])
     with pytest.raises(interp.InterpError, match=r"'Which of .* has 25 tokens and the model takes 24; shorten it$"):
         interp.ask(model, prompts(25), regimes=["{question}"])

@@ -144,11 +144,13 @@ def test_one_edit_of_a_padded_batch_equals_a_plain_hook(case, make_edit, group):
 def test_class_names_are_not_in_the_group_of_the_last_token(case):
     model, references = case
     edit = add(4, "last")
-    logits = model.read([each.model_input for each in references], Classes(("run", "hop"), ("{}.",)), edit)["logits"]
+    inputs, classes = [each.model_input for each in references], Classes(("Run", "Rub", "Hop"), ("{}.",))
+    change = model.read(inputs, classes, edit)["logits"] - model.read(inputs, classes)["logits"]
     for row, reference in enumerate(references):
+        before = reference.plain.choice_log_probs(reference.inputs, classes.texts)
         with reference.edited(edit):
-            expected = [reference.plain.log_prob(reference.inputs, text) for text in ("run.", "hop.")]
-        np.testing.assert_allclose(logits[row], expected, atol=1e-3)
+            after = reference.plain.choice_log_probs(reference.inputs, classes.texts)
+        np.testing.assert_allclose(change[row], after - before, atol=1e-3)
 
 
 def test_a_token_group_is_refused_where_there_is_no_prompt(contrastive_folders, load_case):
