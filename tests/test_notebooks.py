@@ -34,7 +34,7 @@ def test_the_notebooks_run_quietly_at_a_tiny_size(tiny_folder, contrastive_folde
     """In one kernel, which is reset between them, so that torch is imported once."""
     tiny = {"MODEL": str(tiny_folder), "TEXT_MODEL": str(family_folder("llama")), "RESOLUTION": 32, "SIZE": 64}
     tiny |= {"PAIRS": 4, "LAYER": 2, "TOKENS": 2, "FALSE_ABSTENTION": 0.4, "AUDITED": 12, "HELD_OUT": 12, "STEPS": 2}
-    tiny |= {"STEP": 4}
+    tiny |= {"STEP": 4, "ROWS": [0]}
     cells = []
     for path in NOTEBOOKS:
         own = tiny | ({"MODEL": str(contrastive_folders["XCLIP"])} if "biases" in path.stem else {})

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 class GenerativeModel(LocalModel):
     """A model that is prompted. `interp.core.model` says what each public method does."""
 
-    templates = ("{}.",)  # The full stop keeps a name from also counting the longer names that start with it.
+    templates = ("{}.",)
     sites = tuple(Site("language", pooling) for pooling in LANGUAGE_POOLINGS)
 
     def __init__(

@@ -161,4 +161,4 @@ def test_other_stretches_of_audited_videos_are_not_held_out(contrastive_folders,
     audit.candidates["reason"] = ""
     later = interp.ClipSet(replace(clip, scene="new", video=replace(clip.video, start=0.5)) for clip in clips)
     with pytest.raises(interp.InterpError, match="share frames or a scene"):
-        interp.project_out(model, audit, later)
+        interp.project_out(model, audit, later, biases=[0])
