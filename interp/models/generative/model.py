@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 class GenerativeModel(LocalModel):
     """A model that is prompted. `interp.core.model` says what each public method does."""
 
-    templates = ("{}.",)  # The full stop keeps a name from also counting the longer names that start with it.
+    templates = ("{}.",)
     sites = tuple(Site("language", pooling) for pooling in LANGUAGE_POOLINGS)
 
     def __init__(
@@ -151,7 +151,7 @@ class GenerativeModel(LocalModel):
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        """Record every site. A class's logit is the log-probability of its name as the response."""
+        """Record every site. `class_scores` says what a class's logit is."""
         from interp.models.generative.reading import read_residuals, read_residuals_and_logits
 
         shared = self._runtime.shared_prefixes
