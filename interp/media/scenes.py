@@ -15,11 +15,11 @@ def with_scenes(clips: Sequence[Clip]) -> list[Clip]:
     if not any(isinstance(clip.scene, DefaultScene) for clip in clips):
         return list(clips)
     return with_default_scenes(
-        clips, [(clip.dataset, clip.pair) if clip.pair else None for clip in clips], footage(clips)
+        clips, [(clip.dataset, clip.pair) if clip.pair else None for clip in clips], _footage(clips)
     )
 
 
-def footage(clips: Sequence[Clip]) -> list[str | None]:
+def _footage(clips: Sequence[Clip]) -> list[str | None]:
     """Name each clip's footage, alike for the same bytes under whatever file names. A clip with no file gets None."""
     videos = [clip.video if isinstance(clip.video, VideoFile | ImageFrames) else None for clip in clips]
     files = {video.path.resolve(): video for video in videos if video}

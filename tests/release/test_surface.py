@@ -15,6 +15,7 @@ RELEASES = sorted(Path(__file__).parent.glob("*.txt"))
 CHANGED = re.compile(
     r"interp\.ask: regimes,|(interp\.dose_response|interp steer|interp gate): (max_new_tokens|--max-new-tokens),"
     r"|interp\.dose_response: tokens,|interp steer: --tokens,|.*: (--)?tolerance,"
+    r"|interp\.(mitigate|project_out): biases,"
 )
 REFERENCE = Path(interp.__file__).parents[1] / "docs/api.md"
 

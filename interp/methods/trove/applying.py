@@ -12,6 +12,7 @@ from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
 from interp.core.identity import require_same_inputs
 from interp.core.model import Model, TunesPrompts
+from interp.core.seen import is_seen, require_unseen
 from interp.methods.trove.audit import AuditInputs
 from interp.methods.trove.clusters import nearest_centroids, unit_rows
 from interp.methods.trove.evidence import top_k_correct
@@ -65,11 +66,7 @@ def score_prompts(
     """
     require_labelled_videos(held_out)
     routed = RoutedClips(model, prompts, held_out, cache)
-    if routed.seen.any():
-        raise InterpError(
-            f"the clips {listing(held_out.column('id')[routed.seen], 3)} share frames, a file or a scene with those "
-            "that the prompts were tuned on; leave them out, or rename a scene that only has the same name"
-        )
+    require_unseen("the set of tuned prompts", held_out, routed.marks, prompts._marks)
     return routed.scores()
 
 
@@ -88,7 +85,8 @@ class RoutedClips:
             self._labels[self._labelled] = label_numbers(clips[self._labelled], prompts._choices)
 
         recording = FrameRecording(model, AuditInputs(clips, prompts._choices, prompts._layer, prompts._pooling), cache)
-        self.seen = np.array([not marks.isdisjoint(prompts._marks) for marks in clip_marks(recording)])
+        self.marks = clip_marks(recording)
+        self.seen = is_seen(clips, self.marks, prompts._marks)
         nearest, _ = nearest_centroids(unit_rows(recording.frame_embeddings()), prompts._centroids)
         frames = np.stack([np.bincount(recording.frame_clip, nearest == each.cluster) for each in prompts._sets])
         self._touches = frames > 0

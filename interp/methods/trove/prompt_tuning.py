@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 from interp.core.arguments import public
 from interp.core.errors import InterpError, require_at_least
 from interp.core.model import Model, TunesPrompts
+from interp.core.seen import remembered
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.evidence import top_k_correct
 from interp.methods.trove.recording import AuditRecording
@@ -110,7 +111,7 @@ class Tuner:
             _centroids=audit._clustering.centroids,
             _layer=inputs.layer,
             _pooling=inputs.pooling,
-            _marks=frozenset().union(*clip_marks(self._audited)),
+            _marks=remembered(clip_marks(self._audited)),
         )
 
     def logits(

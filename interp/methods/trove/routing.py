@@ -9,13 +9,14 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from interp.core.clips import ClipSet
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError
 from interp.core.model import Model
-from interp.media.scenes import footage
+from interp.core.seen import remembered, require_unseen
 from interp.methods.trove.audit import Audit, AuditInputs
 from interp.methods.trove.clusters import nearest_centroids, unit_rows
 from interp.methods.trove.evidence import top_k_correct
 from interp.methods.trove.recording import AuditRecording
+from interp.methods.trove.tuned_prompts import clip_marks
 from interp.stats.intervals import rate_interval
 
 
@@ -34,7 +35,7 @@ class Routing:
         self.top_k = audit._settings.top_k
         self.audited = AuditRecording(model, inputs, cache)
         self.held_out = AuditRecording(model, replace(inputs, clips=held_out), cache)
-        _require_unseen(self.held_out, self.audited)
+        require_unseen("the audit", held_out, clip_marks(self.held_out), remembered(clip_marks(self.audited)))
 
         self.audited_frames_in_cluster = audit.clusters["cluster"].isin(chosen["cluster"]).to_numpy()
         self.audited_in_cluster = clips_with_any(self.audited_frames_in_cluster, self.audited)
@@ -85,23 +86,3 @@ def chosen_biases(audit: Audit, rows: Sequence[int] | None) -> pd.DataFrame:
     if len(rows) == 0 or not set(rows) <= set(biases.index):
         raise InterpError(f"biases is {list(rows)}; give row numbers of audit.biases, which has {len(biases)} rows")
     return biases.loc[list(rows)]
-
-
-def _require_unseen(held_out: AuditRecording, audited: AuditRecording) -> None:
-    """Refuse a held-out clip that has the frames, the scene or the video file of an audited one."""
-    audited_keys = {request.key for request in audited.of_clips.requests}
-    # A scene named after its only clip says nothing: two manifests may both have a "row-1".
-    audited_scenes = {clip.scene for clip in audited.inputs.clips if clip.scene != clip.id}
-    # Copies of a file are recognised only within one call.
-    files = footage([*held_out.inputs.clips, *audited.inputs.clips])
-    count = len(held_out.inputs.clips)
-    audited_files = set(files[count:]) - {None}
-    seen = [
-        request.clip.id
-        for request, file in zip(held_out.of_clips.requests, files[:count], strict=True)
-        if request.key in audited_keys or request.clip.scene in audited_scenes or file in audited_files
-    ]
-    if seen:
-        raise InterpError(
-            f"the held-out clips {listing(seen, 3)} share frames or a scene with audited ones; use ClipSet.split"
-        )

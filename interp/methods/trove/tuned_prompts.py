@@ -13,6 +13,7 @@ from interp.core.digests import digest
 from interp.core.identity import ModelIdentity
 from interp.core.names import composed
 from interp.core.saved import load_fitted, save_fitted
+from interp.core.seen import Marks
 from interp.media.images import ImageFrames
 from interp.media.video import VideoFile
 from interp.methods.probing.direction import stored_model
@@ -130,22 +131,20 @@ class TunedPrompts:
         return load_fitted(path, _KIND, FORMAT_VERSION, build)
 
 
-def clip_marks(recording: FrameRecording) -> list[set[str]]:
-    """Digest each clip's frames, file and scene, so that it is known again. How is part of the file format."""
+def clip_marks(recording: FrameRecording) -> Marks:
+    """Digest each clip's frames, footage and scene, so that it is known again. How is part of the file format.
+
+    A label is no question, so these are stricter than `scene_marks`: footage or a scene's name is enough alone.
+    """
     requests = recording.of_clips.requests
-    videos = [request.clip.video for request in requests]
-    files = {video.path: video for video in videos if isinstance(video, VideoFile | ImageFrames)}
-    contents = {path: video.content() for path, video in files.items()}
     frames = {request.clip.id: digest(list(request.frame_digests)) for request in requests}
-    footage = {
-        name: contents[video.path] if isinstance(video, VideoFile | ImageFrames) else own
-        for (name, own), video in zip(frames.items(), videos, strict=True)
-    }
+    files = {video for request in requests if isinstance(video := request.clip.video, VideoFile | ImageFrames)}
+    contents: dict[object, str] = {video: video.content() for video in files}
+    footage = {request.clip.id: contents.get(request.clip.video, frames[request.clip.id]) for request in requests}
     marks = []
     for clip in recording.inputs.clips:
-        facts = {"frames": frames[clip.id], "footage": footage[clip.id]}
         # A scene named after a clip of the same footage says no more, and two manifests may both have a "row-1".
-        if footage.get(clip.scene) != footage[clip.id]:
-            facts["scene"] = composed(clip.scene)
-        marks.append({digest([kind, fact])[:16] for kind, fact in facts.items()})
-    return marks
+        scene = "" if footage.get(clip.scene) == footage[clip.id] else composed(clip.scene)
+        facts = {"frames": frames[clip.id], "footage": footage[clip.id], "scene": scene}
+        marks.append([fact and digest([kind, fact])[:16] for kind, fact in facts.items()])
+    return np.array(marks, str)

@@ -209,7 +209,7 @@ def test_clips_that_were_tuned_on_are_flagged_and_never_scored(tuned, tmp_path):
     renamed, same_scene = replace(old[0], id="x", scene="y"), replace(new[0], scene=old[0].scene)
     clips = interp.ClipSet([renamed, same_scene, replace(new[1], id=old[1].id), new[2]])
     assert interp.apply_prompts(model, prompts, clips).seen.tolist() == [True, True, False, False]
-    with pytest.raises(interp.InterpError, match="'x', 'b0' share frames"):
+    with pytest.raises(interp.InterpError, match="scenes of 'x', 'b0', or from copies"):
         interp.score_prompts(model, prompts, clips)
 
 
