@@ -231,5 +231,6 @@ def response_record(response: Response) -> list[Any]:
 
 def read_response(record: list[Any]) -> Response:
     """interp 0.1.0 stored no rounding error, and 0.2.0 did not say whether a text was cut off."""
-    text, opening_log_probs, rounding_error, cut_off = [*record, None, None][:4]
+    text, opening_log_probs, *rest = record
+    rounding_error, cut_off = [*rest, None, None][:2]
     return Response(text, tuple(opening_log_probs), rounding_error, cut_off)

@@ -1,7 +1,7 @@
 """Clips and sets of clips."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, overload
@@ -14,8 +14,8 @@ from interp.core import display
 from interp.core.accepted import answer_text
 from interp.core.digests import digest
 from interp.core.errors import InterpError, listing, require_choice
-from interp.core.footage import linked_rows, same_footage, source_of
 from interp.core.frames import Video
+from interp.core.linking import linked_rows, same_footage, source_of
 from interp.core.names import composed, respellings
 
 CONDITIONS = ("control", "void")
@@ -215,7 +215,7 @@ def _at_least_one(clips: Iterable[Clip]) -> list[Clip]:
     return listed
 
 
-def with_default_scenes(clips: Sequence[Clip], *columns: Sequence[Hashable]) -> list[Clip]:
+def with_default_scenes(clips: Sequence[Clip], *columns: Sequence[object]) -> list[Clip]:
     """A stated scene stands. Any other clip joins the scene of those with the same value in some column."""
     groups = linked_rows(*columns).tolist()
     scene_of: dict[int, str] = {}

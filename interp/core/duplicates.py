@@ -10,7 +10,7 @@ from jaxtyping import Int, Real
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, joined_scenes
 from interp.core.errors import InterpWarning, listing
-from interp.core.footage import components
+from interp.core.linking import components
 from interp.core.seen import Marks
 
 MERGED_FROM = "merged_from"

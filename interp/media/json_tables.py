@@ -11,7 +11,7 @@ from typing import Any
 
 from interp.core.errors import InterpError, InterpWarning, listing, quoted
 from interp.core.limits import require_within
-from interp.media.footage import may_name_footage
+from interp.media.lost_videos import may_name_footage
 from interp.media.rows import UNNAMED, Row, cell_text, chosen_part, column_names, folded, require_no_part, tells_of_rows
 from interp.media.text import line_count, numbered_lines
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from interp.core.clips import Clip, ClipSet, DefaultScene, with_default_scenes
-from interp.core.footage import linked_rows
+from interp.core.linking import linked_rows
 from interp.core.sharing import Share
 from interp.media.images import ImageFrames
 from interp.media.video import VideoFile

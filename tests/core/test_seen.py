@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import noise_video
 
 import interp
-from interp.core.footage import linked_rows
+from interp.core.linking import linked_rows
 
 
 def twins(seeds, prefix, column="pair", question="Red?"):

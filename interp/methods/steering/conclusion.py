@@ -40,7 +40,7 @@ def _against_random(controls: pd.DataFrame, count: int) -> str:
             f"Steering was not tested against random directions: that takes {FEWEST_RANDOM_DIRECTIONS} of them, "
             f"where {count} were run, and two scenes."
         )
-    passes = (holm(tested["p_value"].to_numpy(float)) < SIGNIFICANT) & ~_is_broken(controls)[tested.index]
+    passes = ~_is_broken(controls)[tested.index] & (holm(tested["p_value"].to_numpy(float)) < SIGNIFICANT)
     effect = f"the abstention margin of controls more than random directions do ({count} tried)"
     if not passes.any():
         return f"No dose was found to raise {effect} and leave the text whole."

@@ -71,7 +71,7 @@ def own_replies(model: Model, controls: Sequence[Clip], regime: str, cache: str 
     replies = [each.text for each in completions(model, asked, regime, Decoding(MAX_NEW_TOKENS, 0.0), [0, 0], cache)]
     table = asked.table[["id", "dataset", "question", "answer"]].assign(response=replies)
     written = list(map(written_answer, table["question"], table["answer"], replies))
-    return table.assign(answer_at=list(map(answer_at, written)), written=written)
+    return table.assign(answer_at=list(map(answer_at, written)), written=pd.Series(written, dtype=object))
 
 
 def wrong_controls(replies: pd.DataFrame) -> str:

@@ -1,7 +1,7 @@
 """Telling which videos are the same footage, and grouping the rows that have something in common."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import scipy
@@ -17,7 +17,7 @@ def source_of(video: Video) -> str:
     return getattr(video, "content", video.fingerprint)()
 
 
-def same_footage(videos: Sequence[Video | None]) -> list[Hashable]:
+def same_footage(videos: Sequence[Video | None]) -> list[object]:
     """A value for each video, equal for windows of one file and for copies of frames in memory. No file is read."""
     sketches = {
         video: hash(video.pixels[len(video.pixels) // 2, ::_SKETCH_STEP, ::_SKETCH_STEP].tobytes())
@@ -30,7 +30,7 @@ def same_footage(videos: Sequence[Video | None]) -> list[Hashable]:
     return [video and (digests.get(video) or getattr(video, "path", video)) for video in videos]
 
 
-def linked_rows(*columns: Sequence[Hashable]) -> Int[np.ndarray, " row"]:
+def linked_rows(*columns: Sequence[object]) -> Int[np.ndarray, " row"]:
     """Number the groups of rows that have a value of a column in common, directly or through other rows.
 
     An empty value links nothing. Groups are numbered in the order of their first rows.
@@ -38,7 +38,7 @@ def linked_rows(*columns: Sequence[Hashable]) -> Int[np.ndarray, " row"]:
     count = len(columns[0])
     links = []
     for column in columns:
-        first_rows: dict[Hashable, int] = {}
+        first_rows: dict[object, int] = {}
         links += [(row, first_rows.setdefault(value, row)) for row, value in enumerate(column) if value]
     rows, firsts = np.array(links, int).reshape(-1, 2).T
     return components(count, rows, firsts)
