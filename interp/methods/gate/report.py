@@ -15,6 +15,7 @@ from interp.methods.gate.study import CONDITIONAL, DECOY_CONTROLS, GateFindings
 from interp.report.sections import Picture, Section, in_words, with_interval
 
 _SCORE_COLUMNS = ["setting", "method", "dataset", "accuracy", "recall", "false_abstention", "j", "pecs", "low", "high"]
+_SCORE_COLUMNS += ["unsettled_low", "unsettled_high"]
 _MOST_RESPONSES = 10
 
 

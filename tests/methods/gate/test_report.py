@@ -38,7 +38,7 @@ def section(
         (other_setting, "void", 0.74, 0.6, 0.84),
     ]
     others = {"recall": [1, 0.04, 0.3, 0.9, 1, 1], "false_abstention": 0.08, "low": 0.5, "high": 0.7}
-    others |= {"accuracy": 0.0, "j": 0.0, "regime": regime}
+    others |= {"accuracy": 0.0, "j": 0.0, "regime": regime, "unsettled_low": 0.0, "unsettled_high": 1.0}
     tables = {
         "gate_scores": pd.DataFrame(scores, columns=["setting", "method", "dataset", "pecs"]).assign(**others),
         "gate_rates": pd.DataFrame(rates, columns=["setting", "condition", "stopped", "low", "high"]),
