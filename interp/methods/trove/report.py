@@ -60,9 +60,9 @@ def _verdicts_in_words(audit: Audit, biases: pd.DataFrame) -> str:
     counts = biases["verdict"].value_counts().reindex([SHORTCUT, HARD_SLICE, LEAD], fill_value=0)
     found = in_words(f"{count or 'no'} {verdict}{'s' if count > 1 else ''}" for verdict, count in counts.items())
     first = in_report_order(biases).head(_MOST_SENTENCES)
-    sentences = [
+    sentences = dict.fromkeys(  # Two clusters of one feature can give the same sentence.
         in_a_sentence(row) for place, (_, row) in enumerate(first.iterrows()) if row["verdict"] != LEAD or not place
-    ]
+    )
     return " ".join([f"The audit of {short_name(audit.model.name)} found {found}.", *sentences])
 
 

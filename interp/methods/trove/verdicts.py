@@ -94,7 +94,7 @@ def verdict(bias: Mapping[Any, Any]) -> tuple[str, str]:
     if not bias["pull_low"] > 0:
         return LEAD, "too few scenes to be sure of the pull"
     if not any(bias[kind] >= _LEAST_SPLICE and bias[f"{kind}_low"] > 0 for kind in ("insertion", "removal")):
-        return LEAD, "its frames pull when shown alone, but not surely inside other clips"
+        return LEAD, "their pull is sure only when they are shown alone"
     if not bias["loss"] > _LEAST_COST:
         return LEAD, f"its frames pull, but the class lost at most {100 * _LEAST_COST:.0f} points"
     return SHORTCUT, f"its frames pull toward {toward}, alone and inside other clips"

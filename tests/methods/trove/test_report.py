@@ -8,6 +8,7 @@ from scipy.stats import fisher_exact
 import interp
 from interp.media.array_video import ArrayVideo
 from interp.methods.trove import report
+from interp.methods.trove.accuracy import accuracy_table
 from interp.methods.trove.study import _comparison, audit_findings
 
 NOT_CAUSAL = "A cluster goes with errors; that does not prove that it causes them. interp.explain_biases tests that."
@@ -104,6 +105,12 @@ def test_motion_is_said_to_matter_only_where_its_interval_leaves_out_zero(in_vid
         "frame_logits": planted(a=in_stills)["frame_logits"],
     }
     assert reading in report.audit_sections(audit_findings(audited(arrays)))[1].finding
+
+
+def test_a_few_clips_that_all_gain_alike_do_not_show_that_motion_helps():
+    clips = pd.DataFrame({"label": "a", "scene": list("xyz"), "correct": True, "still": 0.5})
+    overall = accuracy_table(clips).iloc[0]
+    assert overall.gain_low < 0 < overall.motion_gain == 0.5 < overall.gain_high
 
 
 def test_scenes_are_counted_and_many_errors_in_one_scene_are_a_lead():
