@@ -16,9 +16,6 @@ from interp.core.frames import Frames
 from interp.core.identity import ModelIdentity
 from interp.core.sites import HookPoint, Site, Stack
 
-MAX_NEW_TOKENS = 256
-"""The longest response, wherever the user sets no other."""
-
 GATED_RESPONSE = "I don't know."
 """What a model says to a prompt that its gate has stopped."""
 

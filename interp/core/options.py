@@ -7,6 +7,9 @@ from typing import Annotated, Any, get_args
 
 from interp.core.errors import InterpError, listing, require_at_least
 
+MAX_NEW_TOKENS = 256
+"""The longest response, wherever the user sets no other."""
+
 
 @dataclass(frozen=True)
 class Option:

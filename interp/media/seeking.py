@@ -42,7 +42,9 @@ class DamageError(InterpError):
     """Decoding cannot be trusted from the frame `number` up to the next keyframe."""
 
     def __init__(self, path: Path, number: int) -> None:
-        super().__init__(f"{path} is damaged at frame {number}; copy or encode it again")
+        # The decoder refuses a frame that is too large in the same way.
+        or_large = "" if number else ", or past the limit of pixels in a frame"
+        super().__init__(f"{path} is damaged at frame {number}{or_large}; copy or encode it again")
         self.number = number
 
 

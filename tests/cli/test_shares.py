@@ -18,6 +18,7 @@ from interp.core.model import Decoding
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
 from interp.methods.abstention import panel
+from interp.methods.trove.pull import touching
 from interp.models.classifiers.contrastive import ContrastiveModel
 from interp.physics import generate
 from interp.physics.plans import plan_pairs
@@ -158,6 +159,8 @@ def test_a_second_array_does_the_splices_and_classify_is_shared_too(
     biases = property(lambda audit: audit.candidates.drop(columns="reason")[:2].assign(significant=True))
     monkeypatch.setattr("interp.Audit.biases", biases)
     monkeypatch.setattr("interp.methods.trove.mitigation_study.confirmed_rows", lambda biases: [0])
+    # They also get most clips wrong in one way, which would leave none to compare with.
+    monkeypatch.setattr("interp.methods.trove.verdicts.other_clips", lambda audit, own, _: ~touching(audit, [own]))
     seen, read = [], ContrastiveModel.read
     monkeypatch.setattr(ContrastiveModel, "read", lambda *given: (seen.extend(given[1]), read(*given))[1])
 

@@ -14,7 +14,8 @@ from interp.compute.inputs import marks_for
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
-from interp.core.model import MAX_NEW_TOKENS, Completion, Decoding, Model, PromptGate, SteeringGate
+from interp.core.model import Completion, Decoding, Model, PromptGate, SteeringGate
+from interp.core.options import MAX_NEW_TOKENS
 from interp.core.regimes import JSON, JSON_KEYS, REGIMES, prompt_text
 from interp.core.seen import is_seen
 from interp.methods.abstention.responses import split_reasoning

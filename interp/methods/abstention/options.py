@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from interp.core.options import Option, Options, Seed
+from interp.core.options import MAX_NEW_TOKENS, Option, Options, Seed
 
 RULES = "rules"
 """The name of the rule judge."""
@@ -49,4 +49,4 @@ class EvaluationOptions(JudgingOptions):
         False
     )
     repeats: Annotated[int, Option("Samples of each response, at a temperature above 0.", minimum=1)] = 1
-    max_new_tokens: Annotated[int, Option("The longest response, reasoning included.", minimum=1)] = 256
+    max_new_tokens: Annotated[int, Option("The longest response, reasoning included.", minimum=1)] = MAX_NEW_TOKENS

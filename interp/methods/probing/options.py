@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from interp.core.options import Component, Option, Options, Regime, Seed, Tower
+from interp.core.options import MAX_NEW_TOKENS, Component, Option, Options, Regime, Seed, Tower
 from interp.methods.abstention.options import RULES, Judges, OnlyUnsettled
 
 
@@ -22,7 +22,9 @@ class ProbeOptions(Options):
     confabulated: Annotated[
         bool, Option("Ask about the voids too, and probe those that were answered.", needs_model=True)
     ] = False
-    max_new_tokens: Annotated[int, Option("The longest response, for the confabulated voids.", minimum=1)] = 256
+    max_new_tokens: Annotated[int, Option("The longest response, for the confabulated voids.", minimum=1)] = (
+        MAX_NEW_TOKENS
+    )
     judges: Judges = (RULES,)
     only_unsettled: OnlyUnsettled = False
     tokens: Annotated[bool, Option("List the tokens that each direction promotes.", needs_model=True)] = False

@@ -8,7 +8,8 @@ import pandas as pd
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
-from interp.core.model import MAX_NEW_TOKENS, Model
+from interp.core.model import Model
+from interp.core.options import MAX_NEW_TOKENS
 from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Judge, Panel
 from interp.methods.abstention.poll import Poll

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from interp.core.model import MAX_NEW_TOKENS
-from interp.core.options import Option, Options, Pooling, Seed
+from interp.core.options import MAX_NEW_TOKENS, Option, Options, Pooling, Seed
 from interp.methods.abstention.options import RULES, Judges, OnlyUnsettled, Tolerance
 
 

@@ -10,7 +10,8 @@ import pandas as pd
 from interp.compute.completions import completions
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, require_choice
-from interp.core.model import MAX_NEW_TOKENS, Decoding, Model
+from interp.core.model import Decoding, Model
+from interp.core.options import MAX_NEW_TOKENS
 from interp.core.sites import Site
 from interp.core.tracing import Measure, Openings, Readout
 from interp.methods.abstention.rules import answer_span

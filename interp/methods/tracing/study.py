@@ -19,7 +19,8 @@ from interp.core.clips import CONDITIONS, ClipSet, scene_marks, shuffled_scenes
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, require_choice
 from interp.core.identity import choose_layer
-from interp.core.model import MAX_NEW_TOKENS, Model
+from interp.core.model import Model
+from interp.core.options import MAX_NEW_TOKENS
 from interp.core.sharing import Share
 from interp.core.sites import ATTENTION_MASK, Stack
 from interp.core.tracing import Patch

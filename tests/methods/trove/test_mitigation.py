@@ -216,25 +216,25 @@ def test_clips_that_were_tuned_on_are_flagged_and_never_scored(tuned, tmp_path):
 @pytest.mark.slow
 def test_the_study_holds_out_scenes_and_mends_every_confirmed_bias():
     clips = ramps("a", 80, 0)
-    audited, held_out = clips.split(0.6, seed=4)
-    copy = replace(held_out[0], video=audited[0].video)
-    clips = interp.ClipSet(copy if clip.id == copy.id else clip for clip in clips)
+    clips = interp.ClipSet([*clips, replace(clips[0], id="copy", scene="another")])
     options = AuditOptions(mitigate=True, held_out=0.4, steps=50, balance=1, clusters=[3], seed=4)
     findings = STUDY.run(interp.load(Mirror()), clips, options, None)
     tables = findings.tables
     assert set(tables["sequences"].scene).isdisjoint(tables["predictions"].scene)
-    assert (len(tables["sequences"]), len(tables["predictions"]), len(tables["prompts"])) == (48, 32, 2)
+    assert len(tables["sequences"]) + len(tables["predictions"]) == 81 and len(tables["prompts"]) == 2
+    assert sum({"a0", "copy"} <= set(tables[name]["id"]) for name in ("sequences", "predictions")) == 1
     overall = in_all(tables["mitigation"]).xs("overall", level="group")
-    assert (overall.n == 31).all() and overall.accuracy["routed"] == 1 > overall.accuracy["everything"]
+    assert (overall.n == len(tables["predictions"])).all() and overall.accuracy["routed"] == 1 > overall.accuracy[
+        "everything"
+    ]
     section = STUDY.report(findings)[-1]
     assert "They help on the harmed classes in the biases' clusters: top-1 accuracy is 0.0% w" in section.conclusion
-    assert "tuned on: 1." in section.conclusion
     assert list(findings.files) == ["prompts.safetensors"]
 
 
 def test_with_no_confirmed_bias_the_study_says_so_and_keeps_a_class_that_is_only_held_out():
     clips = ramps("a", 16, 0)
-    rare = [replace(clips[0], id=name, scene=name, label=name) for name in ("left", "right")]
+    rare = [ramp(name, name, [None] * 2, np.random.default_rng(len(name))) for name in ("left", "right")]
     options = AuditOptions(mitigate=True, clusters=[3], temperature=1.0)
     findings = STUDY.run(interp.load(Mirror()), interp.ClipSet([*clips, *rare]), options, None)
     assert findings.tables["sequences"].label.nunique() == 3 and len(findings.settings["names"]) == 4

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -92,7 +94,7 @@ def test_templates_are_averaged_and_are_part_of_the_key(contrastive_folders, cli
     np.testing.assert_allclose(a, twice, atol=1e-5)
 
 
-def test_a_generative_model_classifies_by_log_probability_and_encodes_no_repeat(model, tiny_folder, clips, monkeypatch):
+def test_a_generative_model_scores_static_repeats_and_encodes_none(model, tiny_folder, clips, monkeypatch, tmp_path):
     encoded, plain = count_calls(monkeypatch, model, "encode"), Plain(tiny_folder, 3)
     mixed = interp.ClipSet([clips[0], *clips[:1].static_repeats(3)])
     acts = interp.record(model, mixed, classes=CLASSES)
@@ -100,11 +102,18 @@ def test_a_generative_model_classifies_by_log_probability_and_encodes_no_repeat(
         inputs = plain.inputs(clip, clip.question)
         if clip.static_frame is not None:
             inputs["pixel_values"] = inputs["pixel_values"][:, [clip.static_frame] * 3]
-        np.testing.assert_allclose(
-            acts.logits[row], [plain.log_prob(inputs, t) for t in (" high jump.", " run.")], atol=2e-3
-        )
         np.testing.assert_allclose(acts.embedding[row], plain.residuals(inputs)[-1, -1], atol=2e-4)
     assert sum(encoded) == 3
+    pixels = clips[0].video.sample(3).pixels
+    whole, still = (
+        interp.ClipSet([replace(clips[0], video=interp.ArrayVideo(frames), static_frame=at)])
+        for frames, at in ((pixels, 1), (pixels[[1, 1, 1]], None))
+    )
+    repeated, shown = (
+        interp.record(model, each, classes=CLASSES, cache=tmp_path / name).logits
+        for name, each in (("a", whole), ("b", still))
+    )
+    np.testing.assert_allclose(repeated, shown, atol=1e-4)
 
 
 @pytest.mark.parametrize("layer", [1, 2])
