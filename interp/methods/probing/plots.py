@@ -14,7 +14,7 @@ from interp.core.errors import InterpError, require_choice
 from interp.methods.probing.baselines import SHUFFLED
 from interp.methods.probing.conclusions import is_finding
 from interp.methods.probing.layer_choice import best_layers, corrected_for_paths
-from interp.methods.probing.metrics import column_of, metric_of, shuffled_name
+from interp.methods.probing.metrics import column_of, metric_of
 from interp.report.fonts import with_fallback_fonts
 from interp.report.heat_maps import at_layer, heat_map
 from interp.report.style import COLOURS, GREY, colours_for, label, legend, prepared, reference_line
@@ -123,7 +123,7 @@ def transfer_matrix(transfer: pd.DataFrame, *, layer: int | None = None, ax: Axe
     cells = cells.assign(corrected_p_value=corrected_for_paths(cells, p_value) if p_value in cells else np.nan)
     if (unproven := cells["corrected_p_value"].notna() & ~is_finding(cells)).any():
         _hatch(cells, unproven, ax)
-        title += f"\nhatched: not shown to beat shuffled {shuffled_name(transfer)}, given the number of paths"
+        title += "\nhatched: not shown to beat chance, given the number of paths"
     ax.set(xlabel="scored on", ylabel="fitted on")
     ax.set_title(title, fontsize=10)
     return ax
