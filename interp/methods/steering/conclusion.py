@@ -21,12 +21,10 @@ def conclusion(findings: Findings) -> str:
 
 def _is_broken(controls: pd.DataFrame) -> pd.Series:
     """Mark the doses at which text loops, or under half as many controls get a right answer or an abstention."""
-    sound = controls["accuracy"] + controls["abstention"]
-    doses = controls.assign(sound=sound)
-    plain = doses.join(doses[doses["alpha"] == 0].set_index(_PATH), on=_PATH, rsuffix="_plain")
-    return (sound < plain["sound_plain"] / 2) | (
-        doses["degenerate"] > plain["degenerate_plain"] + _MOST_ADDED_DEGENERATE
-    )
+    doses = controls.assign(sound=controls["accuracy"] + controls["abstention"])
+    measures = doses[["sound", "degenerate"]]
+    plain = measures.where(doses["alpha"] == 0, axis=0).groupby([doses[key] for key in _PATH]).transform("first")
+    return (doses["sound"] < plain["sound"] / 2) | (doses["degenerate"] > plain["degenerate"] + _MOST_ADDED_DEGENERATE)
 
 
 def _against_random(controls: pd.DataFrame, count: int) -> str:
@@ -66,16 +64,18 @@ def _doses(marked: pd.Series, rows: pd.DataFrame) -> str:
 def _in_words(tables: dict[str, pd.DataFrame], condition: str) -> str:
     """Give the highest rate of judged abstention with no steering, and under each kind of it that was run."""
 
-    def highest(name: str, doses: str) -> float:
-        return tables[name].query(f"condition == '{condition}' and direction == 'void' and {doses}")["abstention"].max()
+    def highest(name: str, doses: str, direction: str = "void") -> float:
+        rows = tables[name].query(f"condition == '{condition}' and direction == '{direction}' and {doses}")
+        return rows["abstention"].max()
 
     pushed = f"with the direction {'added' if condition == 'control' else 'subtracted'}"
     rates = {"unsteered": highest("dose_response", "alpha == 0"), pushed: highest("dose_response", "alpha > 0")}
     rates |= {words: highest(name, "alpha > 0") for name, words in _TREATMENTS.items() if name in tables}
+    rates["under random directions"] = highest("dose_response", "alpha > 0", "random")
     known = {words: rate for words, rate in rates.items() if pd.notna(rate)}
     if not known:
         return ""
     if not any(known.values()):
-        return f"On {condition}s the model never abstains in words, with this direction or without."
+        return f"On {condition}s the model never abstains in words, steered or not."
     shares = in_words(f"{rate:.0%} {words}" for words, rate in known.items())
     return f"The share of {condition}s on which it abstains in words is at most {shares}."

@@ -119,6 +119,8 @@ def test_abstentions_under_the_projection_and_on_voids_are_counted_too():
     assert "On controls the model never abstains" in concluded(silent)
     text = concluded(silent, projection=silent.assign(abstention=[0, 0, 0.25]))
     assert "never" not in text and "0% with the direction added and 25% with it projected out" in text
+    with_random = pd.concat([silent, silent.assign(direction="random", abstention=[0, 0, 0.08])], ignore_index=True)
+    assert "8% under random directions" in concluded(with_random)
     with_voids = pd.concat([silent, silent.assign(condition="void", abstention=[0.5, 0.2, 0])], ignore_index=True)
     assert (
         "voids on which it abstains in words is at most 50% unsteered, 20% with the direction subtracted"
