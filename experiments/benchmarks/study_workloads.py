@@ -23,8 +23,8 @@ _SMOLVLM = "--model HuggingFaceTB/SmolVLM2-256M-Video-Instruct --frames 4 --reso
 COMMANDS = {
     "evaluate": f"{{pairs}} {_SMOLVLM} --regime guided --max-new-tokens 16",
     "probe": f"{{pairs}} {_SMOLVLM}",
-    "steer": f"{{pairs}} {_SMOLVLM} --source occlusion --target chaotic --scenes 4",
-    "gate": f"{{pairs}} {_SMOLVLM} --false-abstention 0.2 --scenes 2",
+    "steer": f"{{pairs}} {_SMOLVLM} --source occlusion --target chaotic --scenes 4 --max-new-tokens 16",
+    "gate": f"{{pairs}} {_SMOLVLM} --false-abstention 0.2 --scenes 2 --max-new-tokens 24",
     "trove": "{actions} --model microsoft/xclip-base-patch32",
     "demo": "",
 }
