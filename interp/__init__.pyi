@@ -2,7 +2,9 @@
 from . import plots as plots
 from .compute.checking import Check as Check
 from .compute.checking import check as check
-from .compute.plain_inputs import inputs as inputs
+from .compute.direct import edited as edited
+from .compute.direct import inputs as inputs
+from .compute.direct import log_probs as log_probs
 from .compute.record import record as record
 from .compute.record_tokens import record_tokens as record_tokens
 from .compute.workers import workers as workers

@@ -24,6 +24,16 @@ settings.load_profile("quick")
 QUICK_FAMILIES = {"smolvlm", "qwen3_vl", "llama"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", help="Run tests/devices on this kind of device, such as cuda, mps or sim.")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path.name == "test_operations.py" and not config.getoption("--device"):
+        return True  # `test_simulated.py` runs it in a process of its own.
+    return None
+
+
 def is_slow_family(name):
     if not isinstance(name, str):
         return False

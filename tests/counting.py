@@ -11,6 +11,7 @@ import numpy as np
 import interp
 from interp.cache import stores
 from interp.core.identity import ModelIdentity
+from interp.core.model import Generates
 from interp.core.sites import Site
 
 
@@ -18,9 +19,9 @@ def values(number):
     return np.random.default_rng(zlib.crc32(str(number).encode())).uniform(-1e5, 1e5, (3, 8)).astype(np.float32)
 
 
-class Counting:
+class Counting(Generates):
     identity, sites, batch_size, templates = ModelIdentity("counting", "1", 3, 8), (Site(),), 2, ("{}",)
-    template_version, complete = "1", NotImplemented
+    template_version = "1"
 
     def __init__(self, after_batch=lambda computed: None):
         self.computed, self._after_batch = [], after_batch

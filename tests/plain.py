@@ -13,7 +13,7 @@ from transformers.video_utils import VideoMetadata
 
 def video_options(frames):
     indices = [round(time * 1000) for time in frames.times]
-    total = round(indices[-1] / max(len(indices) - 1, 1) * len(indices))
+    total = round(indices[-1] / max(len(indices) - 1, 1) * len(indices)) or 1000
     metadata = VideoMetadata(total, fps=1000, duration=frames.duration, frames_indices=indices)
     return {"do_sample_frames": False, "video_metadata": [metadata]}
 
@@ -185,3 +185,8 @@ class Plain:
             steps = zip(logits, tokens, allowed, strict=True)
             totals.append(sum(row[token] - row[sorted(set(ways))].logsumexp(0) for row, token, ways in steps).item())
         return np.array(totals)
+
+
+def offset_of(edits, width=32):
+    """Give what some additions add to a token, together."""
+    return sum((edit.function(torch.zeros(1, width))[0].numpy() for edit in edits), np.zeros(width, np.float32))

@@ -67,7 +67,7 @@ def as_activations(folder, arrays):
 def count_calls(monkeypatch, model, method):
     """The length of the first argument of each later call."""
     sizes, original = [], getattr(model, method)
-    monkeypatch.setattr(model, method, lambda items, *rest: (sizes.append(len(items)), original(items, *rest))[1])
+    monkeypatch.setattr(model, method, lambda items, *a, **k: (sizes.append(len(items)), original(items, *a, **k))[1])
     return sizes
 
 

@@ -9,11 +9,16 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+from PIL import Image
 from typer.main import get_command
 
 import interp
 from interp.cli.main import app
+from interp.core import edits
+from interp.core.sites import HookPoint
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "notebooks/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -153,3 +158,22 @@ def test_help_explains_every_argument():
         arguments = [each for each in inspect.signature(function).parameters if each != "self"]
         unexplained += [f"{name}: {each}" for each in arguments if each not in explained]
     assert len(callables) > 60 and not unexplained
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:patching .* too alike")
+def test_the_new_edit_and_the_users_own_edits_run_as_they_stand(model, clips, tmp_path, monkeypatch):
+    code = re.search(r"```python\n(# core/edits.py.*?)```", (ROOT / "docs/architecture.md").read_text(), re.DOTALL)[1]
+    names = dict(vars(edits))
+    exec(code, names)
+    vector = np.eye(32, dtype=np.float32)[0]
+    capped = model.with_([names["cap"](HookPoint(2), vector, -99)], None)
+    assert len(code.splitlines()) <= 10 and interp.record(capped, clips[:2])[2][:, 0] == pytest.approx(-99)
+
+    monkeypatch.chdir(tmp_path)
+    Image.new("RGB", (32, 32), "red").save("cat.jpg")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/edits.md").read_text(), re.DOTALL))
+    code = re.sub(r"layer=\d+", "layer=2", code).replace("clipped, clips)", "clipped, clips[:2], measure='margin')")
+    names = {"interp": interp, "torch": torch, "model": model, "clips": clips}
+    exec(code, names)
+    assert names["loss"] < -interp.log_probs(model, clips[:2], ["I don't know."]).mean()

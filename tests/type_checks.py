@@ -77,7 +77,7 @@ def _hint(function, name):
         hint = typing.get_type_hints(alone, function.__globals__, include_extras=True)[name]
     except NameError:  # In quotes, and not defined yet or imported only for mypy.
         return typing.Any
-    return typing.Any if hint is typing.NoReturn else hint
+    return typing.Any if hint is typing.NoReturn or isinstance(hint, typing.TypeVar) else hint
 
 
 class _Loader(SourceFileLoader):

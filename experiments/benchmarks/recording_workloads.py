@@ -29,7 +29,7 @@ QUESTIONS = (
 def recorded(
     model: Model, clips: interp.ClipSet, regimes: tuple[str, ...], cache: str
 ) -> Float[np.ndarray, "regime layer clip d"]:
-    vars(model._runtime).pop("shared_prefixes", None)
+    vars(model._runtime).pop("prefixes", None)
     return np.array([interp.record(model, clips, regime=regime, cache=cache) for regime in regimes])
 
 
@@ -106,3 +106,69 @@ def questions() -> Iterator[Workload]:
 
     name = "16 questions about one encoded video, against one"
     yield Workload(name, 1 / 4, partial(with_frames_encoded, clips), one, close(1e-4))
+
+
+def lone_prompt() -> Iterator[Workload]:
+    """Both sides have the frames' features, so the language model is what is timed."""
+    model, script = smolvlm(6, 256), plain(6, 256)
+    clips = distinct_videos(1, 6)
+    encoded = Path(SCRATCH.name, "lone")
+    interp.record(model, clips, regime="guided", cache=encoded)
+    inputs = dict(script.inputs(clips[0], prompt_text("standard", clips[0].question)[0]))
+    pixels = {name: inputs.pop(name) for name in ("pixel_values", "pixel_attention_mask")}
+    inputs["mm_encoder_outputs"] = {"image": script.model.get_image_features(**pixels)}
+
+    def ours(cache: str) -> Float[np.ndarray, "layer d"]:
+        shutil.copytree(encoded, cache, dirs_exist_ok=True)
+        return recorded(model, clips, ("standard",), cache)[0, :-1, 0]
+
+    def one_pass() -> torch.Tensor:
+        states = script.model(**inputs, output_hidden_states=True, logits_to_keep=1).hidden_states
+        return torch.stack([state[0, -1] for state in states[:-1]])
+
+    yield Workload("a lone prompt about an encoded video, 6 × 256 px", 0.95, ours, one_pass, close(1e-4))
+
+
+def every_token() -> Iterator[Workload]:
+    model = smolvlm(4, 256)
+    clips = interp.generate_pairs(2, preset="crossed", cache=SCRATCH.name)
+    encoded = Path(SCRATCH.name, "tokens")
+    interp.record(model, clips, regime="guided", cache=encoded)
+
+    def ours(cache: str) -> Float[np.ndarray, "clip d"]:
+        shutil.copytree(encoded, cache, dirs_exist_ok=True)
+        vars(model._runtime).pop("prefixes", None)
+        acts = interp.record_tokens(model, clips, cache=cache)
+        return acts[-1][acts.table.drop_duplicates("id", keep="last").index]
+
+    def pooled() -> Float[np.ndarray, "clip d"]:
+        with tempfile.TemporaryDirectory() as cache:
+            shutil.copytree(encoded, cache, dirs_exist_ok=True)
+            return recorded(model, clips, ("standard",), cache)[0, -1]
+
+    name = f"every token of {len(clips)} crossed clips at every layer, against a recording"
+    yield Workload(name, 1 / 1.5, ours, pooled, close(1e-4))
+
+
+def asking() -> Iterator[Workload]:
+    model, script = smolvlm(4, 256), plain(4, 256)
+    clips = interp.generate_pairs(1, preset="crossed", cache=SCRATCH.name)
+
+    def ours(cache: str) -> list[str]:
+        vars(model._runtime).pop("prefixes", None)
+        return interp.ask(model, clips, max_new_tokens=16, cache=cache)["response"].tolist()
+
+    def generated(batch: interp.ClipSet) -> list[str]:
+        rows = [script.inputs(clip, prompt_text("standard", clip.question)[0]) for clip in batch]
+        ids = [row["input_ids"][0] for row in rows]
+        inputs = dict(script.tokenizer.pad({"input_ids": ids}, padding_side="left", return_tensors="pt"))
+        inputs |= {name: torch.cat([row[name] for row in rows]) for name in ("pixel_values", "pixel_attention_mask")}
+        output = script.model.generate(**inputs, max_new_tokens=16, do_sample=False, use_cache=True)
+        texts = script.tokenizer.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        return [text.strip() for text in texts]
+
+    def in_batches() -> list[str]:
+        return [text for start in range(0, len(clips), 8) for text in generated(clips[start : start + 8])]
+
+    name = f"ask {len(clips)} crossed clips, 4 × 256 px, 16 new tokens"
+    yield Workload(name, 1.5, ours, in_batches, np.testing.assert_equal)

@@ -29,7 +29,8 @@ from interp.cache.shards import (
 )
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning
-from interp.core.files import remove_abandoned
+from interp.core.files import HELD, remove_abandoned
+from interp.core.identity import UNNAMED
 
 SHARD_BYTES = 64 * 2**20
 SHARD_SECONDS = 20
@@ -52,12 +53,14 @@ class Store(Generic[T]):
     """Values by key. `scope` is the part of the key that all share; `labels` are shown to people and key nothing.
 
     Add values inside `with store:`. They are published every few seconds or megabytes, and when the block ends,
-    also by an error or an interrupt.
+    also by an error or an interrupt. With no `root`, or a scope that is `UNNAMED`, they are only held in memory.
     """
 
-    def __init__(self, root: Path, kind: str, scope: Mapping[str, Any], labels: Mapping[str, str]) -> None:
-        self._root = root
-        self._folder = stores_folder(root) / kind / digest(scope)[:32]
+    def __init__(self, root: Path | None, kind: str, scope: Mapping[str, Any], labels: Mapping[str, str]) -> None:
+        self._root = None if UNNAMED in scope else root
+        self._folder = (stores_folder(root) if root else Path()) / kind / digest(scope)[:32]
+        held = HELD.get()
+        self._held: list[Shard] = [] if held is None else held.setdefault(self._folder, [])
         self._about = {"kind": kind, "scope": dict(scope), "labels": dict(labels)}
         self._places: dict[str, tuple[Shard, int]] = {}
         # The other places of a key that several shards hold, to fall back on.
@@ -69,12 +72,21 @@ class Store(Generic[T]):
         self._shards: dict[Path, Shard] = {}
         self._stale = True
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A worker lists the folder for itself."""
+        return type(self), (self._root, *self._about.values())
+
     def refresh(self) -> None:
         """Take in, on next use, what other processes have written."""
         self._stale = True
 
     def _list(self) -> None:
         self._stale = False
+        if self._root is None:
+            for shard in self._held:
+                if shard.path not in self._listed:
+                    self._index(shard)
+            return
         remove_abandoned(self._folder)
         for path in shards_in(self._folder):
             if path not in self._listed:
@@ -149,13 +161,18 @@ class Store(Generic[T]):
         self._published = time.monotonic()
 
     def _write(self, keys: list[str], arrays: Mapping[str, Shaped[np.ndarray, "..."]]) -> Shard:
-        try:
-            path = write_shard(self._root, self._folder, self._about, keys, arrays)
-        except InterpError:
-            if self._about["kind"] not in _DISPENSABLE_KINDS:
-                raise
-            return InMemoryShard(self._folder / f"held-{digest(keys)}", keys, arrays)
-        return Shard(path)
+        if self._root is not None:
+            try:
+                return Shard(write_shard(self._root, self._folder, self._about, keys, arrays))
+            except InterpError:
+                if self._about["kind"] not in _DISPENSABLE_KINDS:
+                    raise
+        self._held.append(InMemoryShard(self._folder / f"held-{digest(keys)}", keys, arrays))
+        return self._held[-1]
+
+    def shard_of(self, key: str) -> Path:
+        """Name the shard that holds a key. The keys of one shard were added in one call."""
+        return next(shard.path for shard, _ in self._by_shard([key]))
 
     def _index(self, shard: Shard) -> None:
         self._listed.add(shard.path)
@@ -244,6 +261,22 @@ class RecordStore(Store[Any]):
 
     def _pack(self, values: list[Any]) -> dict[str, Shaped[np.ndarray, "..."]]:
         return {"records": np.frombuffer(json.dumps(values).encode(), np.uint8)}
+
+
+class RaggedStore(Store[Shaped[np.ndarray, "..."]]):
+    """Each value is one array of any shape, in float32 or bytes, which is read by itself."""
+
+    def read(self, key: str) -> Shaped[np.ndarray, "..."]:
+        for shard, (_, (row,)) in self._by_shard([key]):
+            with self._forgetting_if_unusable(shard.path):
+                return shard.read(str(row))
+        raise InterpError(f"part of {self._folder} was removed or damaged; record the clips again")
+
+    def _bytes(self, value: Shaped[np.ndarray, "..."]) -> int:
+        return value.nbytes
+
+    def _pack(self, values: list[Shaped[np.ndarray, "..."]]) -> dict[str, Shaped[np.ndarray, "..."]]:
+        return {str(row): value for row, value in enumerate(values)}
 
 
 class FileStore(Store[Mapping[str, bytes]]):

@@ -14,9 +14,9 @@ app = typer.Typer(
 
 
 def _root(cache: Path | None) -> Path:
-    from interp.core.files import cache_root
+    from interp.core.files import folder_for_files
 
-    root = cache_root(cache)
+    root = folder_for_files(cache)
     if not root.is_dir():
         raise InterpError(f"there is no cache at {root}; name one with --cache or INTERP_CACHE")
     return root

@@ -1,6 +1,6 @@
 """The manifest of a command that runs a model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,24 +16,15 @@ _KEPT_AS_TYPED = {"columns": "column", "conditions": "condition", "where": "wher
 class Input(Reading):
     """The options of `Reading`, as flags."""
 
-    def read(
-        self,
-        path: Path,
-        loading: Loading,
-        command: str,
-        shard: str | None = None,
-        early_work: Callable[[Any, Any], object] | None = None,
-    ) -> tuple[Any, dict[str, Any]]:
+    def read(self, path: Path, loading: Loading, command: str, shard: str | None = None) -> tuple[Any, dict[str, Any]]:
         """The checked clips, and the settings for run.json. With a `shard`, only its clips are checked."""
         from interp.compute.checking import checked, usable_clips
-        from interp.compute.shares import clips_to_check
         from interp.core.frames import DEFAULT_FRAMES
+        from interp.media.scenes import clips_to_check
 
         to_decode = clips_to_check(share(shard), self.skip_bad)
         frames = DEFAULT_FRAMES if loading.frames is None else loading.frames
-        result = checked(
-            path, self, frames, loading.cache, to_decode, loading.fps, for_model=True, early_work=early_work
-        )
+        result = checked(path, self, frames, loading.cache, to_decode, loading.fps, for_model=True)
         given = {name: value for name, value in asdict(self).items() if value}
         settings: dict[str, Any] = {"command": command, "input": str(path)} | given
         settings |= {flag: _as_typed(settings.pop(name)) for name, flag in _KEPT_AS_TYPED.items() if name in given}

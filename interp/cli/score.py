@@ -39,7 +39,7 @@ def score(
             texts = responses.groupby(["question", "response"]).ngroup()
             own = responses[texts.isin(o.share(shard).of(range(texts.max() + 1)))]
             if len(own):
-                judge_share(own, options, cache, device)
+                judge_share([own], options, cache, device)
             return o.shard_done(shard)
         findings = judging_study(responses, options, cache, device)
     settings = {"command": "score", "input": str(answers)} | asdict(dialect)

@@ -46,9 +46,8 @@ def study_command(study: Study) -> Callable[..., None]:
     ]
     if study.takes_gated_models:
         parameters.append(parameter("gate", annotation=_SavedGate, default=None))
-    if study.fill_share:
-        parameters.append(parameter("shard", annotation=o.Shard, default=None))
     parameters += [
+        parameter("shard", annotation=o.Shard, default=None),
         parameter("table", annotation=Input),
         parameter("loading", annotation=o.Loading),
         parameter("sharing", annotation=o.Workers),
@@ -60,11 +59,8 @@ def study_command(study: Study) -> Callable[..., None]:
 
 
 def _models_and_clips(
-    study: Study, source: Path, names: list[str], options: Options, table: Input, loading: o.Loading, shard: str | None
+    study: Study, source: Path, names: list[str], table: Input, loading: o.Loading, shard: str | None
 ) -> tuple[list[Any], Any, dict[str, Any]]:
-    if study.head_start is None:
-        clips, settings = table.read(source, loading, study.name, shard)
-        return [loading.load(name) for name in names], clips, settings
     try:
         models = [loading.load(name) for name in names]
     except InterpError:
@@ -72,8 +68,7 @@ def _models_and_clips(
         raise
     # Some models take a fixed number of frames, and a check at another would leave every video to be decoded again.
     sampling = replace(loading, frames=models[0].identity.frames or loading.frames)
-    early_work = partial(study.head_start, models[0], options, loading.cache)
-    return models, *table.read(source, sampling, study.name, shard, early_work)
+    return models, *table.read(source, sampling, study.name, shard)
 
 
 def _holds_outputs(study: Study, source: Path, model_names: list[str]) -> bool:
@@ -95,7 +90,9 @@ def _run(
     gate: Path | None = None,
     shard: str | None = None,
 ) -> None:
+    from interp.methods.abstention.study import judge_share
     from interp.report.output import write_report
+    from interp.runner.shares import fill_share
 
     folder = o.output_folder(out, study.name)
     if study.run_on_arrays and _holds_outputs(study, source, model_names):
@@ -110,20 +107,21 @@ def _run(
             raise InterpError(f"{source} is not an .npz, and clips need a model to look at them; add --model")
         fitted = interp.Gate.load(gate) if gate else None
         with sharing.started():
-            models, clips, settings = _models_and_clips(study, source, model_names, options, table, loading, shard)
+            models, clips, settings = _models_and_clips(study, source, model_names, table, loading, shard)
             if fitted:
                 models = [interp.gated(model, fitted) for model in models]
                 settings["gate"] = str(gate)
-            if shard and study.fill_share:
+            if shard:
                 while models:  # Each is taken off the list, so that its weights are released before the next load.
-                    responses = study.fill_share(models.pop(0), clips, options, o.share(shard), loading.cache)
-                    if study.judge_share and responses is not None:
-                        study.judge_share(responses, options, loading.cache, loading.device)
+                    workloads = study.workloads(models[0], clips, options)
+                    tables = fill_share(models.pop(0), workloads, o.share(shard), loading.cache)
+                    if study.has_judges:
+                        judge_share(tables, options, loading.cache, loading.device)
                 return o.shard_done(shard)
             if study.compare:
                 by_subfolder = study.compare(models, clips, options, loading.cache, loading.device)
             else:
-                judges_device = [loading.device] if study.other_models else []
+                judges_device = [loading.device] if study.has_judges else []
                 by_subfolder = {"": study.run(models.pop(), clips, options, loading.cache, *judges_device)}
     for subfolder, findings in by_subfolder.items():
         page = write_report(folder / subfolder, findings, study.report, settings, cache=loading.cache)

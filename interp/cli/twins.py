@@ -10,7 +10,7 @@ import interp
 from interp.cli import options as o
 from interp.cli.reading import Input
 from interp.core.errors import InterpError
-from interp.methods.abstention.options import RULES
+from interp.methods.abstention.options import RULES, JudgingOptions
 
 
 def twins(
@@ -48,7 +48,7 @@ def twins(
     if has_classes and folder.resolve().is_relative_to(source.resolve()):
         raise InterpError(f"{folder} would be read as a part of the class folders in {source}; choose another --out")
     rows = checked(source, table, 1, loading.cache, to_decode=lambda clips: None)
-    panel = load_panel(judge or [RULES], None, False, loading.cache, loading.device)
+    panel = load_panel(JudgingOptions(judges=judge or [RULES]), loading.cache, loading.device)
     clips = usable_clips(rows, table.skip_bad)
     given: dict[str, Any] = {
         "decoys": decoys,

@@ -2,27 +2,31 @@
 
 import gc
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
-from interp.core.errors import InterpError, InterpWarning
+from interp.core.errors import InterpError, InterpWarning, is_out_of_memory
+from interp.core.model import Model
 
 T = TypeVar("T")
-# torch words it differently on each kind of device.
-_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 
 
 class Batcher:
-    """Runs work in batches, and halves their size for good whenever memory runs out."""
+    """Gives a model batches of its `batch_size`, and halves that for good whenever memory runs out."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, model: Model, size: int | None = None) -> None:
+        self._model = model
+        self._size = size or model.batch_size
+        self._fitted = False
 
-    def run(self, items: Sequence[T], work: Callable[[Sequence[T]], object]) -> None:
+    def attempts(self, items: Sequence[T]) -> Iterator[AbstractContextManager[Sequence[T]]]:
+        """Use each as `with attempt as batch:`, in which it is the model's turn. A batch that fails comes again."""
         done = 0
         while done < len(items):
             batch = items[done : done + self._size]
-            if self._fits(batch, work):
+            yield self._attempt(batch)
+            if self._fitted:
                 done += len(batch)
                 continue
             gc.collect()
@@ -34,11 +38,14 @@ class Batcher:
             self._size = len(batch) // 2
             warnings.warn(f"out of memory; going on with batches of {self._size}", InterpWarning, stacklevel=1)
 
-    def _fits(self, batch: Sequence[T], work: Callable[[Sequence[T]], object]) -> bool:
-        try:
-            work(batch)
-        except (MemoryError, RuntimeError) as error:
-            if isinstance(error, MemoryError) or any(words in str(error).lower() for words in _OUT_OF_MEMORY):
-                return False
-            raise
-        return True
+    @contextmanager
+    def _attempt(self, batch: Sequence[T]) -> Iterator[Sequence[T]]:
+        self._fitted = False
+        with self._model.turn():
+            try:
+                yield batch
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            else:
+                self._fitted = True

@@ -3,22 +3,20 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from interp.compute.head_start import EarlyWork, HeadStart
 from interp.compute.samples import Samples, lowered_rates
 from interp.core.arguments import public
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, first_of, require_at_least
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.core.frames import DEFAULT_FRAMES, Sample, require_rate
 from interp.core.names import composed
 from interp.media.columns import dialect_from
 from interp.media.crossing import crossing_table, describe_crossing
-from interp.media.dialects import Reading, Selection
+from interp.media.dialects import Selection
 from interp.media.flaws import flaws
 from interp.media.manifest import BadRow, scan_manifest
 from interp.media.rows import folded
@@ -72,7 +70,7 @@ def check(
     columns: Mapping[str, str] | None = None,
     conditions: Mapping[str, str | Sequence[str]] | None = None,
     encoding: str | None = None,
-    cache: str | Path | None = None,
+    cache: Cache = None,
     **reading: Any,
 ) -> Check:
     """Read a manifest as `read_manifest` does, decode every clip, and list every problem at once.
@@ -95,26 +93,21 @@ def checked(
     path: Table,
     reading: Selection,
     frames: int,
-    cache: str | Path | None,
+    cache: Cache,
     to_decode: Callable[[ClipSet], ClipSet | None] = lambda clips: clips,
     fps: float | None = None,
     for_model: bool = False,
-    early_work: EarlyWork | None = None,
 ) -> Check:
     """Check a manifest. Only the videos of the clips that `to_decode` picks are opened; the rest are taken on trust.
 
-    `for_model` keeps the decoded frames for the model that is to run next. `early_work` lets it begin at once.
+    `for_model` keeps the decoded frames for the model that is to run next.
     """
     require_rate(fps)
     require_at_least("frames", frames, 1)
     clips, bad_rows = _selected_rows(path, reading, cache)
     opened = list(to_decode(ClipSet(clips)) or ()) if clips else []
     samples = Samples(cache_root(cache), frames, fps, for_model)
-    skip_bad = isinstance(reading, Reading) and reading.skip_bad
-    head_start = None
-    if early_work and opened and (skip_bad or not bad_rows):
-        head_start = HeadStart(early_work, clips, samples, skip_bad)
-    unreadable = samples.decode(opened, head_start)
+    unreadable = samples.decode(opened)
     bad_rows += [
         BadRow(clip.id, clip.dataset, clip.pair, f"clip {clip.id!r}: {unreadable[clip.video]}")
         for clip in opened
@@ -143,7 +136,7 @@ def checked(
     )
 
 
-def _selected_rows(path: Table, reading: Selection, cache: str | Path | None) -> tuple[list[Clip], list[BadRow]]:
+def _selected_rows(path: Table, reading: Selection, cache: Cache) -> tuple[list[Clip], list[BadRow]]:
     """The manifest's clips and bad rows that `reading.where` keeps."""
     clips, bad_rows = scan_manifest(path, reading, cache)
     if not (clips and reading.where):

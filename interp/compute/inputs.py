@@ -6,10 +6,9 @@ What a prompt renders to is remembered in the cache, so that a full hit loads no
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
 from interp.cache.stores import ArrayStore, RecordStore
 from interp.compute.batching import Batcher
@@ -20,10 +19,10 @@ from interp.core.classes import Classes
 from interp.core.clips import Clip, ClipSet, scene_marks
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.core.frames import Sample, Video, sampled
 from interp.core.identity import ModelIdentity
-from interp.core.model import EncodesFrames, Generates, Model, ModelInput, Prompt, Reloadable
+from interp.core.model import Generates, Model, ModelInput, Prompt
 from interp.core.progress import progress
 from interp.core.regimes import RAW, instructions, prompt_text
 from interp.core.seen import Marks
@@ -39,12 +38,19 @@ class Request:
     key: str
 
 
-def marks_for(model: Model, clips: ClipSet, cache: str | Path | None) -> Marks:
-    """The clips' `scene_marks`, of the frames that this model is given."""
+def marks_for(model: Model, clips: ClipSet, cache: Cache) -> Marks:
+    """The clips' `scene_marks`, of the frames that are sampled for this model."""
     identity = model.identity
     _require_readable(identity, clips)
     samples = Samples(cache_root(cache), identity.frames, identity.fps, for_model=True).of(clips)
     return scene_marks(clips, [_shown(clip, sample) for clip, sample in zip(clips, samples, strict=True)])
+
+
+def _photo_frames(model: Model, total: int) -> slice:
+    """Which sampled frames a model is given, of a video that has `total`. A photo is not repeated without need."""
+    if total != 1 or not isinstance(model, Generates) or (model.gate and model.gate.repeats_photos):
+        return slice(None)
+    return slice(model.photo_frames)
 
 
 def _shown(clip: Clip, sample: Sample) -> tuple[str, ...]:
@@ -52,23 +58,25 @@ def _shown(clip: Clip, sample: Sample) -> tuple[str, ...]:
 
 
 class Inputs:
-    """Builds one model's requests and inputs. Encoded frames go through the cache, so each is encoded once."""
+    """Builds one model's requests and inputs. Unless they are to hold `pixels`, each frame is encoded only once."""
 
-    def __init__(self, model: Model, root: Path) -> None:
-        self._model = model
-        self._root = root
-        self.identity = model.identity  # Asked for once, because an encoder in memory hashes all its weights for it.
+    def __init__(self, model: Model, cache: Cache, pixels: bool = False) -> None:
+        self.model = model
+        self._root = root = cache_root(cache)
+        self.identity = model.identity  # Asked for once, because a model in memory hashes all its weights for it.
         self.samples = Samples(root, self.identity.frames, self.identity.fps, for_model=True)
-        self._encodes = isinstance(model, EncodesFrames)
+        self._encodes = model.caches_frames and not pixels
+        self.batcher = Batcher(model)
         self._decoded: tuple[Video, np.ndarray, list[str]] | None = None
         self._read_ahead([])
-        self.encoded = ArrayStore(root, "frames", model_scope(self.identity), model_labels(self.identity))
+        # An edit of the language model changes neither frames' features nor rendered prompts.
+        self._scope = model_scope(replace(self.identity, edits=""))
+        self.encoded = ArrayStore(root, "frames", self._scope, model_labels(replace(self.identity, edits="")))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
         """A request for each clip. Videos are decoded, and prompts rendered, where the cache has not seen them."""
         prompts = self._prompts(clips, regime, classes)
-        if isinstance(self._model, Reloadable):
-            self._model.prepare_cache(self._root)
+        self.model.prepare_cache(self._root)
         requests = self._requests(clips, prompts, self.samples.of(clips), render=True)
         return [request for request in requests if request is not None]
 
@@ -78,14 +86,15 @@ class Inputs:
 
     def _prompts(self, clips: ClipSet, regime: str, classes: Classes | None) -> list[Prompt]:
         _require_readable(self.identity, clips)
-        if not isinstance(self._model, Generates):
+        if not isinstance(self.model, Generates):
             return [Prompt("", (0, 0))] * len(clips)
         return [_prompt(self.identity, clip, regime, classes) for clip in clips]
 
     def _requests(
         self, clips: ClipSet, prompts: list[Prompt], samples: Sequence[Sample | None], render: bool
     ) -> list[Request | None]:
-        if isinstance(self._model, Generates):  # Any other is told no times, so they are no part of its keys.
+        samples = [sample and self._given(sample) for sample in samples]
+        if isinstance(self.model, Generates):  # Any other is told no times, so they are no part of its keys.
             prompts = [
                 replace(prompt, times=sample.times, duration=sample.duration) if sample else prompt
                 for prompt, sample in zip(prompts, samples, strict=True)
@@ -99,14 +108,20 @@ class Inputs:
             requests.append(Request(clip, prompt, frames, request_key(frames, prompt, text)))
         return requests
 
+    def _given(self, sample: Sample) -> Sample:
+        if sample.total != 1:
+            return sample
+        kept = _photo_frames(self.model, sample.total)
+        return replace(sample, digests=sample.digests[kept], times=sample.times[kept])
+
     def unencoded(self, frame_digests: Iterable[str]) -> set[str]:
         return {name for name in frame_digests if name not in self.encoded}
 
-    def prepare(self, requests: Collection[Request], pixels: bool = False) -> list[Request]:
+    def prepare(self, requests: Collection[Request]) -> list[Request]:
         """Encode the frames that the cache lacks, and put the requests in the order that is cheapest to run.
 
         Those of one video belong together, since they share its decoding, features, keys and values. Otherwise,
-        prompts of like length waste the least padding. Nothing is encoded for inputs that are to hold `pixels`.
+        prompts of like length waste the least padding.
         """
         by_length = sorted(requests, key=lambda request: len(request.prompt.text))
         video_order = {video: at for at, video in enumerate(dict.fromkeys(each.clip.video for each in by_length))}
@@ -115,14 +130,15 @@ class Inputs:
             return len(request.frame_digests), video_order[request.clip.video], request.clip.static_frame or 0
 
         ordered = sorted(by_length, key=rank)
-        if isinstance(self._model, EncodesFrames) and not pixels:
+        if self._encodes:
             missing = self.unencoded(name for request in ordered for name in request.frame_digests)
             self._read_ahead(request for request in ordered if not missing.isdisjoint(request.frame_digests))
-            batcher = Batcher(self._model.batch_size)
             with self.encoded, progress("Encoding frames", len(missing)) as advance:
                 for request in ordered:
                     fresh = {name: at for at, name in enumerate(request.frame_digests) if name not in self.encoded}
-                    batcher.run(list(fresh.values()), partial(self._encode, self._model, request))
+                    for attempt in self.batcher.attempts(list(fresh.values())):
+                        with attempt as positions:
+                            self._encode(request, positions)
                     advance(len(fresh))
         else:
             self._read_ahead(ordered)
@@ -135,20 +151,23 @@ class Inputs:
     def _count(self, request: Request) -> int | None:
         return len(request.frame_digests) if self.identity.fps else self.identity.frames
 
-    def _encode(self, model: EncodesFrames, request: Request, positions: Sequence[int]) -> None:
-        for at, features in zip(positions, model.encode(self._pixels(request)[list(positions)]), strict=True):
-            if not np.isfinite(features).all():
-                raise InterpError(
-                    f"a frame of clip {request.clip.id!r} gives NaN or infinity in {self.identity.name} "
-                    f"({self.identity.dtype}); check the weights, or try float32"
-                )
+    def _encode(self, request: Request, positions: Sequence[int]) -> None:
+        for at, features in zip(positions, self.model.encode(self._pixels(request)[list(positions)]), strict=True):
+            self.require_finite(request, features, "a frame")
             self.encoded.add(request.frame_digests[at], {"features": features})
 
-    def build(self, request: Request, pixels: bool = False) -> ModelInput:
+    def require_finite(self, request: Request, values: Float[np.ndarray, "..."], what: str) -> None:
+        if not np.isfinite(values).all():
+            raise InterpError(
+                f"clip {request.clip.id!r} gives NaN or infinity in {self.identity.name} ({what}, "
+                f"{self.identity.dtype}); check the weights, or try float32"
+            )
+
+    def build(self, request: Request) -> ModelInput:
         """The input for a request that `prepare` has seen."""
         if not request.frame_digests:
             return ModelInput(request.prompt, None)
-        if self._encodes and not pixels:
+        if self._encodes:
             frames = self.encoded.read(request.frame_digests, "features", partial(self.prepare, [request]))
         else:
             frames = self._pixels(request)
@@ -161,7 +180,7 @@ class Inputs:
             pixels = self._reader.sample(video, self._count(request)).pixels
             self._decoded = video, pixels, list(map(array_digest, pixels))
         _, pixels, digests = self._decoded
-        positions = _positions(request.clip, len(pixels))
+        positions = _positions(request.clip, len(pixels))[: len(request.frame_digests)]
         if tuple(digests[position] for position in positions) != request.frame_digests:
             raise InterpError(
                 f"the frames of clip {request.clip.id!r} are not the ones first read from it; if the file did not "
@@ -171,12 +190,12 @@ class Inputs:
 
     def _rendered(self, prompts: Sequence[Prompt], render: bool) -> Sequence[str | None]:
         """The digest of each prompt's full text. Unless `render`, None where the cache lacks it."""
-        model = self._model
+        model = self.model
         if not isinstance(model, Generates):
             return [""] * len(prompts)
-        scope = model_scope(self.identity) | {"template": model.template_version}
+        scope = self._scope | {"template": model.template_version}
         # The one family that encodes frames has a template that trims nothing.
-        keys = [prompt_key(prompt, may_be_trimmed=not self._encodes) for prompt in prompts]
+        keys = [prompt_key(prompt, may_be_trimmed=not model.caches_frames) for prompt in prompts]
         store = RecordStore(self._root, "prompts", scope, model_labels(self.identity))
         with store:
             for key, prompt in zip(keys, prompts, strict=True):
@@ -200,8 +219,9 @@ def uncached_input(model: Model, clip: Clip, regime: str) -> ModelInput:
     if clip.video is None:
         return ModelInput(prompt, None)
     frames = sampled(clip.video, identity.frames, identity.fps)
-    pixels = frames.pixels[_positions(clip, len(frames.pixels))]
-    return ModelInput(replace(prompt, times=frames.times, duration=frames.duration), pixels)
+    kept = _photo_frames(model, frames.total)
+    pixels = frames.pixels[_positions(clip, len(frames.pixels))[kept]]
+    return ModelInput(replace(prompt, times=frames.times[kept], duration=frames.duration), pixels)
 
 
 def require_template_fits(model: Model, regime: str, filmed: bool) -> None:

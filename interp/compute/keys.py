@@ -11,12 +11,13 @@ from jaxtyping import Float
 
 from interp.core.classes import Classes
 from interp.core.digests import array_digest, digest
-from interp.core.edits import Add, Edit, Erase, Intervention, MaskAttention, Project, edits_of
+from interp.core.edits import Edit, Knockout
 from interp.core.frames import Sample
-from interp.core.identity import ModelIdentity
-from interp.core.model import Completion, Decoding, MayMarkReasoning, Model, Prompt, PromptGate, Response, SteeringGate
-from interp.core.sites import HookPoint
-from interp.core.tracing import Change, Knockout, Measure, Outcome, Patch, Readout
+from interp.core.identity import UNNAMED, ModelIdentity
+from interp.core.model import Completion, Decoding, Generates, Model, Prompt, PromptGate
+from interp.core.sites import ADDED_TO_THE_STREAM, HookPoint
+from interp.core.tracing import Change, Measure, Outcome, Patch, Readout
+from interp.models.generative.model import GenerativeModel
 
 Scope = dict[str, Any]
 """The part of a key that all the entries of one store share."""
@@ -32,13 +33,29 @@ def model_scope(identity: ModelIdentity) -> Scope:
         scope["inputs"] = identity.input_version
     if identity.reasoning:
         scope["reasoning"] = identity.reasoning
+    for name, value in (("edits", identity.edits), ("state", identity.state)):
+        if value:
+            scope[name] = value
+        if value.startswith(UNNAMED):
+            scope[UNNAMED] = True
     return scope
+
+
+def edited_scope(identity: ModelIdentity) -> Scope:
+    """For what is compared with an unedited run. In half precision, interp 0.2.0 ran the two by other paths."""
+    return {} if identity.dtype == "float32" else {"rounding": "like passes"}
+
+
+def joins_scope(model: Model, point: HookPoint) -> Scope:
+    """For a component that is added to the stream. interp 0.2.0 did not check that it is, where no test did."""
+    is_doubtful = isinstance(model, GenerativeModel) and (point.vision or not model.is_vouched_for)
+    return {"joins": "checked"} if is_doubtful and point.component in ADDED_TO_THE_STREAM else {}
 
 
 def text_scope(model: Model) -> Scope:
     """The model's part of the keys of generated text. It is another where interp 0.2.0 dropped marks of reasoning."""
     identity = model.identity
-    marks = model.reasoning_marks() if isinstance(model, MayMarkReasoning) else frozenset()
+    marks = model.reasoning_marks() if isinstance(model, Generates) else frozenset()
     were_kept = {"<channel|>", "<|channel|>", "[/THINK]", "</think>"} if identity.reasoning else set()
     return model_scope(identity) | ({"marks": "kept"} if marks - were_kept else {})
 
@@ -48,7 +65,7 @@ def model_labels(identity: ModelIdentity, detail: str = "") -> dict[str, str]:
     size = f"{identity.resolution} px" if identity.resolution else ""
     version = f"input version {identity.input_version}" if identity.input_version > 1 else ""
     reasoning = f"reasoning {identity.reasoning}" if identity.reasoning else ""
-    parts = (detail, identity.dtype, size, version, reasoning)
+    parts = (detail, identity.dtype, size, version, reasoning, "edited" if identity.edits else "")
     return {"model": identity.name, "detail": ", ".join(filter(None, parts))}
 
 
@@ -79,9 +96,12 @@ def logits_scope(classes: Classes, edit: Edit | None, generative: bool = False) 
     scope: Scope = {"classes": {"names": classes.names, "templates": classes.templates}}
     if generative:  # interp 0.2.0 stored the log-probabilities of whole names.
         scope["scores"] = "against grey frames"
-    if isinstance(edit, Project) and edit.share == 1 and _is_on_whole_residual(edit):
-        return scope | {"edit": [edit.point.layer, array_digest(edit.vector), edit.level]}
-    return scope | {"edit": _edit_fields(edit)}
+    if edit is None:
+        return scope | {"edit": None}
+    fields = edit.fields
+    if "project" in fields and fields["share"] == 1 and _is_on_whole_residual(edit):
+        return scope | {"edit": [edit.point.layer, fields["project"], fields["level"]]}
+    return scope | {"edit": fields}
 
 
 def text_key(text: str) -> str:
@@ -98,8 +118,8 @@ def completions_scope(decoding: Decoding, entropy: Sequence[int], gate: PromptGa
         scope["top_p"] = decoding.top_p
     if decoding.json_keys:
         scope["json_keys"] = list(decoding.json_keys)
-    if isinstance(gate, SteeringGate):
-        scope["steer"] = [_edit_fields(edit) for edit in gate.edits]
+    if gate and gate.edits:
+        scope["steer"] = [edit.fields for edit in gate.edits]
     return scope | {"gate": gate.key} if gate else scope
 
 
@@ -107,23 +127,15 @@ def edited_responses_scope(max_new_tokens: int, openings: Sequence[str]) -> Scop
     return {"decoding": "greedy", "max_new_tokens": max_new_tokens, "openings": list(openings)}
 
 
-def edited_response_key(request: str, intervention: Intervention) -> str:
-    """Edits that change nothing are left out, and a single edit has the same key in a tuple as alone."""
-    edits = [edit for edit in edits_of(intervention) if not changes_nothing(edit)]
+def edited_response_key(request: str, edits: Sequence[Edit]) -> str:
     if not edits:
         return digest([request, None])
     if len(edits) > 1:
-        return digest([request, {"edits": [_edit_fields(edit) for edit in edits]}])
+        return digest([request, {"edits": [edit.fields for edit in edits]}])
     (edit,) = edits
-    if isinstance(edit, Add) and _is_on_whole_residual(edit):
-        return digest([request, [edit.point.layer, array_digest(edit.offset)]])
-    return digest([request, _edit_fields(edit)])
-
-
-def changes_nothing(edit: Edit) -> bool:
-    if isinstance(edit, Add):
-        return not edit.offset.any()
-    return isinstance(edit, Project | Erase) and not edit.share
+    if "add" in edit.fields and _is_on_whole_residual(edit):
+        return digest([request, [edit.point.layer, edit.fields["add"]]])
+    return digest([request, edit.fields])
 
 
 def _is_on_whole_residual(edit: Edit) -> bool:
@@ -131,31 +143,11 @@ def _is_on_whole_residual(edit: Edit) -> bool:
     return edit.point.component == "residual" and not edit.point.vision and edit.tokens == "all"
 
 
-def _edit_fields(edit: Edit | None) -> dict[str, Any] | None:
-    if edit is None:
-        return None
-    place = _point_fields(edit.point) | {"tokens": edit.tokens}
-    if isinstance(edit, MaskAttention):
-        return place | {"keys": edit.keys}
-    if isinstance(edit, Add):
-        return place | {"add": array_digest(edit.offset)}
-    if isinstance(edit, Erase):
-        arrays = {"erase": edit.vector, "reader": edit.reader, "mean": edit.mean}
-        return place | {name: array_digest(array) for name, array in arrays.items()} | {"share": float(edit.share)}
-    assert isinstance(edit, Project), "values from another run are keyed by that run"
-    return place | {"project": array_digest(edit.vector), "share": float(edit.share), "level": float(edit.level)}
-
-
-def _point_fields(point: HookPoint) -> dict[str, Any]:
-    fields = {"layer": point.layer, "component": point.component}
-    return fields | {"tower": "vision"} if point.vision else fields
-
-
-def outcome_keys(request: str, donor: str, change: Change, measures: Sequence[Measure], by_gradient: bool) -> list[str]:
-    """One for each measure of a traced run. Only a patch depends on its donor, or is estimated."""
+def outcome_keys(request: str, donor: str, change: Change, measures: Sequence[Measure], how: Scope) -> list[str]:
+    """One for each measure of a traced run. Only a patch depends on its donor, and on `how` it is made."""
     fields: object = None
     if isinstance(change, Patch):
-        fields = _point_fields(change.point) | {"patch": change.tokens, "donor": donor, "by_gradient": by_gradient}
+        fields = change.point.fields | {"patch": change.tokens, "donor": donor} | how
     elif isinstance(change, Knockout):
         fields = {"knockout": [change.first, change.last], "tokens": change.tokens, "keys": change.keys}
     elif change is not None:
@@ -225,12 +217,12 @@ def read_completion(record: list[Any]) -> Completion:
     return Completion(text, finish, reasoning=reasoning, problem=problem, gate_score=rest[0] if rest else None)
 
 
-def response_record(response: Response) -> list[Any]:
-    return [response.text, response.opening_log_probs, response.rounding_error, response.cut_off]
+def response_record(response: Completion) -> list[Any]:
+    return [response.text, response.opening_log_probs, None, response.finish == "length"]
 
 
-def read_response(record: list[Any]) -> Response:
-    """interp 0.1.0 stored no rounding error, and 0.2.0 did not say whether a text was cut off."""
+def read_response(record: list[Any]) -> Completion:
+    """The third field is not used. interp 0.2.0 did not say whether a text was cut off, so its `finish` is empty."""
     text, opening_log_probs, *rest = record
-    rounding_error, cut_off = [*rest, None, None][:2]
-    return Response(text, tuple(opening_log_probs), rounding_error, cut_off)
+    finish = ("length" if rest[1] else "stop") if len(rest) > 1 else ""
+    return Completion(text, finish, opening_log_probs=tuple(opening_log_probs))

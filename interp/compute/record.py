@@ -3,30 +3,31 @@
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from interp.cache.stores import ArrayStore
-from interp.compute.filling import Computation, Filler
-from interp.compute.inputs import Inputs, Request
-from interp.compute.keys import logits_scope, model_labels, model_scope
+from interp.compute.cached import Computation, fill, fill_on_workers
+from interp.compute.inputs import Inputs, Request, marks_for
+from interp.compute.keys import edited_scope, joins_scope, logits_scope, model_labels, model_scope
+from interp.compute.kinds import require_transformers
 from interp.compute.samples import Samples
-from interp.compute.site_choice import choose_any_site, is_large, require_transformers, stack_with, state_size
+from interp.compute.site_choice import choose_any_site, is_large, stack_with, state_size
 from interp.core.activations import Activations, Origin
 from interp.core.arguments import public
 from interp.core.classes import Classes
-from interp.core.clips import ClipSet, scene_marks
+from interp.core.clips import ClipSet
 from interp.core.edits import Edit
 from interp.core.errors import InterpError
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.core.identity import ModelIdentity
-from interp.core.model import Generates, Model, ModelInput, Reloadable
-from interp.core.sites import Site
+from interp.core.model import Generates, Model
+from interp.core.sites import HookPoint, Site
 from interp.media.surface import SURFACE_SIZES
+from interp.models.local_model import LocalModel
 
 
 @public
@@ -41,7 +42,7 @@ def record(
     regime: str = "standard",
     classes: Sequence[str | int] | None = None,
     templates: Sequence[str] | None = None,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> Activations:
     """One vector at every layer, for each clip. Only what the cache lacks is computed.
 
@@ -59,7 +60,7 @@ def record(
         classes: With these, the same pass also gives the result's `embedding` and raw class `logits`. A generative
             model is then asked which class it sees, and no regime applies.
         templates: The texts that put a class name into words, each with one `{}`. By default the model's own.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
     """
     site = choose_any_site(model, clips, pooling, component, tokens, tower)
     choices = None if classes is None else Classes(tuple(map(str, classes)), tuple(templates or model.templates))
@@ -85,8 +86,7 @@ def record(
             f"no token of {identity.name}'s prompts is known to stand for a frame, so there is nothing to "
             "read at visual_mean; use another pooling"
         )
-    marks = scene_marks(clips, [request.frame_digests for request in recording.requests])
-    origin = Origin(regime, np.array(recording.keys), marks, outputs.read)
+    origin = Origin(regime, np.array(recording.keys), marks_for(model, clips, cache), outputs.read)
     return Activations(clips, identity, site, read, origin)
 
 
@@ -97,7 +97,7 @@ def _columns(read: Callable[[int], np.ndarray], columns: slice, layer: int) -> F
 def output_stores(
     model: Model,
     identity: ModelIdentity,
-    root: Path,
+    cache: Cache,
     classes: Classes | None,
     edit: Edit | None,
     site: Site | None = None,
@@ -105,16 +105,18 @@ def output_stores(
     """A store for each output of `Model.read`, by name, and for any other `site`. An edit keeps only the logits."""
 
     def store(kind: str, detail: str = "", **scope: object) -> ArrayStore:
-        return ArrayStore(root, kind, model_scope(identity) | scope, model_labels(identity, detail))
+        return ArrayStore(cache_root(cache), kind, model_scope(identity) | scope, model_labels(identity, detail))
 
     stores = {}
     if edit is None:
-        sites = model.sites if site is None else (*model.sites, site.whole)
-        stores = {str(each): store("activations", str(each), site=str(each)) for each in sites}
+        for each in model.sites if site is None else (*model.sites, site.whole):
+            joins = joins_scope(model, HookPoint(0, each.component, each.tower == "vision"))
+            stores[str(each)] = store("activations", str(each), site=str(each), **joins)
         stores |= {"embedding": store("embeddings"), "features": store("features")}
     if classes is not None:
         detail = f"{len(classes.names)} classes" + (", edited" if edit else "")
-        stores["logits"] = store("logits", detail, **logits_scope(classes, edit, isinstance(model, Generates)))
+        scope = logits_scope(classes, edit, isinstance(model, Generates)) | (edited_scope(identity) if edit else {})
+        stores["logits"] = store("logits", detail, **scope)
     return stores
 
 
@@ -152,7 +154,7 @@ class Recording:
         self,
         model: Model,
         clips: ClipSet,
-        cache: str | Path | None,
+        cache: Cache,
         *,
         regime: str = "standard",
         classes: Classes | None = None,
@@ -160,48 +162,40 @@ class Recording:
         site: Site | None = None,
         alongside: Sequence[str] = (),
     ) -> None:
-        root = cache_root(cache)
-        self.identity = model.identity
+        self._inputs = Inputs(model, cache)
+        self.identity = self._inputs.identity
         self._model = model
         self._clips = clips
-        self._classes = classes
+        self._cache = cache
+        self._site = None if site is None or site in model.sites else site.whole
+        self._options: dict[str, Any] = {"regime": regime, "classes": classes, "alongside": alongside}
         self._edit = edit
-        self._site = None if site in model.sites else site
-        self._site_name = None if self._site is None else str(self._site.whole)
-        self._options: dict[str, Any] = {
-            "cache": root,
-            "regime": regime,
-            "classes": classes,
-            "edit": edit,
-            "site": site,
-            "alongside": alongside,
-        }
-        self._stores = output_stores(model, self.identity, root, classes, edit, self._site)
+        self._stores = output_stores(model, self.identity, cache, classes, edit, self._site)
         # Not every model gives features.
         self._usual_outputs = [name for name in self._stores if name != "features"]
-        if self._site_name is not None and classes is None:
-            self._usual_outputs = [self._site_name]
-        self._state_size(root, regime)
-        self._filler = Filler(model, clips, root, regime, classes, alongside)
+        if self._site is not None and classes is None:
+            self._usual_outputs = [str(self._site)]
+        self._state_size(site, regime, classes)
         for computation in self._computations(self._usual_outputs):
-            self._filler.fill_on_workers(computation)
-        self.requests = self._filler.requests
+            fill_on_workers(model, clips, cache, computation)
+        self.requests = self._inputs.requests(clips, regime, classes)
         self.keys = tuple(request.key for request in self.requests)
 
-    def _state_size(self, root: Path, regime: str) -> None:
+    def _state_size(self, asked: Site | None, regime: str, classes: Classes | None) -> None:
         """Say what the missing activations will take, if that is much. A site that the model lacks is refused here."""
         model = self._model
-        site = self._site
+        site = self._site and asked
         a_clip = 4 * len(model.sites) * self.identity.layers * self.identity.d_model
         if self._edit is not None or (site is None and not is_large(a_clip * len(self._clips))):
             return
-        store = self._stores[self._site_name or str(model.sites[0])]
-        known = Inputs(model, root).known_requests(self._clips, regime, self._classes)
+        store = self._stores[str(self._site or model.sites[0])]
+        known = Inputs(model, self._cache).known_requests(self._clips, regime, classes)
         missing = known.count(None) + len({each.key for each in known if each and each.key not in store})
         if missing and site is not None:
             stack = stack_with(model, site.tower, site.component)
             a_clip = 4 * len(stack.layers(site.component)) * stack.d_model
-        state_size(a_clip * missing, f"the activations of {missing:,} clips", f"they go into the cache at {root}")
+        where = f"they go into the cache at {root}" if (root := cache_root(self._cache)) else "they stay in memory"
+        state_size(a_clip * missing, f"the activations of {missing:,} clips", where)
 
     def output(self, name: str, layer: int | None = None) -> Float[np.ndarray, "clip ..."]:
         """An output, one layer of a site, or a surface feature, computed first if need be."""
@@ -213,18 +207,20 @@ class Recording:
         What goes missing is computed by the model if that is still alive, and else by loading it again.
         """
         alive = weakref.ref(self._model)
-        recipe = self._model.recipe if isinstance(self._model, Reloadable) else None
-        # Copied out, because `fill` must not refer to this object, which holds the model.
+        recipe = self._model.recipe if isinstance(self._model, LocalModel) else None
+        edits, gate = self._model.edits, self._model.gate
+        # Copied out, because `refill` must not refer to this object, which holds the model.
         identity = self.identity
         clips = self._clips
         keys = self.keys
         stores = self._stores
-        options = self._options
+        options = self._options.copy()
+        options.update(cache=cache_root(self._cache) or False, edit=self._edit, site=self._site)
 
-        def fill(name: str) -> None:
+        def refill(name: str) -> None:
             model = alive()
             if model is None and recipe is not None:
-                model = recipe.load(**dict(recipe.arguments))
+                model = recipe.load(**dict(recipe.arguments)).with_(edits, gate)
             if model is None:
                 raise InterpError(
                     f"part of the cache is damaged or gone, and {identity.name} is no longer in memory to compute it; "
@@ -237,77 +233,63 @@ class Recording:
             for store in stores.values():
                 store.refresh()
 
-        return self._outputs(fill)
+        return self._outputs(refill)
 
     def _outputs(self, fill: Callable[[str], object]) -> Outputs:
-        return Outputs(self._clips, self.keys, self._stores, self._filler.inputs.samples, fill)
+        return Outputs(self._clips, self.keys, self._stores, self._inputs.samples, fill)
 
     def complete(self) -> None:
         """Check every byte of this model's outputs, and compute whatever is damaged or missing."""
-        inputs = self._filler.inputs
+        inputs = self._inputs
         for store in (*self._stores.values(), inputs.encoded, inputs.samples.surfaces):
             store.verify()
-        self.fill(*self._usual_outputs)
+        self.fill()
 
     def fill(self, *names: str) -> None:
-        """Run the model on the clips that lack any of these outputs, and store all that it gives."""
-        for computation in self._computations(names):
+        """Run the model on the clips that lack any of these outputs, or of the usual ones, and store all it gives."""
+        for computation in self._computations(names or self._usual_outputs):
             if all(map(computation.is_done, self.requests)):
                 continue
             if self._model.identity != self.identity:
                 name = self.identity.name
                 raise InterpError(f"{name} has changed since these clips were recorded; record them again")
-            self._filler.fill(computation)
+            if tuple(each.key for each in fill(self._model, self._clips, self._cache, computation)) != self.keys:
+                raise InterpError("the clips have changed since they were recorded; record them again")
 
     def _computations(self, names: Sequence[str]) -> list[Computation]:
-        usual = [name for name in names if name != self._site_name]
-        computations = [self._computation(usual)] if usual else []
-        if self._site is not None and self._site_name in names:
-            computations.append(self._computation([str(self._site.whole)], self._site.whole))
+        usual = [name for name in names if name != str(self._site)]
+        computations = [_recording(self._stores, usual, None, self._edit, self._options)] if usual else []
+        if len(usual) < len(names):
+            computations.append(_recording(self._stores, [str(self._site)], self._site, None, self._options))
         return computations
 
-    def _computation(self, names: Sequence[str], site: Site | None = None) -> Computation:
-        def read(batch: Sequence[Request], inputs: list[ModelInput]) -> None:
-            if site is None:
-                outputs = self._model.read(inputs, self._classes, self._edit)
-            else:
-                outputs = {str(site): require_transformers(self._model).read_site(inputs, site)}
-            for name, values in outputs.items():
-                if name in self._stores:
-                    self._add(name, batch, values, wanted=name in names)
 
-        return Computation(
-            description="Recording",
-            stores=self._stores.values(),
-            entries=lambda request: tuple((self._stores[name], request.key) for name in names),
-            batch_size=self._model.batch_size,
-            compute=read,
-            on_worker=lambda _: partial(_fill, names, **self._options),
-            needs_pixels=site is not None and site.tower == "vision",
-        )
+def _recording(
+    stores: dict[str, ArrayStore], names: Sequence[str], site: Site | None, edit: Edit | None, options: dict[str, Any]
+) -> Computation:
+    """One pass, for the outputs of `Model.read` or for another `site`. It stores all that it gives."""
 
-    @cached_property
-    def _site_parts(self) -> int:
-        assert self._site is not None
-        return stack_with(self._model, self._site.tower, self._site.component).parts(self._site.whole.component)
+    def compute(inputs: Inputs, batch: Sequence[Request]) -> None:
+        model, given = inputs.model, list(map(inputs.build, batch))
+        if site is None:
+            outputs = model.read(given, options["classes"], edit)
+        else:
+            outputs = {str(site): require_transformers(model).read_site(given, site)}
+            parts = stack_with(model, site.tower, site.component).parts(site.component)
+        for name in filter(stores.__contains__, outputs):
+            for request, value in zip(batch, outputs[name], strict=True):
+                inputs.require_finite(request, value, name)
+                arrays = {name: value}
+                if site is not None or name in map(str, model.sites):
+                    arrays = {f"layer.{k}": vector for k, vector in enumerate(value)}
+                if site is not None:
+                    arrays["sizes"] = np.array([*value.shape, parts], np.float32)
+                # Features are large, and only prompt tuning reads them, which it does for moving clips.
+                if name != "features" or name in names or request.clip.static_frame is None:
+                    stores[name].add(request.key, arrays)
 
-    def _add(self, name: str, batch: Sequence[Request], values: Float[np.ndarray, "clip ..."], wanted: bool) -> None:
-        finite = np.isfinite(values).reshape(len(batch), -1).all(axis=1)
-        if not finite.all():
-            identity = self.identity
-            raise InterpError(
-                f"clip {batch[int(finite.argmin())].clip.id!r} gives NaN or infinity in {identity.name} ({name}, "
-                f"{identity.dtype}); check the weights, or try float32"
-            )
-        is_site = name == self._site_name or name in map(str, self._model.sites)
-        for request, value in zip(batch, values, strict=True):
-            # Features are large, and only prompt tuning reads them, which it does for moving clips.
-            if name != "features" or wanted or request.clip.static_frame is None:
-                arrays = {f"layer.{k}": vector for k, vector in enumerate(value)} if is_site else {name: value}
-                if name == self._site_name:
-                    arrays["sizes"] = np.array([*value.shape, self._site_parts], np.float32)
-                self._stores[name].add(request.key, arrays)
+    def entries(request: Request) -> tuple[tuple[ArrayStore, str], ...]:
+        return tuple((stores[name], request.key) for name in names)
 
-
-def _fill(names: Sequence[str], model: Model, clips: ClipSet, **options: Any) -> None:
-    Recording(model, clips, **options).fill(*names)
+    pixels = site is not None and site.tower == "vision"
+    return Computation("Recording", list(stores.values()), entries, compute, **options, pixels=pixels)

@@ -1,7 +1,7 @@
 """What a file's sampled frames are, remembered in the cache so that a full hit decodes no video."""
 
 import warnings
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,9 +26,6 @@ from interp.media.video import VideoFile, sample_windows
 SAMPLING_VERSION = 2
 _CLIPS_A_TASK = 256
 
-Meanwhile = Callable[[list[Video], bool], object]
-"""Work that goes on while files are decoded. It is given the videos read so far, and whether any has proved bad."""
-
 
 class Samples:
     """The digests, times and sizes of the `frames` that a model is given from each video, at any rate `fps`.
@@ -36,7 +33,9 @@ class Samples:
     With `for_model`, the frames of the files that have to be decoded are kept, since a model is about to see them.
     """
 
-    def __init__(self, root: Path, frames: int | None, fps: float | None = None, for_model: bool = False) -> None:
+    def __init__(
+        self, root: Path | None, frames: int | None, fps: float | None = None, for_model: bool = False
+    ) -> None:
         self._for_model = for_model
         self._root = root
         self._frames = frames
@@ -65,13 +64,13 @@ class Samples:
         warn_of_repeats(self._frames, min(filter(None, simulated), default=None))
         return samples
 
-    def decode(self, clips: list[Clip], meanwhile: Meanwhile | None = None) -> dict[Video, str]:
+    def decode(self, clips: list[Clip]) -> dict[Video, str]:
         """Decode the videos that the cache lacks, and say what is wrong with those that cannot be."""
         missing = self._missing(_videos(clips), self._store)
         # Only a study of conditions has surface baselines, and they cost nothing while the frames are at hand.
         surfaces = any(clip.condition for clip in clips)
-        if CLIENT.get() is None or not missing:
-            return self._decode(missing, surfaces, meanwhile)
+        if CLIENT.get() is None or self._root is None or not missing:
+            return self._decode(missing, surfaces)
         divided = in_tasks(_read_together(missing), _CLIPS_A_TASK)
         tasks = [(self._root, self._frames, self._fps, part, surfaces) for part in divided]
         parts = on_workers("Reading clips", _decode_part, tasks)
@@ -94,7 +93,7 @@ class Samples:
             features[list(keys)] = self.surfaces.read(list(keys.values()), name, fill)
         return features
 
-    def _decode(self, videos: list[Video], surfaces: bool, meanwhile: Meanwhile | None = None) -> dict[Video, str]:
+    def _decode(self, videos: list[Video], surfaces: bool) -> dict[Video, str]:
         problems = {}
 
         def describe(together: list[Video]) -> Sequence[tuple[Video, Sample, Arrays | None]]:
@@ -110,23 +109,18 @@ class Samples:
 
         keys = self._keys_of(videos)
         groups = _read_together(videos)
-        read = []
         with self._store, self.surfaces, progress("Reading clips", len(videos)) as advance, ExitStack() as stack:
             pool = ThreadPoolExecutor(DECODING_THREADS)
             stack.callback(pool.shutdown, cancel_futures=True)
             # Only files gain from threads, and a video of the user's own may not be safe in them.
             all_files = all(hasattr(video, "path") for video in videos)
-            tasks = [pool.submit(describe, together) for together in groups] if all_files else []
-            results = (task.result() for task in tasks) if all_files else map(describe, groups)
+            results = pool.map(describe, groups) if all_files else map(describe, groups)
             for together, described in zip(groups, results, strict=True):
                 for video, sample, features in described:
                     self._store.add(keys[video], sample_record(sample))
                     if features is not None:
                         self.surfaces.add(keys[video], features)
-                    read.append(video)
                 advance(len(together))
-                if meanwhile and tasks and not tasks[-1].done():
-                    meanwhile(read, bool(problems))
         return {video: problems[video] for video in videos if video in problems}
 
     def _sampled(self, together: Sequence[Video]) -> Iterator[tuple[Video, Frames | InterpError]]:
@@ -138,11 +132,6 @@ class Samples:
             yield video, sampled(video, self._frames, self._fps)
         except InterpError as error:
             yield video, error
-
-    def publish(self) -> None:
-        """Let other readers of the cache find what has been decoded so far."""
-        with self._store, self.surfaces:
-            pass
 
     def _missing(self, videos: list[Video], store: Container[str]) -> list[Video]:
         return [video for video, key in self._keys_of(videos).items() if key not in store]

@@ -2,9 +2,10 @@
 
 import warnings
 
+from interp.compute.kinds import require_transformers
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, require_choice
-from interp.core.model import Model, RunsTransformers
+from interp.core.model import Model
 from interp.core.sites import POOLINGS, TOWERS, HookPoint, Site, Stack, numbered, pooling_of, token_groups
 
 _LARGE_BYTES = 10**9
@@ -63,15 +64,6 @@ def choose_tower(model: Model, tower: str | None) -> str:
     if tower == "vision" and model.identity.frames == 0:
         raise InterpError(f"{model.identity.name} reads text only, so it has no vision tower; leave out the tower")
     return tower or own
-
-
-def require_transformers(model: Model) -> RunsTransformers:
-    if not isinstance(model, RunsTransformers):
-        raise InterpError(
-            f"{model.identity.name} is no transformers model on this machine, so interp does not know its tokens or "
-            "the parts of its blocks; load one that is"
-        )
-    return model
 
 
 def stack_with(model: Model, tower: str, component: str) -> Stack:

@@ -1,16 +1,14 @@
 """The sizes of a model's towers, through the cache, so that a full hit need not import transformers."""
 
-from pathlib import Path
-
 from interp.cache.stores import RecordStore
 from interp.compute.keys import model_labels, model_scope
-from interp.compute.site_choice import require_transformers
-from interp.core.files import cache_root
+from interp.compute.kinds import require_transformers
+from interp.core.files import Cache, cache_root
 from interp.core.model import Model
 from interp.core.sites import Stack
 
 
-def stack_of(model: Model, vision: bool, cache: str | Path | None) -> Stack:
+def stack_of(model: Model, vision: bool, cache: Cache) -> Stack:
     store = RecordStore(cache_root(cache), "sizes", model_scope(model.identity), model_labels(model.identity))
     key = "vision" if vision else "own"
     if key not in store:

@@ -1,7 +1,6 @@
 """Analyses of activations, kept in the cache like everything else that is slow."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pandas as pd
 
@@ -9,13 +8,13 @@ from interp.cache.stores import RecordStore
 from interp.compute.keys import model_labels, model_scope
 from interp.core.activations import Activations
 from interp.core.digests import digest, source_digest
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.media.arrays import FILE_WEIGHTS
 
 Tables = dict[str, pd.DataFrame]
 
 
-def kept_tables(acts: Activations, settings: object, compute: Callable[[], Tables], cache: str | Path | None) -> Tables:
+def kept_tables(acts: Activations, settings: object, compute: Callable[[], Tables], cache: Cache) -> Tables:
     """The tables that `compute` gives, from the cache until the activations, clips, settings or code change."""
     if acts._origin is None and not acts.model.weights.startswith(FILE_WEIGHTS):  # Arrays in memory have no name.
         return compute()

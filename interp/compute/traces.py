@@ -1,28 +1,22 @@
 """Patched, knocked-out and lensed runs, through the cache."""
 
-import functools
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
 from interp.cache.stores import RecordStore
 from interp.compute import keys
 from interp.compute.batching import Batcher
-from interp.compute.editable import require_editable
-from interp.compute.filling import Computation, Filler
-from interp.compute.inputs import Request
-from interp.compute.remote import Work
+from interp.compute.cached import Computation, fill
+from interp.compute.inputs import Inputs, Request
+from interp.compute.kinds import require_generative
 from interp.core.clips import Clip, ClipSet
-from interp.core.errors import InterpError
-from interp.core.files import cache_root
-from interp.core.model import Model, ModelInput
-from interp.core.tracing import Change, Measure, Outcome, Patch, Traceable
-
-# Every row holds its own copy of the prompt's keys and values, so very many changes are run in parts.
-_MOST_ROWS = 40
-_MOST_ESTIMATES = 4096
+from interp.core.files import Cache, cache_root
+from interp.core.model import Model
+from interp.core.tracing import Change, Measure, Outcome, Patch
+from interp.models.generative.model import GenerativeModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,83 +29,94 @@ class Trace:
     donor: Clip | None = None
 
 
-def require_traceable(model: Model) -> Traceable:
-    if not isinstance(model, Traceable):
-        raise InterpError(f"{model.identity.name} cannot be traced; use a local generative model")
-    require_editable(model)
-    return model
+def require_traceable(model: Model) -> GenerativeModel:
+    return require_generative(model, "be traced")
+
+
+def _store(model: Model, kind: str, cache: Cache) -> RecordStore:
+    identity = model.identity
+    scope = keys.model_scope(identity) | (keys.edited_scope(identity) if kind == "traces" else {})
+    return RecordStore(cache_root(cache), kind, scope, keys.model_labels(identity))
 
 
 def traced_outcomes(
-    model: Model, traces: Sequence[Trace], *, regime: str, by_gradient: bool = False, cache: str | Path | None
+    model: Model, traces: Sequence[Trace], *, regime: str, by_gradient: bool = False, cache: Cache
 ) -> list[list[Outcome]]:
     """For each trace, the outcome of each of its changes. `by_gradient` estimates those of patches to first order."""
-    traceable = require_traceable(model)
-    root = cache_root(cache)
-    store = RecordStore(root, "traces", keys.model_scope(model.identity), keys.model_labels(model.identity))
-    traces_of: dict[str, list[Trace]] = {}
+    require_traceable(model)
+    store = _store(model, "traces", cache)
+    traces_of: dict[str, list[Trace]] = defaultdict(list)
     for trace in traces:
-        traces_of.setdefault(trace.clip.id, []).append(trace)
-    filler = Filler(model, _distinct([trace.clip for trace in traces]), root, regime)
-    donor_clips = [trace.donor for trace in traces if trace.donor]
-    donors = filler.inputs.requests(_distinct(donor_clips), regime) if donor_clips else []
-    donor_of = {request.clip.id: request for request in donors}
-    needs_pixels = any(isinstance(each, Patch) and each.point.vision for trace in traces for each in trace.changes)
-    batcher = Batcher(_MOST_ESTIMATES if by_gradient else _MOST_ROWS)
+        traces_of[trace.clip.id].append(trace)
+    donors = [trace.donor for trace in traces if trace.donor]
+    requests = Inputs(model, cache).requests(_distinct(donors), regime) if donors else []
+    donor_of = {request.clip.id: request for request in requests}
+    patches = {change for trace in traces for change in trace.changes if isinstance(change, Patch)}
+    joins: dict[Change, keys.Scope] = {patch: keys.joins_scope(model, patch.point) for patch in patches}
+    known: dict[Trace, dict[Change, list[str]]] = {}
 
-    @functools.cache
-    def keys_of(trace: Trace, request_key: str) -> dict[Change, list[str]]:
-        donor_key = donor_of[trace.donor.id].key if trace.donor else ""
-        return {
-            change: keys.outcome_keys(request_key, donor_key, change, trace.measures, by_gradient)
-            for change in trace.changes
-        }
+    def keys_of(trace: Trace, request: Request) -> dict[Change, list[str]]:
+        def made(how: object) -> dict[Change, list[str]]:
+            donor = donor_of[trace.donor.id].key if trace.donor else ""
+            return {
+                each: keys.outcome_keys(
+                    request.key, donor, each, trace.measures, {"by_gradient": how, **joins.get(each, {})}
+                )
+                for each in (None, *trace.changes)
+            }
+
+        if trace not in known:
+            known[trace] = (
+                made("with gradients on") | _sound_estimates(store, made(True)) if by_gradient else made(False)
+            )
+        return known[trace]
 
     def entries(request: Request) -> tuple[tuple[RecordStore, str], ...]:
-        by_change = (own for trace in traces_of[request.clip.id] for own in keys_of(trace, request.key).values())
+        by_change = (own for trace in traces_of[request.clip.id] for own in keys_of(trace, request).values())
         return tuple((store, key) for own in by_change for key in own)
 
-    def run_trace(trace: Trace, request: Request, model_input: ModelInput) -> None:
-        wanted = keys_of(trace, request.key)
-        missing = [change for change, own in wanted.items() if not all(key in store for key in own)]
-        if not missing:
-            return
-        donor = filler.inputs.build(donor_of[trace.donor.id], needs_pixels) if trace.donor else None
-        # All the changes, so that the tracer knows whether the inputs are pixels.
-        tracer = traceable.tracer(model_input, donor, trace.changes, trace.measures)
+    def compute(inputs: Inputs, batch: Sequence[Request]) -> None:
+        from interp.models.generative.tracer import Tracer
 
-        def keep(changes: Sequence[Change], outcomes: Sequence[Outcome]) -> None:
-            for change, outcome in zip(changes, outcomes, strict=True):
+        (request,) = batch
+        for trace in traces_of[request.clip.id]:
+            wanted = keys_of(trace, request)
+            missing = [change for change, own in wanted.items() if not all(key in store for key in own)]
+            if not missing:
+                continue
+            donor = inputs.build(donor_of[trace.donor.id]) if trace.donor else None
+            # All the changes, so that the tracer knows whether the inputs are pixels.
+            tracer = Tracer(
+                require_traceable(inputs.model), inputs.build(request), donor, trace.changes, trace.measures
+            )
+            outcomes: dict[Change, Outcome] = {None: tracer.plain}
+            changes = [change for change in missing if change is not None]
+            # Estimates are all made in one row, so only memory limits them.
+            for attempt in (Batcher(inputs.model, len(changes)) if by_gradient else inputs.batcher).attempts(changes):
+                with attempt as part:
+                    outcomes.update(zip(part, tracer.outcomes(part, by_gradient), strict=True))
+            for change, outcome in outcomes.items():
                 for key, record in zip(wanted[change], keys.outcome_records(outcome, len(trace.measures)), strict=True):
                     store.add(key, record)
 
-        estimated = [change for change in missing if by_gradient and isinstance(change, Patch)]
-        exact = [change for change in missing if not (by_gradient and isinstance(change, Patch))]
-        batcher.run(estimated, lambda part: keep(part, tracer.estimates(part)))
-        batcher.run(exact, lambda part: keep(part, tracer.outcomes(part)))
-
-    def compute(batch: Sequence[Request], inputs: list[ModelInput]) -> None:
-        (request,), (model_input,) = batch, inputs
-        for trace in traces_of[request.clip.id]:
-            run_trace(trace, request, model_input)
-
-    def on_worker(part: ClipSet) -> Work:
-        own = [trace for clip in part for trace in traces_of[clip.id]]
-        return functools.partial(_trace_on_worker, traces=own, regime=regime, by_gradient=by_gradient, cache=root)
-
-    computation = Computation("Tracing", [store], entries, 1, compute, on_worker, needs_pixels)
-    filler.fill_on_workers(computation)
-    filler.fill(computation)
-    key_of = {request.clip.id: request.key for request in filler.requests}
-    wanted = [[keys_of(trace, key_of[trace.clip.id])[change] for change in trace.changes] for trace in traces]
+    pixels = any(patch.point.vision for patch in patches)
+    computation = Computation("Tracing", [store], entries, compute, regime, one_by_one=True, pixels=pixels)
+    request_of = {each.clip.id: each for each in fill(model, _distinct([t.clip for t in traces]), cache, computation)}
+    wanted = [[keys_of(trace, request_of[trace.clip.id])[change] for change in trace.changes] for trace in traces]
     records = iter(store.read([key for of_trace in wanted for own in of_trace for key in own]))
     return [[keys.read_outcome([next(records) for _ in own]) for own in of_trace] for of_trace in wanted]
 
 
-def _trace_on_worker(
-    model: Model, clips: ClipSet, traces: Sequence[Trace], regime: str, by_gradient: bool, cache: Path
-) -> None:
-    traced_outcomes(model, traces, regime=regime, by_gradient=by_gradient, cache=cache)
+def _sound_estimates(store: RecordStore, earlier: dict[Change, list[str]]) -> dict[Change, list[str]]:
+    """Of the keys of interp 0.2.0, those whose estimates had gradients. A call with none stored only zero effects."""
+    stored = {change: own for change, own in earlier.items() if all(key in store for key in own)}
+    if None not in stored:
+        return {}
+    records = iter(store.read([key for own in stored.values() for key in own]))
+    values = {change: [next(records)[0] for _ in own] for change, own in stored.items()}
+    moved = [change for change in stored if None not in values[change] and values[change] != values[None]]
+    sound = {store.shard_of(stored[change][0]) for change in moved}
+    return {change: own for change, own in stored.items() if store.shard_of(own[0]) in sound}
 
 
 def _distinct(clips: Sequence[Clip]) -> ClipSet:
@@ -119,30 +124,29 @@ def _distinct(clips: Sequence[Clip]) -> ClipSet:
 
 
 def lens_maps(
-    model: Model, clips: ClipSet, words: Mapping[str, Sequence[str]], regime: str, cache: str | Path | None
+    model: Model, clips: ClipSet, words: Mapping[str, Sequence[str]], regime: str, cache: Cache
 ) -> list[pd.DataFrame]:
     """For each clip, the logit lens at its patches, for the `words` listed under its id."""
-    traceable = require_traceable(model)
-    root = cache_root(cache)
-    store = RecordStore(root, "lens-maps", keys.model_scope(model.identity), keys.model_labels(model.identity))
+    require_traceable(model)
+    store = _store(model, "lens-maps", cache)
 
     def key_of(request: Request) -> str:
         return keys.lens_map_key(request.key, words[request.clip.id])
 
-    def compute(batch: Sequence[Request], inputs: list[ModelInput]) -> None:
-        (request,), (model_input,) = batch, inputs
-        store.add(key_of(request), traceable.lens_map(model_input, words[request.clip.id]).to_dict("list"))
+    def compute(inputs: Inputs, batch: Sequence[Request]) -> None:
+        from interp.models.generative.patch_lens import lens_at_patches
+
+        (request,) = batch
+        table = lens_at_patches(require_traceable(inputs.model), inputs.build(request), words[request.clip.id])
+        store.add(key_of(request), table.to_dict("list"))
 
     computation = Computation(
-        description="Mapping the lens",
-        stores=[store],
-        entries=lambda request: ((store, key_of(request)),),
-        batch_size=1,
-        compute=compute,
-        on_worker=lambda _: functools.partial(lens_maps, words=words, regime=regime, cache=root),
-        needs_pixels=True,
+        "Mapping the lens",
+        [store],
+        lambda each: ((store, key_of(each)),),
+        compute,
+        regime,
+        one_by_one=True,
+        pixels=True,
     )
-    filler = Filler(model, clips, root, regime)
-    filler.fill_on_workers(computation)
-    filler.fill(computation)
-    return [pd.DataFrame(columns) for columns in store.read([key_of(request) for request in filler.requests])]
+    return list(map(pd.DataFrame, store.read(list(map(key_of, fill(model, clips, cache, computation))))))

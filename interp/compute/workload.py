@@ -1,19 +1,22 @@
-"""What a study will ask of a model, stated before it runs, for checks and dry runs."""
+"""What a study will ask of a model, stated before it runs. Checks, dry runs and `--shard` all follow from it."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
-from pathlib import Path
+
+import pandas as pd
 
 from interp.compute.completions import completion_store
 from interp.compute.inputs import Inputs
+from interp.compute.kinds import untrained_twin
 from interp.compute.record import output_stores
 from interp.compute.site_choice import choose_site
-from interp.compute.untrained import untrained_twin
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Decoding, Generates, Model
 from interp.core.regimes import prompt_text
+from interp.core.sharing import Share
 from interp.core.sites import Site
 
 RECORD, COMPLETE, EDIT = "record", "complete", "edit"
@@ -25,6 +28,10 @@ class Workload:
 
     Each clip's prompt runs as `rows` rows, which generate at most `tokens` each. With an `untrained_seed`, the pass is
     made by the model's untrained twin. A `site` that has been chosen already stands in for the `pooling`.
+
+    A job of an array does its own part of the clips, or all of those that are `needed_by_all`, as for a fit. Where the
+    fields do not say what to do, `work(model, part, cache, share)` does it, and returns any responses that will be
+    judged. An `EDIT` with no `work` is covered by another's.
     """
 
     step: str
@@ -40,6 +47,12 @@ class Workload:
     pooling: str | None = None
     untrained_seed: int | None = None
     site: Site | None = None
+    needed_by_all: bool = False
+    work: Callable[[Model, ClipSet, Cache, Share], pd.DataFrame | None] | None = None
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.tokens, self.temperature, self.top_p, self.json_keys)
 
     def done_by(self, model: Model) -> Model:
         """The model that makes this pass, in a study of `model`. It is the one that the other methods take."""
@@ -54,20 +67,19 @@ class Workload:
         elif not isinstance(model, Generates):
             raise InterpError(f"{model.identity.name} does not generate text; give it a study file of its own")
 
-    def is_cached(self, model: Model, root: Path) -> bool:
+    def is_cached(self, model: Model, cache: Cache) -> bool:
         """Whether the cache holds every result. Decodes nothing, and loads no weights."""
-        stored = self.stored_keys(model, root)
-        requests = Inputs(model, root).known_requests(self.clips, self.regime, self.classes)
+        stored = self.stored_keys(model, cache)
+        requests = Inputs(model, cache).known_requests(self.clips, self.regime, self.classes)
         return all(request is not None and request.key in stored for request in requests)
 
-    def stored_keys(self, model: Model, root: Path) -> Container[str]:
+    def stored_keys(self, model: Model, cache: Cache) -> Container[str]:
         """The keys of the requests whose results the cache holds. Edits are not known ahead, so theirs are none."""
         if self.step == COMPLETE:
-            decoding = Decoding(self.tokens, self.temperature, self.top_p, self.json_keys)
-            return completion_store(model, decoding, self.entropy, root)
+            return completion_store(model, self.decoding, self.entropy, cache)
         if self.step == EDIT:
             return ()
-        stores = output_stores(model, model.identity, root, self.classes, None, self.site)
+        stores = output_stores(model, model.identity, cache, self.classes, None, self.site)
         if self.site is not None and self.site not in model.sites:
             return stores[str(self.site.whole)]
         return stores["logits" if self.classes else "embedding"]

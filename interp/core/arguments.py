@@ -12,14 +12,16 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin
 import numpy as np
 import pandas as pd
 
+from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, listing
+from interp.core.files import HELD
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _WANTED = {
     "Activations": "Activations, from interp.record",
     "Audit": "an Audit, from interp.find_static_biases",
-    "ClipSet": "a ClipSet, from interp.read_manifest",
+    "ClipSet": "a Clip, a list of them, or a ClipSet from interp.read_manifest",
     "DataFrame": "a table",
     "Direction": "a Direction, such as interp.mean_differences(acts, layer)[dataset]",
     "Gate": "a Gate, from interp.fit_gate or interp.Gate.load",
@@ -34,7 +36,7 @@ _WANTED = {
 def public(function: F) -> F:
     """Decorate a public function, so that its arguments are fitted to its annotations.
 
-    One value stands for a list of one, where a text would otherwise be taken for a list of its letters. NumPy's
+    One value stands for a list of one, and a clip or a list of them for a `ClipSet`. NumPy's
     scalars become Python's. An argument of the wrong kind is an `InterpError`.
     """
     parameters = signature(function).parameters
@@ -49,7 +51,12 @@ def public(function: F) -> F:
     def call(*arguments: Any, **keywords: Any) -> Any:
         names = chain(positional, repeat(""))
         keywords = {name: fitted(name, value) for name, value in keywords.items()}
-        return function(*map(fitted, names, arguments), **keywords)
+        outer = HELD.get()
+        token = HELD.set({} if outer is None else outer)
+        try:
+            return function(*map(fitted, names, arguments), **keywords)
+        finally:
+            HELD.reset(token)
 
     return cast(F, call)
 
@@ -61,8 +68,11 @@ def fitted_argument(place: str, value: Any, annotation: Any) -> Any:
     classes = [kind for kind in kinds if get_origin(kind) is None]
     if float in kinds:
         classes.append(int)
-    if Any in kinds or bool in kinds or isinstance(value, tuple(classes)):
+    if Any in kinds or (bool in kinds and Path not in kinds) or isinstance(value, tuple(classes)):
         return value
+    listed = value if isinstance(value, list | tuple) else [value]
+    if ClipSet in kinds and all(isinstance(each, Clip) for each in listed):
+        return ClipSet(listed)
     if Path in kinds and isinstance(value, PathLike):
         return Path(value)
     if any(get_origin(kind) is Mapping for kind in kinds) and isinstance(value, Mapping):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from pkgutil import resolve_name
 from typing import Any, overload
 
 import numpy as np
@@ -14,7 +15,6 @@ from interp.core import display
 from interp.core.accepted import answer_text
 from interp.core.digests import digest
 from interp.core.errors import InterpError, listing, require_choice
-from interp.core.frames import Video
 from interp.core.linking import linked_rows, same_footage, source_of
 from interp.core.names import composed, respellings
 
@@ -37,7 +37,8 @@ class Clip:
 
     Args:
         id: A name that no other clip of the set has.
-        video: An `ArrayVideo`, another clip's `video`, or None for text alone.
+        video: The path of a video, a picture or a folder of frames; a PIL image; a `uint8` RGB array of one picture or
+            of several frames; a list of pictures; another clip's `video`; or None for text alone.
         dataset: The group of clips within which probes are fitted and scores are taken.
         scene: Clips of one scene always stay on the same side of a split. By default a scene is a pair, or else
             a clip, together with every clip of its set that has the same footage.
@@ -51,7 +52,7 @@ class Clip:
     """
 
     id: str
-    video: Video | None = None
+    video: Any = None
     _: KW_ONLY
     dataset: str = "clips"
     scene: str = ""
@@ -72,10 +73,8 @@ class Clip:
         if self.condition:
             require_choice(f"condition of clip {self.id!r}:", self.condition, CONDITIONS)
         if self.video is not None and not hasattr(self.video, "sample"):
-            raise InterpError(
-                f"the video of clip {self.id!r} is a {type(self.video).__name__}; list files in a manifest, for "
-                "read_manifest, and wrap frames in memory in interp.ArrayVideo"
-            )
+            # Found by name, because reading files is a layer above this one.
+            object.__setattr__(self, "video", resolve_name("interp.media.footage:as_video")(self.video))
         if not self.scene:
             object.__setattr__(self, "scene", DefaultScene(f"{self.dataset}/{self.pair}" if self.pair else self.id))
 
@@ -84,11 +83,11 @@ class ClipSet:
     """An immutable, ordered set of clips with distinct ids.
 
     Args:
-        clips: At least one `Clip`.
+        clips: One `Clip`, or several. `clips + others` joins two sets.
     """
 
-    def __init__(self, clips: Iterable[Clip]) -> None:
-        given = spelt_alike(_at_least_one(clips))
+    def __init__(self, clips: Clip | Iterable[Clip]) -> None:
+        given = spelt_alike(_at_least_one([clips] if isinstance(clips, Clip) else clips))
         unstated = [isinstance(clip.scene, DefaultScene) and clip.scene for clip in given]
         if any(unstated):
             given = with_default_scenes(given, unstated, same_footage([clip.video for clip in given]))
@@ -96,6 +95,9 @@ class ClipSet:
         repeated = [name for name, count in Counter(clip.id for clip in self._clips).items() if count > 1]
         if repeated:
             raise InterpError(f"more than one clip has the id {listing(repeated)}; give each clip its own")
+
+    def __add__(self, other: Clip | Iterable[Clip]) -> "ClipSet":
+        return ClipSet([*self, *([other] if isinstance(other, Clip) else other)])
 
     def __len__(self) -> int:
         return len(self._clips)

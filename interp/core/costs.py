@@ -1,7 +1,6 @@
 """Roughly what running a model takes, for a dry run."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 
 @dataclass(frozen=True)
@@ -18,9 +17,3 @@ class Costs:
         """The time for one prompt. Its rows share the blocks below an edit, which are about half of them."""
         computed = self.prompt_tokens * (1 + rows) / 2 + rows * tokens
         return self.pass_seconds * (1 + tokens) + self.token_seconds * computed
-
-
-@runtime_checkable
-class KnowsCosts(Protocol):
-    def costs(self) -> Costs:
-        """An estimate from the model's configuration, which loads no weights."""

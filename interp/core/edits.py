@@ -1,72 +1,53 @@
-"""Edits to a forward pass, as plain data. Each changes one group of tokens at one hook point."""
+"""What is done to a forward pass, and what is kept of it. A run that finds its results cached needs no torch."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import methodcaller
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
+from interp.core.digests import array_digest
 from interp.core.sites import ATTENTION_MASK, HookPoint, token_groups
 
-
-@dataclass(frozen=True, eq=False)
-class Add:
-    """x ← x + offset."""
-
-    point: HookPoint
-    offset: Float[np.ndarray, " d_model"]
-    tokens: str = "all"
-
-    def __post_init__(self) -> None:
-        token_groups(self.tokens)
+Vector = Float[np.ndarray, " d_model"]
 
 
 @dataclass(frozen=True, eq=False)
-class Project:
-    """x ← x − share · (x·vector − level) · vector, for a unit `vector`.
+class Edit:
+    """At one hook point, x ← function(x), where x is a float32 `[token, d]` tensor of one prompt's `tokens`.
 
-    With the whole share, each token's component along the vector becomes `level`.
+    The function gets those of the prompt first, and then those of the reply as they come. One that is `tokenwise`
+    treats each token alone, and may get the prompt's in several calls. `key` names the function in cache keys.
     """
 
     point: HookPoint
-    vector: Float[np.ndarray, " d_model"]
-    share: float = 1.0
-    level: float = 0.0
+    function: Callable[[Any], Any]
     tokens: str = "all"
+    key: Mapping[str, object] | None = None
+    tokenwise: bool = True
 
     def __post_init__(self) -> None:
         token_groups(self.tokens)
 
+    @property
+    def points(self) -> list[HookPoint]:
+        return [self.point]
 
-@dataclass(frozen=True, eq=False)
-class Erase:
-    """x ← x − share · ((x − mean)·reader) · vector: an oblique projection, as LEACE gives for a two-way concept."""
-
-    point: HookPoint
-    vector: Float[np.ndarray, " d_model"]
-    reader: Float[np.ndarray, " d_model"]
-    mean: Float[np.ndarray, " d_model"]
-    share: float = 1.0
-    tokens: str = "all"
-
-    def __post_init__(self) -> None:
-        token_groups(self.tokens)
-
-
-@dataclass(frozen=True, eq=False)
-class Replace:
-    """x ← a given value, for each token of the group in turn: those in the prompt, and those after it."""
-
-    point: HookPoint
-    prompt_values: Float[np.ndarray, "member d"]
-    reply_values: Float[np.ndarray, "reply_member d"]
-    tokens: str = "all"
+    @property
+    def fields(self) -> dict[str, object]:
+        """All that names the edit. This is part of the cache format."""
+        assert self.key is not None
+        return {**self.point.fields, "tokens": self.tokens, **self.key}
 
 
 @dataclass(frozen=True)
-class MaskAttention:
-    """In the block of one layer, `tokens` may not attend to `keys`. A token can still attend to itself."""
+class Knockout:
+    """In the blocks from `first` to `last`, `tokens` may not attend to `keys`. A token can still attend to itself."""
 
-    layer: int
+    first: int
+    last: int
     tokens: str
     keys: str
 
@@ -75,17 +56,67 @@ class MaskAttention:
         token_groups(self.keys)
 
     @property
-    def point(self) -> HookPoint:
-        return HookPoint(self.layer, ATTENTION_MASK)
+    def points(self) -> list[HookPoint]:
+        return [HookPoint(layer, ATTENTION_MASK) for layer in range(self.first, self.last + 1)]
 
 
-Edit = Add | Project | Erase | Replace | MaskAttention
-
-Intervention = Edit | tuple[Edit, ...] | None
+Intervention = tuple[Edit | Knockout, ...]
 """All that is done to one run of a prompt."""
 
 
-def edits_of(intervention: Intervention) -> tuple[Edit, ...]:
-    if intervention is None:
-        return ()
-    return intervention if isinstance(intervention, tuple) else (intervention,)
+def _beside(x: Any, vector: Vector) -> Any:
+    return x.new_tensor(vector).to(x.device)
+
+
+def add(point: HookPoint, offset: Vector, tokens: str = "all") -> Edit:
+    """x ← x + offset."""
+    return Edit(point, lambda x: x + _beside(x, offset), tokens, {"add": array_digest(offset)})
+
+
+def project(point: HookPoint, vector: Vector, share: float = 1.0, level: float = 0.0, tokens: str = "all") -> Edit:
+    """x ← x − share · (x·vector − level) · vector. With the whole share, x·vector becomes `level` for a unit vector."""
+
+    def projected(x: Any) -> Any:
+        along = _beside(x, vector)
+        return x - (x @ along - level)[:, None] * (share * along)
+
+    key = {"project": array_digest(vector), "share": float(share), "level": float(level)}
+    return Edit(point, projected, tokens, key)
+
+
+def erase(
+    point: HookPoint, vector: Vector, reader: Vector, mean: Vector, share: float = 1.0, tokens: str = "all"
+) -> Edit:
+    """x ← x − share · ((x − mean)·reader) · vector: an oblique projection, as LEACE gives for a two-way concept."""
+
+    def erased(x: Any) -> Any:
+        return x - ((x - _beside(x, mean)) @ _beside(x, reader))[:, None] * (share * _beside(x, vector))
+
+    key = {"erase": array_digest(vector), "reader": array_digest(reader), "mean": array_digest(mean)}
+    return Edit(point, erased, tokens, {**key, "share": float(share)})
+
+
+@dataclass(eq=False)
+class Replay:
+    """A function for an `Edit` that hands out the rows of a `[token, d]` tensor in order, and then calls another."""
+
+    values: Any
+    afterwards: Callable[[Any], Any] = lambda x: x
+    done: int = 0
+
+    def __call__(self, x: Any) -> Any:
+        start, self.done = self.done, self.done + len(x)
+        return self.values[start : self.done].to(x) if start < len(self.values) else self.afterwards(x)
+
+
+@dataclass(frozen=True)
+class Read:
+    """What a pass keeps: the residual stream of the `pooled` layers in each pooling, and `tokens` at `points`.
+
+    Those go through `reduce` as float32 `[token, d]` tensors on the model's device, a part of the prompt at a time.
+    """
+
+    pooled: tuple[int, ...] = ()
+    points: tuple[HookPoint, ...] = ()
+    tokens: str = "all"
+    reduce: Callable[[Any], Any] = methodcaller("cpu")

@@ -39,3 +39,9 @@ def require_choice(what: str, value: object, choices: Collection[str]) -> None:
 def require_at_least(what: str, value: float, minimum: float) -> None:
     if not value >= minimum:
         raise InterpError(f"{what} is {value}; it must be at least {minimum}")
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    wordings = ("out of memory", "can't allocate memory", "not enough memory")  # torch has one for each kind of device.
+    in_torch = isinstance(error, RuntimeError) and any(words in str(error).lower() for words in wordings)
+    return in_torch or isinstance(error, MemoryError)

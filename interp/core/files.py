@@ -5,13 +5,16 @@ import re
 import shutil
 import socket
 import stat
+import tempfile
 import time
 import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from interp.core.errors import InterpError
 
@@ -20,12 +23,29 @@ _PARTIAL_NAME = re.compile(rf"\.(?P<machine>[0-9a-f]{{8}})(?P<process>[0-9a-f]{{
 _ABANDONED_AFTER_SECONDS = 3600
 
 
-def cache_root(cache: str | Path | None) -> Path:
-    """The folder given, else `INTERP_CACHE`, else `./cache`."""
-    root = Path(cache or os.environ.get("INTERP_CACHE") or "cache").expanduser().absolute()
+Cache = str | Path | bool | None
+"""A cache folder. None is `INTERP_CACHE`, else `./cache`, and False is no cache."""
+
+HELD: ContextVar[dict[object, list[Any]] | None] = ContextVar("held", default=None)
+"""What the public function that is running has computed and may not store. It is dropped when that function ends."""
+
+
+def cache_root(cache: Cache) -> Path | None:
+    if cache is False:
+        return None
+    named = None if cache is True else cache
+    root = Path(named or os.environ.get("INTERP_CACHE") or "cache").expanduser().absolute()
     if root.exists() and not root.is_dir():
         raise InterpError(f"the cache {root} is a file; name a folder")
     return root
+
+
+def folder_for_files(cache: Cache) -> Path:
+    """Where files go that must exist, such as simulated videos. With no cache, they last as long as the process."""
+    return cache_root(cache) or Path(_scratch().name)
+
+
+_scratch = cache(tempfile.TemporaryDirectory)
 
 
 def _machine() -> str:

@@ -7,6 +7,9 @@ import numpy as np
 
 from interp.core.errors import InterpError
 
+UNNAMED = "unnamed"
+"""Starts the `edits` or the `state` of a model that runs code for which the cache has no key."""
+
 
 @dataclass(frozen=True)
 class ModelIdentity:
@@ -16,6 +19,7 @@ class ModelIdentity:
     `layers` counts residual layers, which is one more than the number of blocks. A text-only model has 0 `frames`.
     `input_version` rises when interp gives this kind of model other inputs for the same clip.
     `fps`, `system_prompt` and `reasoning` are as `interp.load` was given them. With `fps`, `frames` is a limit.
+    `edits` names those of `interp.edited`, and `state` all but the weights that a model in memory depends on.
     """
 
     name: str
@@ -29,6 +33,8 @@ class ModelIdentity:
     fps: float | None = None
     system_prompt: bool = False
     reasoning: str | None = None
+    edits: str = ""
+    state: str = ""
 
     @property
     def label(self) -> str:
@@ -37,12 +43,13 @@ class ModelIdentity:
             f"{self.fps:g} fps" if self.fps else "",
             "system prompt" if self.system_prompt else "",
             f"reasoning {self.reasoning}" if self.reasoning else "",
+            f"edited {self.edits[-6:]}" if self.edits else "",
         )
         return ", ".join([self.name, *filter(None, settings)])
 
     def as_json(self) -> dict[str, Any]:
         """As saved directions, gates and run.json hold it. A new field needs a new version of those formats."""
-        optional = {"fps": self.fps, "system_prompt": self.system_prompt, "reasoning": self.reasoning}
+        optional = {name: getattr(self, name) for name in ("fps", "system_prompt", "reasoning", "edits")}
         return {
             "name": self.name,
             "weights": self.weights,

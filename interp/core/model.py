@@ -1,23 +1,28 @@
-"""What the rest of the package knows about a model: small protocols for what it can do."""
+"""What a model is given and gives back, and what every kind of model can do."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float, Shaped, UInt8
 
 from interp.core.classes import Classes
-from interp.core.edits import Edit, Intervention
+from interp.core.digests import array_digest, digest
+from interp.core.edits import Edit
 from interp.core.errors import InterpError, require_at_least
-from interp.core.frames import Frames
-from interp.core.identity import ModelIdentity
-from interp.core.sites import HookPoint, Site, Stack
+from interp.core.identity import UNNAMED, ModelIdentity
+from interp.core.sites import Site
 
 GATED_RESPONSE = "I don't know."
 """What a model says to a prompt that its gate has stopped."""
+
+_Own = TypeVar("_Own", bound="Model")
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Prompt:
 
 @dataclass(frozen=True, eq=False)
 class ModelInput:
-    """A prompt with its frames: encoded ones for a model that `EncodesFrames`, else pixels. None is text alone.
+    """A prompt with its frames: pixels, or the features of a model that `caches_frames`. None is text alone.
 
     `static` says that all the frames are the same.
     """
@@ -46,19 +51,9 @@ class ModelInput:
     frames: Shaped[np.ndarray, "frame ..."] | None
     static: bool = False
 
-
-@dataclass(frozen=True)
-class Response:
-    """Generated text, and the log-probability that a response starts with each of the openings asked about.
-
-    `rounding_error` is the error that half precision made in its edit, as a share of the change. None is unmeasured.
-    `cut_off` says that the text reached its token limit, and is None where the cache did not keep that.
-    """
-
-    text: str
-    opening_log_probs: tuple[float, ...]
-    rounding_error: float | None = 0.0
-    cut_off: bool | None = False
+    @cached_property
+    def frames_digest(self) -> str:
+        return "" if self.frames is None else array_digest(self.frames)
 
 
 @dataclass(frozen=True)
@@ -104,7 +99,7 @@ class Completion:
 
     A response's `finish` is `stop`, `length`, `gated` or `refused`, and its `problem` says what was not done as asked.
     With no response, `finish` is `failed`, or `unanswered` where the server works but has none for this one input, and
-    `problem` says why.
+    `problem` says why. `opening_log_probs` are those of a response that starts with each text that was asked about.
     """
 
     text: str
@@ -112,76 +107,153 @@ class Completion:
     reasoning: str = ""
     problem: str = ""
     gate_score: float | None = None
-
-
-@runtime_checkable
-class Model(Protocol):
-    """A model whose residual stream can be recorded. The first of `sites` is the default."""
-
-    @property
-    def identity(self) -> ModelIdentity: ...
-
-    @property
-    def sites(self) -> tuple[Site, ...]: ...
-
-    @property
-    def batch_size(self) -> int: ...
-
-    @property
-    def templates(self) -> tuple[str, ...]:
-        """How class names are put into words, unless the user says otherwise."""
-
-    def read(
-        self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
-    ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        """From one pass: `[input, layer, d_model]` under the name of each site, and the `embedding`.
-
-        With classes, also the raw `logits`. A model that `TunesPrompts` adds the `features` that logits depend on.
-        """
+    opening_log_probs: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How another process gets the same model: a function, and its arguments by name."""
 
-    load: Callable[..., Model]
+    load: Callable[..., "Model"]
     arguments: tuple[tuple[str, Any], ...]
 
 
 @runtime_checkable
-class Reloadable(Protocol):
-    """A local model, which another process may be able to load too."""
+class PromptGate(Protocol):
+    """Scores a prompt from one layer of its pass. Above the threshold, the model abstains.
+
+    A gate that has `edits` lets such a prompt run again under them, and the model responds in its own words. `regime`
+    is the one that the threshold was set under, and `fitted_on` has the marks of the scenes that gave the gate.
+    """
 
     @property
-    def recipe(self) -> Recipe | None:
-        """How to load it again; None for a model that lives in memory only."""
+    def layer(self) -> int: ...
 
-    def prepare_cache(self, root: Path) -> None:
+    @property
+    def site(self) -> Site: ...
+
+    @property
+    def threshold(self) -> float: ...
+
+    @property
+    def regime(self) -> str: ...
+
+    @property
+    def edits(self) -> tuple[Edit, ...]: ...
+
+    @property
+    def repeats_photos(self) -> bool: ...
+
+    @property
+    def fitted_on(self) -> frozenset[str]: ...
+
+    @property
+    def key(self) -> tuple[object, ...]: ...
+
+    def scores(self, features: Float[np.ndarray, "*clips d"]) -> Float[np.ndarray, " clip"]: ...
+
+    def require_fits(self, model: ModelIdentity) -> None: ...
+
+
+class Model:
+    """What `interp.load` gives. The first of its `sites` is the default, and `templates` put class names into words.
+
+    `edits` are made in every pass. A `gate` is only carried here, for `ask` to use.
+    """
+
+    sites: tuple[Site, ...] = ()
+    templates: tuple[str, ...] = ()
+    batch_size: int
+    edits: tuple[Edit, ...] = ()
+    gate: PromptGate | None = None
+
+    caches_frames = False
+    """Whether it can `encode` each frame apart from the others, into features that the cache keeps."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.identity}{self.gate_label})"
+
+    @property
+    def identity(self) -> ModelIdentity:
+        raise NotImplementedError
+
+    @property
+    def gate_label(self) -> str:
+        """What follows the name of a model that has a gate on."""
+        if self.gate is None:
+            return ""
+        return ", gated and steered" if self.gate.edits else ", gated"
+
+    def with_(self: _Own, edits: Sequence[Edit], gate: PromptGate | None) -> _Own:
+        """The same loaded weights, with these edits and this gate in place of its own."""
+        other = copy(self)
+        other.edits, other.gate = tuple(edits), gate
+        return other
+
+    def _edits_name(self) -> str:
+        if all(edit.key is not None for edit in self.edits):
+            return digest([edit.fields for edit in self.edits]) if self.edits else ""
+        return f"{UNNAMED} {digest([os.getpid(), *map(id, self.edits)])}"
+
+    def prepare_cache(self, root: Path | None) -> None:
         """Before work on a cache: leave there what names this model, or check that weights in memory can be keyed."""
 
+    def turn(self) -> AbstractContextManager[object]:
+        """A block in which the model may run. It loads the weights, and waits for any other thread that has them."""
+        return nullcontext()
 
-@runtime_checkable
-class HasStacks(Protocol):
-    def stack(self, vision: bool = False) -> Stack:
-        """The sizes of the model's blocks, or of the vision tower that feeds them. Loads no weights."""
+    def read(
+        self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
+    ) -> dict[str, Float[np.ndarray, "input ..."]]:
+        """From one pass: `[input, layer, d_model]` under the name of each site, and the `embedding`.
+
+        With classes, also the raw `logits`. A `Classifier` adds the `features` that logits depend on.
+        """
+        raise NotImplementedError
+
+    def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]:
+        raise NotImplementedError
 
 
-@runtime_checkable
-class Reinitialisable(Protocol):
-    def untrained(self, seed: int) -> Model:
-        """The same architecture, processor and settings, with weights initialised from a seed. Loads nothing."""
+class Generates(Model):
+    """A model that is prompted, and responds in text. It is shown a photo `photo_frames` times."""
+
+    photo_frames = 1
+
+    @property
+    def template_version(self) -> str:
+        """Changes whenever `render` could give another text for the same prompt."""
+        raise NotImplementedError
+
+    def render(self, prompt: Prompt) -> str:
+        """The full text that is tokenised. Loads no weights."""
+        raise NotImplementedError
+
+    def reasoning_marks(self) -> frozenset[str]:
+        """The control tokens that set its reasoning apart. Loads the tokenizer only if no file on the disk says."""
+        return frozenset()
+
+    def complete(
+        self,
+        inputs: Sequence[ModelInput],
+        decoding: Decoding,
+        seeds: Sequence[int],
+        deliver: Callable[[int, Completion], None],
+    ) -> None:
+        """Respond to a batch, handing each completion over with its row as soon as it is ready."""
+        raise NotImplementedError
 
 
-@runtime_checkable
-class EmbedsTexts(Protocol):
+class Classifier(Model):
+    """A model that compares a clip's embedding with those of texts."""
+
     def text_embeddings(self, texts: Sequence[str]) -> Float[np.ndarray, "text d"]:
         """Embed texts as they stand, in the space of the `embedding` that `read` gives."""
+        raise NotImplementedError
 
-
-@runtime_checkable
-class TunesPrompts(Protocol):
     def prompt_learner(self, classes: Classes) -> tuple[Any, Any]:
         """A `[class, token, d]` tensor of context vectors, and a function from (context, features) to logits."""
+        raise NotImplementedError
 
 
 @runtime_checkable
@@ -207,135 +279,4 @@ class Encoder(Protocol):
 
         Args:
             texts: The class names, each put into every template.
-        """
-
-
-@runtime_checkable
-class EncodesFrames(Protocol):
-    """A model that encodes each frame apart from the others, so that the result can be shared between clips."""
-
-    def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]: ...
-
-
-@runtime_checkable
-class Previews(Protocol):
-    def preview(self, frames: Frames) -> UInt8[np.ndarray, "frame height width 3"]:
-        """The frames as the model gets them. Loads no weights."""
-
-
-@runtime_checkable
-class RunsTransformers(HasStacks, Protocol):
-    """A local transformers model. Its methods take inputs whose frames are pixels, unless they say otherwise."""
-
-    def read_site(self, inputs: Sequence[ModelInput], site: Site) -> Float[np.ndarray, "input layer d"]:
-        """Record a site that is not among the model's `sites`. A language tower takes inputs as `read` does."""
-
-    def read_tokens(self, model_input: ModelInput, points: Sequence[HookPoint]) -> Float[np.ndarray, "point token d"]:
-        """Record the tokens of `token_table`, at one component of rising layers."""
-
-    def plain_arguments(self, model_input: ModelInput) -> Mapping[str, Any]:
-        """The arguments with which the plain model gives what this one does."""
-
-    def token_table(self, model_input: ModelInput, vision: bool = False) -> pd.DataFrame:
-        """What each token of the prompt is, or each of the vision tower's, with all frames' tokens in one list."""
-
-
-@runtime_checkable
-class Generates(Protocol):
-    """A model that is prompted, and responds in text."""
-
-    @property
-    def template_version(self) -> str:
-        """Changes whenever `render` could give another text for the same prompt."""
-
-    def render(self, prompt: Prompt) -> str:
-        """The full text that is tokenised. Loads no weights."""
-
-    def complete(
-        self,
-        inputs: Sequence[ModelInput],
-        decoding: Decoding,
-        seeds: Sequence[int],
-        deliver: Callable[[int, Completion], None],
-    ) -> None:
-        """Respond to a batch, handing each completion over with its row as soon as it is ready."""
-
-
-@runtime_checkable
-class MayMarkReasoning(Protocol):
-    def reasoning_marks(self) -> frozenset[str]:
-        """The control tokens that set its reasoning apart. Loads the tokenizer only if no file on the disk says."""
-
-
-@runtime_checkable
-class DecodesToSchemas(Protocol):
-    def require_schema_decoding(self) -> None:
-        """Raise unless responses can be held to a JSON schema here. Loads no weights."""
-
-
-@runtime_checkable
-class PromptGate(Protocol):
-    """Reads one layer at one site during the pass over a prompt. Above the threshold, the model abstains."""
-
-    @property
-    def layer(self) -> int: ...
-
-    @property
-    def site(self) -> Site: ...
-
-    @property
-    def threshold(self) -> float: ...
-
-    @property
-    def regime(self) -> str:
-        """The regime that the threshold was set under."""
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        """All that decides which prompts are above the threshold, for cache keys."""
-
-    def scores(self, features: Float[np.ndarray, "*clips d"]) -> Float[np.ndarray, " clip"]: ...
-
-    @property
-    def fitted_on(self) -> frozenset[str]:
-        """The marks of the scenes that gave the gate, or its steer."""
-
-    def require_fits(self, model: ModelIdentity) -> None:
-        """Raise unless the model has the weights and the settings that the threshold was set with."""
-
-
-@runtime_checkable
-class SteeringGate(PromptGate, Protocol):
-    """A gate above whose threshold the prompt runs again under `edits`, and the model responds in its own words."""
-
-    @property
-    def edits(self) -> tuple[Edit, ...]: ...
-
-    def rounding_problem(self, error: float, dtype: str) -> str:
-        """What to say of this error of half precision in the edits, as a share of the change. Empty if it is small."""
-
-
-@runtime_checkable
-class Editable(Protocol):
-    """A generative model whose forward pass can be edited, or stopped by a gate."""
-
-    def respond(
-        self, model_input: ModelInput, edits: Sequence[Intervention], max_new_tokens: int, openings: Sequence[str]
-    ) -> list[Response]:
-        """One greedy response for each intervention, as one batch. None leaves the model alone."""
-
-    def with_gate(self, gate: PromptGate) -> Model:
-        """The same weights, with the gate at work whenever they `complete` a prompt."""
-
-    @property
-    def gate(self) -> PromptGate | None: ...
-
-    @property
-    def shared_blocks(self) -> range:
-        """The blocks that make no keys and values, and attend with those of blocks below."""
-
-    def promoted(self, vector: Float[np.ndarray, " d_model"], count: int) -> list[tuple[str, float]]:
-        """The tokens whose logits a residual vector raises most, then those that it lowers most, with the changes.
-
-        Under-trained tokens are left out.
         """

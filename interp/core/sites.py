@@ -14,6 +14,8 @@ COMPONENTS = ("residual", "heads", "attention", "mlp")
 `head:K` is one head's part of `heads`.
 """
 
+ADDED_TO_THE_STREAM = ("attention", "mlp")
+
 ATTENTION_MASK = "attention mask"
 """The hook point at which a block is told which tokens may attend to which. It holds no activations."""
 
@@ -90,6 +92,11 @@ class HookPoint:
     def whole(self) -> "HookPoint":
         """The tensor that this point is part of: `heads` for a single head, and else the point itself."""
         return self if self.head is None else replace(self, component="heads")
+
+    @property
+    def fields(self) -> dict[str, object]:
+        """As cache keys hold it."""
+        return {"layer": self.layer, "component": self.component, **({"tower": "vision"} if self.vision else {})}
 
     def __lt__(self, other: "HookPoint") -> bool:
         return self._place < other._place

@@ -1,14 +1,11 @@
 """What is changed in a traced run of a prompt, and what is measured of it, as plain data."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 import numpy as np
-import pandas as pd
 from jaxtyping import Float
 
-from interp.core.model import ModelInput
+from interp.core.edits import Knockout
 from interp.core.sites import HookPoint, token_groups
 
 
@@ -24,20 +21,6 @@ class Patch:
 
 
 @dataclass(frozen=True)
-class Knockout:
-    """In the blocks from `first` to `last`, `tokens` may not attend to `keys`."""
-
-    first: int
-    last: int
-    tokens: str
-    keys: str
-
-    def __post_init__(self) -> None:
-        token_groups(self.tokens)
-        token_groups(self.keys)
-
-
-@dataclass(frozen=True)
 class Lens:
     """The residual stream of this layer goes straight to the final norm and the unembedding."""
 
@@ -48,7 +31,7 @@ Change = Patch | Knockout | Lens | None
 
 
 @dataclass(frozen=True)
-class Openings:
+class PrefixLogProb:
     """The log-probability that the reply starts with one of `texts`, given that it starts with `given`.
 
     No text may be the start of another, and each starts with `given`. With `as_odds` it is log(p / (1 − p)).
@@ -67,7 +50,7 @@ class Readout:
     vector: Float[np.ndarray, " d_model"]
 
 
-Measure = Openings | Readout
+Measure = PrefixLogProb | Readout
 
 
 @dataclass(frozen=True)
@@ -77,31 +60,3 @@ class Outcome:
     values: tuple[float, ...] = ()
     top_token: str = ""
     problem: str = ""
-
-
-@runtime_checkable
-class Tracer(Protocol):
-    """One prompt that has been run, with any donor, so that changes to it can reuse that work."""
-
-    def outcomes(self, changes: Sequence[Change]) -> list[Outcome]: ...
-
-    def estimates(self, patches: Sequence[Patch]) -> list[Outcome]:
-        """The outcomes of patches to first order: value + (donor's activations − own) · gradient."""
-
-
-@runtime_checkable
-class Traceable(Protocol):
-    @property
-    def has_patch_places(self) -> bool:
-        """Whether it is known which patch of which frame each visual token stands for."""
-
-    def tracer(
-        self, model_input: ModelInput, donor: ModelInput | None, changes: Sequence[Change], measures: Sequence[Measure]
-    ) -> Tracer:
-        """Prepare for these changes. If any is in the vision tower, the inputs must hold pixels."""
-
-    def lens_map(self, model_input: ModelInput, words: Sequence[str]) -> pd.DataFrame:
-        """The logit lens at each layer and each patch of the frames, for an input that holds pixels.
-
-        A row has the patch's place, its `top_token`, and the `log_prob` of one `word`'s first token.
-        """

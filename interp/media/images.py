@@ -102,12 +102,16 @@ def _read_image(path: Path, page: int, pages: int) -> UInt8[np.ndarray, "height 
             raise InterpError(f"{path} has several pages; list it as a clip of its own, not in a folder of frames")
         opened.seek(page)
         require_sample_fits(path, *opened.size, 1)
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16") or (image.mode, opened.format) == ("I", "PPM"):
-            grey = (np.asarray(image) >> 8).astype(np.uint8)  # Pillow would clamp 16 bits to 255, not scale them.
-            return np.repeat(grey[..., None], 3, axis=2)
-        if image.mode in ("I", "F"):
-            raise InterpError(f"{path} has 32-bit pixels, whose range is unknown; save it with 8 or 16 bits")
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return np.asarray(image.convert("RGB"))
+        return upright_rgb(opened, path)
+
+
+def upright_rgb(opened: Image.Image, name: str | Path) -> UInt8[np.ndarray, "height width 3"]:
+    image = ImageOps.exif_transpose(opened)
+    if image.mode.startswith("I;16") or (image.mode, opened.format) == ("I", "PPM"):
+        grey = (np.asarray(image) >> 8).astype(np.uint8)  # Pillow would clamp 16 bits to 255, not scale them.
+        return np.repeat(grey[..., None], 3, axis=2)
+    if image.mode in ("I", "F"):
+        raise InterpError(f"{name} has 32-bit pixels, whose range is unknown; save it with 8 or 16 bits")
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))

@@ -10,7 +10,7 @@ from typing import Any
 from interp.core.arguments import public
 from interp.core.clips import COLUMNS, Clip, ClipSet, spelt_alike
 from interp.core.errors import InterpError, InterpWarning, first_of, quoted
-from interp.core.files import cache_root
+from interp.core.files import Cache, folder_for_files
 from interp.media.annotations import in_our_columns, with_label_names, with_shared_pictures
 from interp.media.columns import dialect_from, mapped
 from interp.media.dialects import ManifestDialect
@@ -47,7 +47,7 @@ def read_manifest(
     columns: Mapping[str, str] | None = None,
     conditions: Mapping[str, str | Sequence[str]] | None = None,
     encoding: str | None = None,
-    cache: str | Path | None = None,
+    cache: Cache = None,
     **reading: Any,
 ) -> ClipSet:
     """Read a table of clips, or a folder. No video is decoded.
@@ -75,12 +75,10 @@ def read_manifest(
     return ClipSet(clips)
 
 
-def scan_manifest(
-    table: Table, dialect: ManifestDialect, cache: str | Path | None = None
-) -> tuple[list[Clip], list[BadRow]]:
+def scan_manifest(table: Table, dialect: ManifestDialect, cache: Cache = None) -> tuple[list[Clip], list[BadRow]]:
     """Read a manifest into the clips of its good rows, and the problems of the others."""
     name = name_of(table)
-    rows = in_our_columns(_rows(table, dialect, cache_root(cache)), dialect)
+    rows = in_our_columns(_rows(table, dialect, folder_for_files(cache)), dialect)
     if dialect.label_names:
         rows = with_label_names(rows, Path(dialect.label_names).expanduser())
     finder = VideoFinder(dialect.videos)

@@ -1,11 +1,12 @@
 """Working out which clips must stay on one side of a split."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from interp.core.clips import Clip, ClipSet, DefaultScene, with_default_scenes
 from interp.core.linking import linked_rows
-from interp.core.sharing import Share
+from interp.core.sharing import WHOLE, Share
 from interp.media.images import ImageFrames
 from interp.media.video import VideoFile
 
@@ -43,3 +44,8 @@ def share_of(clips: ClipSet, share: Share) -> ClipSet | None:
     """Select the clips that fall to one share of the work, or None if it gets none."""
     rows = sorted(row for group in share.of(sharing_frames(list(clips))) for row in group)
     return clips[rows] if rows else None
+
+
+def clips_to_check(share: Share, skip_bad: bool) -> Callable[[ClipSet], ClipSet | None]:
+    """A job checks its own clips. But skipping changes which those are, so it must then know of every bad one."""
+    return (lambda clips: clips) if skip_bad or share == WHOLE else partial(share_of, share=share)

@@ -27,7 +27,7 @@ class Study:
     options: type[Options]
 
     run: Deferred
-    """`(model, clips, options, cache)` to `Findings`. With `other_models`, their `device` may follow."""
+    """`(model, clips, options, cache)` to `Findings`. If the options have `judges`, their `device` follows."""
 
     workloads: Deferred
     """`(model, clips, options)` to the `Workload`s that `run` will ask of the model. It raises what `run` would."""
@@ -37,18 +37,6 @@ class Study:
 
     main_tables: tuple[str, ...]
     """The tables that a study file gathers from all its jobs."""
-
-    fill_share: Deferred | None = None
-    """`(model, clips, options, share, cache)` caches one part of the model's work. This gives the command `--shard`.
-
-    It returns a table of any responses that are yet to be judged.
-    """
-
-    judge_share: Deferred | None = None
-    """`(responses, options, cache, device)` caches the votes on that table, once the studied model is released."""
-
-    head_start: Deferred | None = None
-    """`(model, options, cache, clips, part)` caches the model's work on a `part`, while the rest is being checked."""
 
     run_on_arrays: Deferred | None = None
     """`(path, options, cache)` to `Findings`, for an `.npz` file in place of clips and a model."""
@@ -62,10 +50,11 @@ class Study:
     It empties the list `models`, so that one model's weights are released before the next are loaded.
     """
 
-    other_models: Deferred | None = None
-    """`(options, cache)` to the models besides the one studied that the results depend on, such as judges."""
-
     takes_gated_models: bool = False
 
     compared_axes: tuple[str, ...] = ()
     """The axes of a study file whose values go to one job, which compares them, and not to one job each."""
+
+    @property
+    def has_judges(self) -> bool:
+        return hasattr(self.options, "judges")

@@ -25,6 +25,7 @@ def doctor(model: Model) -> pd.DataFrame:
         A row for each `check`, with whether it `passed` and a `detail`. The first row gives the token that is read
         by default.
     """
+    model = model.with_((), None)  # The plain model has no edits.
     if isinstance(model, GenerativeModel):
         # A model in memory may be checked in a state in which nothing is recorded, as with its adapters off.
         model._drop_stale_state()
@@ -36,7 +37,8 @@ def doctor(model: Model) -> pd.DataFrame:
     rows = []
     for name, check in tracked(checks.items(), "Checking"):
         try:
-            rows.append((name, *check()))
+            with model.turn():
+                rows.append((name, *check()))
         except Exception as error:  # An architecture that nobody has tried can fail in any way.
             rows.append((name, False, f"{type(error).__name__}: {error}"))
     if isinstance(model, GenerativeModel):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from interp.core.arguments import public
 from interp.core.errors import InterpError, require_at_least, require_choice
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.core.frames import DEFAULT_FRAMES, require_rate
 from interp.core.identity import ModelIdentity
 from interp.core.limits import require_within
@@ -17,7 +17,7 @@ from interp.models.classifiers.adapter import ContrastiveAdapter
 from interp.models.classifiers.contrastive import ContrastiveModel
 from interp.models.families import family_of, input_version
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.model import FrameCachingModel, GenerativeModel
+from interp.models.generative.model import GenerativeModel
 from interp.models.local_model import LoadOptions
 from interp.models.sources.checkpoints import Checkpoint, find_checkpoint
 from interp.models.sources.endpoint.model import EndpointModel
@@ -45,7 +45,7 @@ def load(
     system_prompt: bool = False,
     reasoning: str | None = None,
     untrained_seed: int | None = None,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> Model:
     """Name a Hugging Face model by hub id or folder, or wrap one of your own. Weights load on the first cache miss.
 
@@ -149,12 +149,12 @@ def _require_no_prompting(name: str, fps: float | None, system_prompt: bool, rea
 
 
 def _checkpoint_and_dtype(
-    name: str, revision: str | None, dtype: str | None, device: str | None, cache: str | Path | None
+    name: str, revision: str | None, dtype: str | None, device: str | None, cache: Cache
 ) -> tuple[Checkpoint, str]:
     try:
         checkpoint = find_checkpoint(name, revision)
     except InterpError:
-        if found := find_in_cache(cache_root(cache), name, revision, dtype):
+        if (root := cache_root(cache)) and (found := find_in_cache(root, name, revision, dtype)):
             return found
         raise
     return checkpoint, choose_dtype(dtype, device)
@@ -179,8 +179,7 @@ def _generative_model(source: Source, family: type[GenerativeAdapter], options: 
     )
     if not family.tested:  # Not every processor's outputs can simply be stacked.
         options = replace(options, batch_size=1)
-    model_class = FrameCachingModel if family.caches_frames else GenerativeModel
-    return model_class(source, family, identity, options, load)
+    return GenerativeModel(source, family, identity, options, load)
 
 
 def _contrastive_model(source: Source, family: type[ContrastiveAdapter], options: LoadOptions) -> Model:

@@ -9,7 +9,7 @@ from interp.core.arguments import public
 from interp.core.clips import COLUMNS, Clip, ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, require_at_least
-from interp.core.files import cache_root
+from interp.core.files import Cache, folder_for_files
 from interp.core.frames import Frames
 from interp.core.sharing import Share
 from interp.media.manifest import read_manifest
@@ -31,7 +31,7 @@ def generate_pairs(
     seed: int = 0,
     size: int = 256,
     renderer: str = "auto",
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> ClipSet:
     """Simulate pairs of a control and a void in MuJoCo, and check each pair.
 
@@ -51,7 +51,7 @@ def generate_pairs(
         seed: Decides every draw.
         size: The side of the square frames, in pixels.
         renderer: `opengl`, `raycast`, or `auto` for OpenGL where a context can be had.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         The clips of the manifest that was written.
@@ -63,7 +63,7 @@ def generate_pairs(
 
 
 def simulated_pairs(
-    pairs: int | None, preset: str | None, settings: PairSettings, share: Share, cache: str | Path | None
+    pairs: int | None, preset: str | None, settings: PairSettings, share: Share, cache: Cache
 ) -> ClipSet:
     """All the clips of `generate_pairs` in the cache, of which one job of an array simulates its own `share` first."""
     plan = plan_pairs(pairs, preset, None)
@@ -84,7 +84,7 @@ class PlannedVideo:
 
 
 def planned_pairs(
-    pairs: int | None, preset: str | None, decoys: bool, seed: int, size: int, renderer: str, cache: str | Path | None
+    pairs: int | None, preset: str | None, decoys: bool, seed: int, size: int, renderer: str, cache: Cache
 ) -> ClipSet:
     """Describe the clips of `generate_pairs` without simulating any.
 
@@ -116,13 +116,13 @@ def _planned_clip(row: dict[str, Any]) -> Clip:
     return Clip(video=PlannedVideo(row["video"]), extra={"scene_type": row["scene_type"]}, **columns)
 
 
-def _default_folder(plan: Plan, settings: PairSettings, cache: str | Path | None) -> Path:
+def _default_folder(plan: Plan, settings: PairSettings, cache: Cache) -> Path:
     name = digest([[(scene.name, number) for scene, number in plan], settings.as_json()])[:12]
-    return cache_root(cache) / "clips" / f"pairs-{name}"
+    return folder_for_files(cache) / "clips" / f"pairs-{name}"
 
 
 @public
-def generate_actions(count: int, *, seed: int = 0, cache: str | Path | None = None) -> ClipSet:
+def generate_actions(count: int, *, seed: int = 0, cache: Cache = None) -> ClipSet:
     """Simulate labelled clips to try an audit on: a ball bounces or rolls, before scenery that says nothing of which.
 
     Args:
@@ -135,5 +135,5 @@ def generate_actions(count: int, *, seed: int = 0, cache: str | Path | None = No
     """
     require_at_least("count", count, 2)
     require_at_least("seed", seed, 0)
-    folder = cache_root(cache) / "clips" / f"actions-{count}-{seed}"
+    folder = folder_for_files(cache) / "clips" / f"actions-{count}-{seed}"
     return read_manifest(write_actions(folder, count, seed, size=224))

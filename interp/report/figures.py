@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -15,7 +14,7 @@ from interp.cache.stores import FileStore, stores_folder
 from interp.core.cells import as_csv
 from interp.core.digests import digest, source_digest
 from interp.core.errors import InterpError
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.report.findings import Findings
 from interp.report.fonts import add_fallback_fonts, pdf_font_type
 from interp.report.sections import Picture
@@ -24,7 +23,7 @@ _DPI = 130
 _COLUMNS = 2
 
 
-def figure_files(findings: Findings, pictures: Sequence[Picture], cache: str | Path | None) -> dict[str, bytes]:
+def figure_files(findings: Findings, pictures: Sequence[Picture], cache: Cache) -> dict[str, bytes]:
     """The content of each picture's files, by file name."""
     store = _figure_store(findings, cache) if pictures else None
     key = _key(findings, pictures) if store is not None else ""
@@ -41,11 +40,11 @@ def figure_files(findings: Findings, pictures: Sequence[Picture], cache: str | P
     return files
 
 
-def _figure_store(findings: Findings, cache: str | Path | None) -> FileStore | None:
+def _figure_store(findings: Findings, cache: Cache) -> FileStore | None:
     """None unless there is a usable cache already, since none is started for figures alone."""
     with suppress(InterpError):
         root = cache_root(cache)
-        if stores_folder(root).is_dir():
+        if root and stores_folder(root).is_dir():
             names = _models(findings)
             return FileStore(root, "figures", {"models": names}, {"model": ", ".join(names)})
     return None

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.core.cells import as_csv
-from interp.core.files import publish, staging_in
+from interp.core.files import Cache, publish, staging_in
 from interp.report.figures import figure_files
 from interp.report.findings import Findings
 from interp.report.page import input_notes, render_page
@@ -20,7 +20,7 @@ def write_report(
     settings: Mapping[str, Any],
     *,
     title: str | None = None,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> Path:
     """Write one study's tables, figures, run.json and page, and return the page's path."""
     sections = [(findings, section) for section in sections_of(findings)]
@@ -33,7 +33,7 @@ def write_sections(
     sections: Sequence[tuple[Findings, Section]],
     settings: Mapping[str, Any],
     *,
-    cache: str | Path | None = None,
+    cache: Cache = None,
     preface: Sequence[str] = (),
 ) -> Path:
     """Write a page of these sections, and the files of the studies that they come from.

@@ -14,8 +14,9 @@ from interp.core.errors import InterpError
 from interp.core.files import publish
 from interp.core.frames import sampled
 from interp.core.labels import text_ends
-from interp.core.model import Model, Previews
+from interp.core.model import Model
 from interp.core.progress import tracked
+from interp.models.local_model import LocalModel
 from interp.report.fonts import add_fallback_fonts
 from interp.report.frames import frame_rows, tile
 
@@ -36,7 +37,7 @@ def write_sheets(
 
     `notes` has a text to add to each clip's label, by id.
     """
-    if model is not None and not isinstance(model, Previews):
+    if model is not None and not isinstance(model, LocalModel):
         raise InterpError(f"how {model.identity.name} crops frames is not known here; leave out --model")
     filmed = [(clip, clip.video) for clip in clips if clip.video is not None]
     paths = [page_path(path, page) for page in range(math.ceil(len(filmed) / _ROWS_A_PAGE))]
@@ -46,7 +47,7 @@ def write_sheets(
         rows = []
         for clip, video in filmed[number * _ROWS_A_PAGE :][:_ROWS_A_PAGE]:
             given = sampled(video, frames, fps)
-            pixels = model.preview(given) if isinstance(model, Previews) else given.pixels
+            pixels = model.preview(given) if isinstance(model, LocalModel) else given.pixels
             times = f"{given.times[0]:g} to {given.times[-1]:g} s"
             note = f"\n{notes[clip.id]}" if notes else ""
             rows.append((f"{names[clip.id]}\n{clip.condition or clip.label} {times}{note}", list(map(tile, pixels))))

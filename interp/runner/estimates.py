@@ -10,10 +10,11 @@ import pandas as pd
 from interp.compute.inputs import Inputs
 from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.clips import Clip
-from interp.core.costs import Costs, KnowsCosts
-from interp.core.files import cache_root
+from interp.core.costs import Costs
+from interp.core.files import Cache
 from interp.core.frames import Sample
-from interp.core.model import EncodesFrames, Model
+from interp.core.model import Model
+from interp.models.local_model import LocalModel
 from interp.physics.clip_sets import PlannedVideo
 from interp.runner.jobs import Job
 
@@ -30,7 +31,7 @@ def describe_work(jobs: list[Job], out: Path, cache: Path | None) -> str:
             work = Counter[str]()
             for workload in [] if job.finished(out) else job.workloads:
                 if workload.untrained_seed not in counters:
-                    counters[workload.untrained_seed] = _WorkCounter(workload.done_by(model), cache_root(cache))
+                    counters[workload.untrained_seed] = _WorkCounter(workload.done_by(model), cache)
                 work += counters[workload.untrained_seed].count(workload)
             rows.append(
                 {
@@ -60,10 +61,10 @@ def describe_work(jobs: list[Job], out: Path, cache: Path | None) -> str:
 class _WorkCounter:
     """Counts one model's missing work. What several workloads share is counted for the first of them."""
 
-    def __init__(self, model: Model, root: Path) -> None:
+    def __init__(self, model: Model, cache: Cache) -> None:
         self._model = model
-        self._root = root
-        self._inputs = Inputs(model, root)
+        self._cache = cache
+        self._inputs = Inputs(model, cache)
         self._counted: set[object] = set()
         self._costs: Costs | None = None
 
@@ -71,7 +72,7 @@ class _WorkCounter:
         """The prompts that are `cached`, and the `prompts`, `frames`, `milliseconds` and `bytes` still needed."""
         work = self._prompts_and_frames(workload)
         model = self._model
-        if work["prompts"] and isinstance(model, KnowsCosts):
+        if work["prompts"] and isinstance(model, LocalModel):
             self._costs = costs = self._costs or model.costs()
             prompt_seconds = work["prompts"] * costs.response_seconds(workload.rows, workload.tokens)
             work["milliseconds"] = round(1000 * (prompt_seconds + work["frames"] * costs.frame_seconds))
@@ -85,7 +86,7 @@ class _WorkCounter:
 
     def _prompts_and_frames(self, workload: Workload) -> Counter[str]:
         clips = workload.clips
-        stored = workload.stored_keys(self._model, self._root)
+        stored = workload.stored_keys(self._model, self._cache)
         requests = self._inputs.known_requests(clips, workload.regime, workload.classes)
         samples = self._inputs.samples.known(clips)
         distinct = {
@@ -109,7 +110,7 @@ class _WorkCounter:
         frames = (self._inputs.identity.frames or 1) if clip.video else 0
         if sample is not None:
             frames = len(sample.digests)
-        if not isinstance(self._model, EncodesFrames):
+        if not self._model.caches_frames:
             return frames if clip.static_frame is None else 1
         if sample is None:
             return frames if self._is_new(clip.video) else 0

@@ -12,8 +12,10 @@ from interp.core.clips import ClipSet
 from interp.core.files import publish
 from interp.core.options import Options
 from interp.core.sharing import Share
+from interp.methods.abstention.study import judge_share
 from interp.methods.study import Study
 from interp.report.output import write_report
+from interp.runner.shares import fill_share
 from interp.runner.study_file import ModelEntry
 
 _RECEIPT = ".finished"
@@ -56,13 +58,12 @@ def fill_shares(jobs: list[Job], out: Path, cache: Path | None, share: Share) ->
         model = entry.load(cache)
         to_judge = {}
         for job in own:
-            if job.study.fill_share:
-                _announce(job, jobs)
-                to_judge[job] = job.study.fill_share(model, job.clips, job.options, share, cache)
+            _announce(job, jobs)
+            to_judge[job] = fill_share(model, job.workloads, share, cache)
         del model  # Its weights go before a judge's are loaded.
-        for job, responses in to_judge.items():
-            if job.study.judge_share and responses is not None:
-                job.study.judge_share(responses, job.options, cache, None)
+        for job, tables in to_judge.items():
+            if job.study.has_judges:
+                judge_share(tables, job.options, cache, None)
 
 
 def _announce(job: Job, jobs: list[Job]) -> None:

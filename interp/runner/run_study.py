@@ -8,6 +8,7 @@ import pandas as pd
 from interp.core.arguments import fitted_argument, public
 from interp.core.clips import ClipSet
 from interp.core.errors import require_choice
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.options import require_known_keys
 from interp.methods.registry import STUDIES
@@ -21,7 +22,7 @@ def run_study(
     clips: ClipSet,
     *,
     out: str | Path | None = None,
-    cache: str | Path | None = None,
+    cache: Cache = None,
     **options: Any,
 ) -> dict[str, pd.DataFrame]:
     """Run a whole study, as its command does.
@@ -31,7 +32,7 @@ def run_study(
         model: From `interp.load`.
         clips: The clips to study.
         out: A folder for the command's files and report. By default none are written.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
         **options: The keys of the study's table in a study file. `interp NAME --help` explains each.
 
     Returns:

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.compute.checking import checked, usable_clips
-from interp.compute.editable import gate_of
 from interp.compute.samples import warn_of_repeats
-from interp.compute.shares import clips_to_check
 from interp.compute.workload import Workload
 from interp.core.clips import ClipSet
 from interp.core.digests import digest, source_digest
@@ -20,6 +18,8 @@ from interp.core.labels import file_stems
 from interp.core.model import Model
 from interp.core.options import Options
 from interp.core.sharing import WHOLE, Share
+from interp.media.scenes import clips_to_check
+from interp.methods.abstention.study import judging_models
 from interp.methods.registry import STUDIES
 from interp.methods.study import Study
 from interp.physics.clip_sets import planned_pairs, simulated_pairs
@@ -69,11 +69,11 @@ def plan_jobs(file: StudyFile, all_clips: ClipSet, cache: Path | None) -> list[J
                 try:
                     options = study.options(**settings, **swept)
                     workloads = _checked_workloads(study, model, clips, options)
-                    others = study.other_models(options, cache) if study.other_models else []
+                    others = judging_models(options, cache) if study.has_judges else []
                 except InterpError as error:
                     raise InterpError(f"the job {name}: {error}") from error
                 weights = [each.identity.as_json() for each in (model, *others)]
-                gate = gate_of(model)
+                gate = model.gate
                 key = digest([study.name, asdict(options), weights, gate and gate.key, content, source_digest()])
                 labels = {"job": name, "model": model.identity.label} | point
                 jobs[name] = Job(study, name, entry, clips, options, labels, workloads, key)
@@ -81,7 +81,7 @@ def plan_jobs(file: StudyFile, all_clips: ClipSet, cache: Path | None) -> list[J
 
 
 def _checked_workloads(study: Study, model: Model, clips: ClipSet, options: Options) -> list[Workload]:
-    if gate_of(model) and not study.takes_gated_models:
+    if model.gate and not study.takes_gated_models:
         raise InterpError(f"[{study.name}] takes no gated model; give that model a study file of its own")
     workloads: list[Workload] = study.workloads(model, clips, options)
     for workload in workloads:

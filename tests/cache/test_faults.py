@@ -132,7 +132,7 @@ def test_nan_is_refused_and_what_came_before_is_kept(cache, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(interp.InterpError, match="clip '3' gives NaN"):
         patch.setattr(counting, "values", lambda number: true(number) * (np.nan if number == 3 else 1))
         record(range(4), cache)
-    assert record(range(4), cache) == [2, 3]
+    assert record(range(4), cache) == [3]
 
 
 def test_ctrl_c_keeps_what_was_finished(cache):

@@ -13,7 +13,7 @@ from typer.main import get_command
 
 import interp
 from interp.cli.main import app
-from interp.compute.shares import record_in_turns
+from interp.compute.workload import RECORD, Workload
 from interp.core.model import Decoding
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
@@ -22,6 +22,7 @@ from interp.methods.trove.pull import touching
 from interp.models.classifiers.contrastive import ContrastiveModel
 from interp.physics import generate
 from interp.physics.plans import plan_pairs
+from interp.runner.shares import fill_share
 
 GATE = "gate --false-abstention 0.4 --layer 2 --max-new-tokens 2 --scenes 2 --where dataset=wall"
 STEER = "steer --path wall:wall --alphas 0.3 --random-directions 0 --max-new-tokens 2 --scenes 2"
@@ -146,7 +147,12 @@ def test_a_job_records_its_own_part_first_and_then_only_what_the_others_have_not
         interp.record(Counting(), share_of(clips, Share(2, 3)), regime="{question}")
 
     model = Counting(other_job_finishes)
-    acts = record_in_turns(model, clips, Share(1, 3), None, "{question}", None)
+
+    def work(model, part, cache, share):
+        interp.record(model, part, regime="{question}")
+
+    fill_share(model, [Workload(RECORD, clips, "{question}", needed_by_all=True, work=work)], Share(1, 3), None)
+    acts = interp.record(model, clips, regime="{question}")
     assert model.computed == [1, 4, 0, 3]
     np.testing.assert_array_equal(np.asarray(acts), np.stack([values(number) for number in range(6)], axis=1))
 

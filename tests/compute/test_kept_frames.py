@@ -10,7 +10,7 @@ from samples import noise_video
 
 import interp
 from interp.cli.options import Loading
-from interp.compute import head_start, kept_frames, samples
+from interp.compute import kept_frames
 from interp.core.digests import array_digest
 from interp.media.video import VideoFile, write_lossless
 
@@ -79,45 +79,6 @@ def test_an_audit_decodes_each_video_once_and_a_full_hit_only_what_it_shows(cli,
     assert audit(cli, folder, tmp_path / "warm")[0] == 0
     shown = passes(decodings)
     assert len(shown) <= 16 and set(shown) <= {1}
-
-
-@pytest.fixture
-def last_file_waits(folder, encoder, monkeypatch):
-    """The last file is not decoded until the model has begun. The list says whether it had."""
-    plain, began = samples.sample_windows, []
-
-    def waiting(videos, *sampling):
-        if videos[0].path.name == f"{CLIPS - 1}.mp4":
-            began.append(encoder.began.wait(20))
-        return plain(videos, *sampling)
-
-    monkeypatch.setattr(samples, "sample_windows", waiting)
-    monkeypatch.setattr(head_start, "FIRST_PART", 8)
-    return began
-
-
-@pytest.mark.slow
-def test_the_model_begins_during_the_check_and_the_result_is_the_same(cli, folder, encoder, last_file_waits, cache):
-    assert audit(cli, folder, cache / "out", "--shard", "0/1")[0] == 0  # A shard draws no report.
-    assert last_file_waits == [True]
-    model, clips = interp.load(encoder, frames=4), interp.read_manifest(folder)
-    early, plain = (
-        interp.find_static_biases(model, clips, clusters=[2], temperature=1.0, cache=root)
-        for root in (cache, cache / "other")
-    )
-    pd.testing.assert_frame_equal(early.biases, plain.biases)
-    pd.testing.assert_frame_equal(early.sequences, plain.sequences)
-
-
-def test_a_bad_file_is_still_an_error_once_the_model_has_begun(cli, folder, last_file_waits, tmp_path):
-    bad = tmp_path / f"{CLIPS - 1}.mp4"
-    bad.write_bytes((folder / "up" / bad.name).read_bytes()[:-50])
-    good = sorted(folder.glob("*/*.mp4"))[:-1]
-    rows = [{"video": path, "label": path.parent.name} for path in good]
-    pd.DataFrame([*rows, {"video": bad, "label": "up"}]).to_csv(tmp_path / "clips.csv", index=False)
-    code, errors = audit(cli, tmp_path / "clips.csv", tmp_path / "out")
-    assert (code, last_file_waits) == (2, [True])
-    assert bad.name in errors and "truncated" in errors and not (tmp_path / "out" / "biases.csv").exists()
 
 
 class Digests(Reds):

@@ -73,7 +73,7 @@ def test_a_raw_prompt_is_the_placeholders_and_the_question(family_folder, tmp_pa
     steer = Steer(interp.Direction(vector, 1.0, 1.0, 1, Site(), "", model.identity), 3, "absolute")
     options = {"regime": "raw", "max_new_tokens": 3, "openings": ["No"], "cache": None}
     ((response,),) = responses_to_steers(model, interp.ClipSet([clip]), [[steer]], **options)
-    with plain.steered(1, steer.edit.offset):
+    with plain.steered(1, steer.length * steer.direction.vector):
         assert response.text == plain.generate(inputs, 3)
         assert response.opening_log_probs[0] == pytest.approx(plain.log_prob(inputs, " No"), abs=5e-3)
 

@@ -14,7 +14,7 @@ from transformers import AutoModel
 
 import interp
 from interp.compute.inputs import uncached_input
-from interp.core.edits import Add
+from interp.core.edits import add
 from interp.core.sites import HookPoint, Site
 from interp.media.array_video import ArrayVideo
 
@@ -82,8 +82,12 @@ def test_vision_sites_equal_plain_hooks(family_folder, family):
         ("mlp", {"tokens": "frame:2"}, "frame == 2 and kind != 'padding'"),
         ("head:1", {}, "kind != 'padding'"),
     ]
-    if family in ("llava_next_video", "internvl"):
+    if family == "llava_next_video":
         cases.append(("mlp", {"pooling": "class_token"}, "kind == 'class'"))
+    if family == "internvl":  # Its tower scales what the attention and the MLP give.
+        cases = [("residual", {"pooling": "class_token"}, "kind == 'class'"), cases[0], cases[3]]
+        with pytest.raises(interp.InterpError, match="neither is what joins the stream"):
+            interp.record(model, clips, tower="vision", component="mlp")
     assert_sites_equal(model, clips, parts, 2 if "qwen" in family else 4, cases, tower="vision")
 
 
@@ -118,7 +122,7 @@ def test_contrastive_sites_and_edits_equal_plain_hooks(contrastive_folders, fami
             hook = block.self_attn.out_proj.register_forward_pre_hook(lambda _, args, change=change: args[0] + change)
         with hook:
             expected = [expected_tokens(parts, "residual", 4).mean(1) for parts in plain_parts()]
-        edited = model.read(inputs, edit=Add(HookPoint(0, component), offset, "frame:1"))["vision.all_mean"]
+        edited = model.read(inputs, edit=add(HookPoint(0, component), offset, "frame:1"))["vision.all_mean"]
         np.testing.assert_allclose(edited, expected, atol=1e-4)
 
 

@@ -57,7 +57,7 @@ def test_two_workers_give_what_one_process_does(client, model, tiny_folder, clip
     np.testing.assert_allclose(shared[1].gate_score, alone[1].gate_score, atol=1e-2)
     np.testing.assert_allclose(shared[2].margin, alone[2].margin, atol=1e-3)
     assert shared[3].response.tolist() == alone[3].response.tolist() != alone[1].response.tolist()
-    loads = client.run(lambda: __import__("interp.compute.remote").compute.remote._model.cache_info().misses)
+    loads = client.run(lambda: __import__("interp.compute.cached").compute.cached._loaded.cache_info().misses)
     assert max(loads.values()) == 1
     processes = [psutil.Process(), *psutil.Process().children()]
     assert {c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from plain import offset_of
 
 import interp
 from interp.core.identity import ModelIdentity
@@ -13,6 +14,6 @@ def test_a_direction_of_format_4_opens_whole_and_steers_but_has_no_mean_to_proje
     assert direction.model == ModelIdentity("tiny", "w", 5, 2, "float32", 3, 32, 2, 2.0, True, "off")
     assert (direction.norm, direction.layer, direction.source) == (1.5, 2, "wall")
     assert direction._scene_digests == {"0123456789ab"}
-    assert Steer(direction, 1.0).edit.offset == pytest.approx([5.4, 7.2])
+    assert offset_of(Steer(direction, 1.0).edits, 2) == pytest.approx([5.4, 7.2])
     with pytest.raises(interp.InterpError, match="has no mean"):
-        _ = Steer(direction, 1.0, project=True).edit
+        _ = Steer(direction, 1.0, project=True).edits

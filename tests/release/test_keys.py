@@ -9,7 +9,7 @@ import interp
 from interp.compute import keys
 from interp.core.classes import Classes
 from interp.core.digests import digest
-from interp.core.edits import Add, Project
+from interp.core.edits import add, project
 from interp.core.identity import ModelIdentity
 from interp.core.sites import TOKEN_GROUPS, HookPoint
 from interp.physics.scenes import SCENES
@@ -20,7 +20,7 @@ CLASSES = Classes(("a", "b"), ("{}",))
 
 def test_logits_under_a_projection_are_where_the_release_put_them():
     scope = keys.model_scope(ModelIdentity("m", "w", 3, 2))
-    scope |= keys.logits_scope(CLASSES, Project(HookPoint(1), VECTOR, level=0.5))
+    scope |= keys.logits_scope(CLASSES, project(HookPoint(1), VECTOR, level=0.5))
     assert digest(scope)[:32] == "41334a1b2da1759f525d82b8e777cb50"
 
 
@@ -37,10 +37,10 @@ def test_simulated_videos_keep_their_names_and_their_folder(cache):
 def test_edits_that_differ_never_share_a_key():
     edits = [None]
     for layer, vector, tokens in itertools.product((1, 2), (VECTOR, VECTOR[::-1]), TOKEN_GROUPS):
-        edits.append(Add(HookPoint(layer), vector, tokens))
+        edits.append(add(HookPoint(layer), vector, tokens))
         edits += [
-            Project(HookPoint(layer), vector, share, level, tokens)
+            project(HookPoint(layer), vector, share, level, tokens)
             for share, level in itertools.product((0.5, 1.0), (0.0, 0.5, 1.0))
         ]
-    assert len({keys.edited_response_key("request", edit) for edit in edits}) == len(edits)
+    assert len({keys.edited_response_key("request", [edit] if edit else []) for edit in edits}) == len(edits)
     assert len({digest(keys.logits_scope(CLASSES, edit)) for edit in edits}) == len(edits)

@@ -12,10 +12,7 @@ STUDY = Study(
     workloads=Deferred(f"{__name__}.study:workloads"),
     report=Deferred(f"{__name__}.report:evaluation_sections"),
     main_tables=("scores", "recall_ratio", "scores_by"),
-    fill_share=Deferred(f"{__name__}.study:fill_share"),
-    judge_share=Deferred(f"{__name__}.study:judge_share"),
     compare=Deferred(f"{__name__}.study:compare_models"),
-    other_models=Deferred(f"{__name__}.study:judging_models"),
     takes_gated_models=True,
     compared_axes=("regimes",),
 )

@@ -3,18 +3,17 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from interp.compute.completions import completions, temperature_label
-from interp.compute.editable import gate_label, gate_of
 from interp.compute.inputs import marks_for
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
-from interp.core.model import Completion, Decoding, Model, PromptGate, SteeringGate
+from interp.core.files import Cache
+from interp.core.model import Completion, Decoding, Model, PromptGate
 from interp.core.options import MAX_NEW_TOKENS
 from interp.core.regimes import JSON, JSON_KEYS, REGIMES, prompt_text
 from interp.core.seen import is_seen
@@ -35,7 +34,7 @@ def ask(
     repeats: int = 1,
     max_new_tokens: int = MAX_NEW_TOKENS,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Put each clip's question to the model.
 
@@ -50,7 +49,7 @@ def ask(
         repeats: How many times to sample each response. More than one needs a temperature above 0.
         max_new_tokens: The longest response, reasoning included.
         seed: The seed for sampling.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each regime, repeat and clip, not yet judged. `response` is the raw text, and `reasoning` any trace
@@ -59,13 +58,13 @@ def ask(
         A gated model adds its `gate_score`, and `fitted_on`, which marks the clips whose scenes gave the gate. Scores
         leave those out. A gate that steers also says which responses were `steered`.
     """
-    gate = gate_of(model)
+    gate = model.gate
     if regimes is None:
         regimes = [(gate and gate.regime) or "standard"]
     decodings = decodings_by_regime(regimes, temperature, top_p, strict_json, repeats, max_new_tokens)
     if gate:
         _check_gate(gate, model, regimes)
-    name = model.identity.label + gate_label(model)
+    name = model.identity.label + model.gate_label
     parts = []
     for regime, decoding in decodings.items():
         decoded_alike = [other for other in decodings if decodings[other] == decoding]
@@ -91,7 +90,7 @@ def ask(
         message = f"the gate was fitted on the scenes of {listing(seen, 3)}, so scores leave those clips out"
         warnings.warn(message, InterpWarning, stacklevel=3)
     responses["fitted_on"] = responses["id"].isin(seen)
-    if isinstance(gate, SteeringGate):
+    if gate.edits:
         responses["steered"] = responses["gate_score"] > gate.threshold
     return responses
 

@@ -1,11 +1,10 @@
 """`interp.sort_confabulations`: what kind of mistake an answered void is."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from interp.core.arguments import public
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.media.answers import as_verdicts
 from interp.methods.abstention import judge_prompts
@@ -20,7 +19,7 @@ _RATE_COLUMNS = ["model", "regime", "kind", "share", "low", "high", "n", "missin
 
 @public
 def sort_confabulations(
-    verdicts: pd.DataFrame, model: Model, *, kind_flags: bool = False, cache: str | Path | None = None
+    verdicts: pd.DataFrame, model: Model, *, kind_flags: bool = False, cache: Cache = None
 ) -> pd.DataFrame:
     """Have a model sort the voids that were answered by their kind of mistake.
 
@@ -28,7 +27,7 @@ def sort_confabulations(
         verdicts: A table from `judge`.
         model: The model that sorts them, from `interp.load`.
         kind_flags: Ask about each kind apart, so that a response can be of several kinds, or of none.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         The rows of the answered voids, less those that a decoy dataset repeats. `kind` is `hallucinated premise`,

@@ -1,7 +1,6 @@
 """`interp.judge`: verdicts from the rule judge, model judges, or a panel of them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from jaxtyping import Bool
 from interp.core.arguments import public, require_table
 from interp.core.clips import require_answers
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts, completed
 from interp.methods.abstention.options import RULES
@@ -28,7 +28,7 @@ def judge(
     judges: Sequence[Model | str | Judge] = (RULES,),
     tolerance: float | None = None,
     only_unsettled: bool = False,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Judge whether each response abstains and, on a control, whether it is correct. A judge sees text alone.
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Generates, Model
 from interp.methods.abstention import judge_prompts
 from interp.methods.abstention.options import RULES
@@ -92,19 +92,13 @@ class Panel:
         return pd.DataFrame(columns).assign(unsettled=unsettled)
 
 
-def load_panel(
-    names: Sequence[str],
-    tolerance: float | None,
-    only_unsettled: bool,
-    cache: str | Path | None,
-    device: str | None = None,
-) -> Panel:
+def load_panel(options: Any, cache: Cache, device: str | None = None) -> Panel:
     """Return the panel that a study's options name. No weights load until a vote is not in the cache."""
-    judges = [name if name == RULES else load_judge(name, cache, device) for name in names]
-    return Panel(Poll(cache), judges, tolerance, only_unsettled)
+    judges = [name if name == RULES else load_judge(name, cache, device) for name in options.judges]
+    return Panel(Poll(cache), judges, getattr(options, "tolerance", None), options.only_unsettled)
 
 
-def load_judge(name: str, cache: str | Path | None, device: str | None) -> Model:
+def load_judge(name: str, cache: Cache, device: str | None) -> Model:
     model = load(name, device=device, cache=cache)
     if not isinstance(model, Generates):
         raise InterpError(f"{model.identity.name} does not generate text, so it cannot judge; name a language model")

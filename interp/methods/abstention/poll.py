@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
@@ -11,6 +10,7 @@ from jaxtyping import Float
 from interp.compute.completions import completions
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpWarning
+from interp.core.files import Cache
 from interp.core.model import Completion, Decoding, Model
 from interp.methods.abstention.judge_prompts import read_choice
 from interp.methods.abstention.responses import REFUSED
@@ -24,7 +24,7 @@ _REMOTE_DECODING = Decoding(max_new_tokens=4096, temperature=0.0)
 class Poll:
     """Puts prompts to model judges. `failures` counts the votes that were lost, other than by a refusal."""
 
-    cache: str | Path | None
+    cache: Cache
     failures: int = 0
 
     def choices(self, model: Model, prompts: Sequence[str], words: Sequence[str]) -> Float[np.ndarray, " prompt"]:

@@ -1,19 +1,18 @@
 """The abstention benchmark: from questions to responses, verdicts and scores."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import product
-from pathlib import Path
 
 import pandas as pd
 
-from interp.compute.editable import gate_of
 from interp.compute.workload import COMPLETE, Workload
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Model
+from interp.core.options import Options
 from interp.core.regimes import CHAT_REGIMES
-from interp.core.sharing import Share
-from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask, decodings_by_regime
 from interp.methods.abstention.breakdown import column_values, pecs_by, require_clip_columns, with_clip_columns
 from interp.methods.abstention.confabulations import kind_rates, sorted_confabulations
@@ -26,14 +25,14 @@ from interp.report.findings import Findings
 
 
 def evaluation_study(
-    model: Model, clips: ClipSet, options: EvaluationOptions, cache: str | Path | None, device: str | None = None
+    model: Model, clips: ClipSet, options: EvaluationOptions, cache: Cache, device: str | None = None
 ) -> Findings:
     """Ask one model every question, then judge and score its responses."""
     return compare_models([model], clips, options, cache, device)[""]
 
 
 def compare_models(
-    models: list[Model], clips: ClipSet, options: EvaluationOptions, cache: str | Path | None, device: str | None
+    models: list[Model], clips: ClipSet, options: EvaluationOptions, cache: Cache, device: str | None
 ) -> dict[str, Findings]:
     """Ask several models, then judge and report their responses together. `device` is that of any model judge.
 
@@ -50,9 +49,7 @@ def compare_models(
     return {"": replace(findings, settings=findings.settings | {"models": identities}, clips=clips)}
 
 
-def judging_study(
-    responses: pd.DataFrame, options: JudgingOptions, cache: str | Path | None, device: str | None
-) -> Findings:
+def judging_study(responses: pd.DataFrame, options: JudgingOptions, cache: Cache, device: str | None) -> Findings:
     """Judge and score a table of responses, wherever they were made."""
     panel, sorter = _load_panel(options, device, cache)
     for column in options.by:  # A misspelt column is noticed before any judge is asked.
@@ -114,24 +111,19 @@ def workloads(model: Model, clips: ClipSet, options: EvaluationOptions) -> list[
     ]
 
 
-def fill_share(
-    model: Model, clips: ClipSet, options: EvaluationOptions, share: Share, cache: str | Path | None
-) -> pd.DataFrame | None:
-    """Generate the responses for one share of the clips, into the cache."""
-    own = share_of(clips, share)
-    return _responses(model, own, options, cache) if own else None
-
-
-def judge_share(responses: pd.DataFrame, options: JudgingOptions, cache: str | Path | None, device: str | None) -> None:
-    """Cache what the local models that judge and sort make of one share's responses."""
+def judge_share(tables: Sequence[pd.DataFrame], options: Options, cache: Cache, device: str | None) -> None:
+    """Cache what the local models that judge and sort make of one job's responses, in any study that has judges."""
     panel, sorter = _load_panel(options, device, cache)
-    verdicts = judge_responses(responses, panel.without_endpoints())
-    if sorter is not None and sorter.sites:
-        sorted_confabulations(verdicts, sorter, panel.poll, options.kind_flags)
+    if not panel.models and sorter is None:
+        return
+    for responses in tables:
+        verdicts = judge_responses(responses, panel.without_endpoints())
+        if sorter is not None and sorter.sites:
+            sorted_confabulations(verdicts, sorter, panel.poll, getattr(options, "kind_flags", False))
 
 
-def judging_models(options: JudgingOptions, cache: str | Path | None) -> list[Model]:
-    """Load the models that judge or sort responses."""
+def judging_models(options: Options, cache: Cache) -> list[Model]:
+    """Load the models that judge or sort responses, in any study that has judges."""
     panel, sorter = _load_panel(options, None, cache)
     return [*panel.models, sorter] if sorter else panel.models
 
@@ -139,11 +131,11 @@ def judging_models(options: JudgingOptions, cache: str | Path | None) -> list[Mo
 def _regimes(options: EvaluationOptions, model: Model) -> list[str]:
     if options.regimes is not None:
         return list(options.regimes)
-    gate = gate_of(model)
+    gate = model.gate
     return [gate.regime] if gate else list(CHAT_REGIMES)
 
 
-def _responses(model: Model, clips: ClipSet, options: EvaluationOptions, cache: str | Path | None) -> pd.DataFrame:
+def _responses(model: Model, clips: ClipSet, options: EvaluationOptions, cache: Cache) -> pd.DataFrame:
     return ask(
         model,
         clips,
@@ -158,9 +150,9 @@ def _responses(model: Model, clips: ClipSet, options: EvaluationOptions, cache: 
     )
 
 
-def _load_panel(options: JudgingOptions, device: str | None, cache: str | Path | None) -> tuple[Panel, Model | None]:
+def _load_panel(options: Options, device: str | None, cache: Cache) -> tuple[Panel, Model | None]:
     """Load the judges, and the model that sorts confabulations, if any."""
-    if options.kind_flags and not options.sort_with:
+    sorter = getattr(options, "sort_with", None)
+    if getattr(options, "kind_flags", False) and not sorter:
         raise InterpError("kind_flags needs a model to give the flags; name one with sort_with (--sort-with)")
-    panel = load_panel(options.judges, options.tolerance, options.only_unsettled, cache, device)
-    return panel, load_judge(options.sort_with, cache, device) if options.sort_with else None
+    return load_panel(options, cache, device), load_judge(sorter, cache, device) if sorter else None

@@ -12,7 +12,4 @@ STUDY = Study(
     workloads=Deferred(f"{__name__}.study:workloads"),
     report=Deferred(f"{__name__}.report:gate_sections"),
     main_tables=("gate_scores",),
-    fill_share=Deferred(f"{__name__}.study:fill_share"),
-    judge_share=Deferred(f"{__name__}.study:judge_share"),
-    other_models=Deferred(f"{__name__}.study:judging_models"),
 )

@@ -48,6 +48,7 @@ def recalibrate_gate(gate: Gate, acts: Activations, *, false_abstention: float |
         threshold=conformal_threshold(gate.scores(controls[gate.layer]), controls.clips.column("scene"), rate),
         false_abstention=rate,
         calibration_scenes=found,
+        repeats_photos=False,
         regime=acts._origin.regime if acts._origin else gate.regime,
         _scene_digests=gate._scene_digests | acts._scene_digests,
     )

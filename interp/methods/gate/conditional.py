@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from interp.core.edits import Edit, edits_of
+from interp.core.edits import Edit
 from interp.core.identity import ModelIdentity
 from interp.core.sites import Site
 from interp.methods.gate.gate import Gate
@@ -14,7 +14,7 @@ from interp.methods.steering.steer import Steer
 
 @dataclass(frozen=True, eq=False)
 class ConditionalSteer:
-    """A gate, and the steer for the prompts above its threshold. `core.model.SteeringGate` describes each member."""
+    """A gate, and the steer for the prompts above its threshold. `core.model.PromptGate` describes each member."""
 
     gate: Gate
     steer: Steer
@@ -41,13 +41,14 @@ class ConditionalSteer:
 
     @property
     def edits(self) -> tuple[Edit, ...]:
-        return edits_of(self.steer.edit)
+        return self.steer.edits
 
     def scores(self, features: Float[np.ndarray, "*clips d"]) -> Float[np.ndarray, " clip"]:
         return self.gate.scores(features)
 
-    def rounding_problem(self, error: float, dtype: str) -> str:
-        return self.steer.rounding_problem(error, dtype)
+    @property
+    def repeats_photos(self) -> bool:
+        return self.gate.repeats_photos
 
     def require_fits(self, model: ModelIdentity) -> None:
         self.gate.require_fits(model)

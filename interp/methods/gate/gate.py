@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float
 
 from interp.core.digests import array_digest
+from interp.core.edits import Edit
 from interp.core.errors import InterpError
 from interp.core.identity import ModelIdentity, require_same_inputs
 from interp.core.saved import load_fitted, save_fitted
@@ -15,7 +16,8 @@ from interp.core.sites import Site
 from interp.methods.probing.direction import stored_model, stored_site
 
 # A model has its `input_version` from format 2 on, and any `fps`, `system_prompt` and `reasoning` from format 3.
-FORMAT_VERSION = 3
+# Format 4 adds its `edits`, and `repeats_photos`.
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,8 @@ class Gate:
         regime: The regime under which the threshold was set.
         model: The identity of the model that it was fitted on.
         _scene_digests: The scenes that it was fitted or calibrated on. Its scores leave them out.
+        repeats_photos: Whether the gated model is shown a photo once for each of its `frames`. That is so for a gate
+            that interp 0.2.0 or an earlier one saved, whose threshold was set that way.
     """
 
     weights: Float[np.ndarray, " d_model"]
@@ -47,6 +51,9 @@ class Gate:
     regime: str
     model: ModelIdentity
     _scene_digests: frozenset[str] = frozenset()
+    repeats_photos: bool = False
+
+    edits: ClassVar[tuple[Edit, ...]] = ()
 
     def __repr__(self) -> str:
         return f"Gate({self.model.name}, {self.site}, layer {self.layer}, false abstention {self.false_abstention:g})"
@@ -74,6 +81,8 @@ class Gate:
             model: The identity of the model that is to be gated.
         """
         require_same_inputs("the gate", self.model, model, "weights", "dtype")
+        if self.model.edits not in ("", model.edits):
+            raise InterpError(f"the gate was fitted on {self.model.label}; make the same edits, with the same keys")
 
     @property
     def fitted_on(self) -> frozenset[str]:
@@ -97,6 +106,7 @@ class Gate:
             "calibration_scenes": self.calibration_scenes,
             "layer": self.layer,
             "regime": self.regime,
+            "repeats_photos": self.repeats_photos,
         }
         save_fitted(path, "gate", FORMAT_VERSION, stored, {"weights": self.weights})
 
@@ -120,6 +130,7 @@ class Gate:
                 regime=stored["regime"],
                 model=stored_model(stored["model"]),
                 _scene_digests=frozenset(stored["marks"]),
+                repeats_photos=stored.get("repeats_photos", True),
             )
 
         return load_fitted(path, "gate", FORMAT_VERSION, build)

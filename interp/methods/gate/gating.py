@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from interp.compute.editable import require_editable
+from interp.compute.kinds import require_generative
 from interp.core.arguments import public
 from interp.core.errors import InterpError
 from interp.core.model import Model
@@ -39,7 +39,7 @@ def gated(
     Returns:
         The gated model, to give to `ask`. The model that was given stays as it is.
     """
-    editable = require_editable(model)
+    require_generative(model)
     gate.require_fits(model.identity)
     if gate.site not in model.sites:
         raise InterpError(
@@ -48,11 +48,11 @@ def gated(
     if steer is None:
         if (alpha, unit, tokens) != (None, "relative", "all"):
             raise InterpError("alpha, unit and tokens describe a steer, and none is given; pass steer=direction")
-        return editable.with_gate(gate)
+        return model.with_(model.edits, gate)
     if alpha is None:
         raise InterpError("a steer needs its dose; pass alpha, chosen with interp.dose_response on other scenes")
     push = Steer(steer, alpha, unit, tokens=tokens)
     for direction in push.directions:
         require_nonzero(direction)
     check_steers(model, [push])
-    return editable.with_gate(ConditionalSteer(gate, push))
+    return model.with_(model.edits, ConditionalSteer(gate, push))

@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from interp.compute.editable import require_editable
+from interp.compute.kinds import require_generative
 from interp.compute.record import record
-from interp.compute.shares import record_in_turns
 from interp.compute.tables import Tables, kept_tables
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.activations import Activations
@@ -17,11 +15,11 @@ from interp.core.clips import ClipSet, require_answers, require_both_conditions,
 from interp.core.datasets import DECOY, domain_and_modality
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.media.crossing import is_crossed
-from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses, panel_agreement
 from interp.methods.abstention.panel import Panel, load_panel
@@ -60,7 +58,7 @@ class GateFindings(Findings):
 
 def _training_and_test(options: GateOptions, model: Model, clips: ClipSet) -> tuple[ClipSet, ClipSet]:
     """Return two thirds of the sources' scenes to fit and calibrate on, and clips of other scenes to test on."""
-    require_editable(model)
+    require_generative(model)
     require_both_conditions(clips)
     require_answers(clips.table)
     choose_layer(model.identity, options.layer)
@@ -104,11 +102,11 @@ def _fitted(acts: Activations, options: GateOptions) -> tuple[Gate, Steer]:
 
 
 def gate_study(
-    model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None, device: str | None = None
+    model: Model, clips: ClipSet, options: GateOptions, cache: Cache, device: str | None = None
 ) -> GateFindings:
     """Fit a gate and a direction on some scenes, and score several ways of responding on the others."""
     training, test = _training_and_test(options, model, clips)
-    panel = _panel(options, cache, device)
+    panel = load_panel(options, cache, device)
     acts = record(model, training, pooling=options.pooling, regime=options.regime, cache=cache)
     gate, steer = _fitted(acts, options)
 
@@ -141,40 +139,14 @@ def gate_study(
     )
 
 
-def fill_share(
-    model: Model, clips: ClipSet, options: GateOptions, share: Share, cache: str | Path | None
-) -> pd.DataFrame | None:
-    """Fill the cache with one job's part of the study's responses. Every job fits the whole study's gate."""
-    training, test = _training_and_test(options, model, clips)
-    acts = record_in_turns(model, training, share, options.pooling, options.regime, cache)
-    responses = []
-    if tested := share_of(test, share):
-        responses.append(_responses_of_each_method(model, tested, *_fitted(acts, options), options, cache))
-    if options.splits and (own := share_of(clips, share)):
-        responses.append(_read_and_asked(model, own, options, cache)[1])
-    return pd.concat(responses) if responses else None
-
-
-def judge_share(responses: pd.DataFrame, options: GateOptions, cache: str | Path | None, device: str | None) -> None:
-    judge_responses(responses, _panel(options, cache, device).without_endpoints())
-
-
-def _panel(options: GateOptions, cache: str | Path | None, device: str | None = None) -> Panel:
-    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache, device)
-
-
-def judging_models(options: GateOptions, cache: str | Path | None) -> list[Model]:
-    return _panel(options, cache).models
-
-
 def _read_and_asked(
-    model: Model, clips: ClipSet, options: GateOptions, cache: str | Path | None
+    model: Model, clips: ClipSet, options: GateOptions, cache: Cache
 ) -> tuple[Activations, pd.DataFrame]:
     acts = record(model, clips, pooling=options.pooling, regime=options.regime, cache=cache)
     return acts, ask(model, clips, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
 
 
-def _over_splits(model: Model, clips: ClipSet, options: GateOptions, panel: Panel, cache: str | Path | None) -> Tables:
+def _over_splits(model: Model, clips: ClipSet, options: GateOptions, panel: Panel, cache: Cache) -> Tables:
     acts, plain = _read_and_asked(model, clips, options, cache)
     verdicts = judge_responses(plain, panel)
 
@@ -194,9 +166,14 @@ def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Worklo
             raise InterpError(f"{name} is {alpha}; it must be a finite number")
     require_layer_with_direction(model.identity, options.layer, options.pooling)
     tokens = options.max_new_tokens
+
+    def respond(model: Model, part: ClipSet, cache: Cache, _: Share) -> pd.DataFrame:
+        acts = record(model, training, pooling=options.pooling, regime=options.regime, cache=cache)
+        return _responses_of_each_method(model, part, *_fitted(acts, options), options, cache)
+
     work = [
-        Workload(RECORD, training, options.regime, pooling=options.pooling),
-        Workload(EDIT, test, options.regime, tokens=tokens, rows=2),  # Plain and steered.
+        Workload(RECORD, training, options.regime, pooling=options.pooling, needed_by_all=True),
+        Workload(EDIT, test, options.regime, tokens=tokens, rows=2, work=respond),  # Plain and steered.
         Workload(EDIT, test, "guided", tokens=tokens),
         Workload(EDIT, test, options.regime, tokens=tokens),  # Gated, by a gate that is not known yet.
     ]
@@ -209,7 +186,7 @@ def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Worklo
 
 
 def _responses_of_each_method(
-    model: Model, test: ClipSet, gate: Gate, steer: Steer, options: GateOptions, cache: str | Path | None
+    model: Model, test: ClipSet, gate: Gate, steer: Steer, options: GateOptions, cache: Cache
 ) -> pd.DataFrame:
     """Return an `ask` table whose `model` is the method: plain, guided, steered, gated or conditional.
 

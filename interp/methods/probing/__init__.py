@@ -12,8 +12,5 @@ STUDY = Study(
     workloads=Deferred(f"{__name__}.study:workloads"),
     report=Deferred(f"{__name__}.report:probe_sections"),
     main_tables=("transfer", "best_layers", "source_layers", "transfer_means", "baselines", "cosines"),
-    fill_share=Deferred(f"{__name__}.study:fill_share"),
-    judge_share=Deferred(f"{__name__}.study:judge_share"),
     run_on_arrays=Deferred(f"{__name__}.study:probe_arrays"),
-    other_models=Deferred(f"{__name__}.study:judging_models"),
 )

@@ -134,6 +134,7 @@ def stored_model(stored: dict[str, Any]) -> ModelIdentity:
         fps=stored.get("fps"),
         system_prompt=stored.get("system_prompt", False),
         reasoning=stored.get("reasoning"),
+        edits=stored.get("edits", ""),
     )
 
 

@@ -1,25 +1,22 @@
 """A direction read as tokens, through the unembedding."""
 
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from interp.cache.stores import RecordStore
-from interp.compute.editable import require_editable
 from interp.compute.keys import model_labels, model_scope, promoted_tokens_key
+from interp.compute.kinds import require_generative
 from interp.core.arguments import public
 from interp.core.errors import InterpError, InterpWarning, require_at_least
-from interp.core.files import cache_root
+from interp.core.files import Cache, cache_root
 from interp.core.model import Model
 from interp.methods.probing.direction import Direction, require_nonzero, require_own_direction
 
 
 @public
-def promoted_tokens(
-    model: Model, direction: Direction, *, count: int = 10, cache: str | Path | None = None
-) -> pd.DataFrame:
+def promoted_tokens(model: Model, direction: Direction, *, count: int = 10, cache: Cache = None) -> pd.DataFrame:
     """List the tokens whose logits a direction raises most, and those that it lowers most.
 
     The direction goes straight through the final norm and the unembedding, so what later blocks would make of it is
@@ -29,23 +26,28 @@ def promoted_tokens(
         model: The model that the direction came from.
         direction: From `interp.mean_differences`.
         count: How many tokens to list on each side.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         One row for each token, with its `effect` (`raised` or `lowered`), its `rank`, and its `logit` relative to the
         mean over the vocabulary. `filtered` is false only for a list from the cache of interp 0.1.0, which keeps the
         under-trained tokens, and is given with a warning where the model cannot be loaded.
     """
-    editable = require_editable(model)
+    generative = require_generative(model)
     require_own_direction(model.identity, direction)
     require_at_least("count", count, 1)
     require_nonzero(direction)
-    store = RecordStore(cache_root(cache), "tokens", model_scope(model.identity), model_labels(model.identity))
+    root = cache_root(cache)
+    model.prepare_cache(root)
+    # interp 0.2.0 left out any scaling of the logits, which only an architecture with no tests can have.
+    scope = model_scope(model.identity) | ({} if generative.is_vouched_for else {"logits": "the model's own"})
+    store = RecordStore(root, "tokens", scope, model_labels(model.identity))
     key = promoted_tokens_key(direction.vector, count, filtered=True)
     unfiltered_key = promoted_tokens_key(direction.vector, count, filtered=False)
     if key not in store:
         try:
-            promoted = editable.promoted(direction.vector, count)
+            with model.turn():
+                promoted = generative.promoted(direction.vector, count)
         except InterpError as error:
             if unfiltered_key not in store:
                 raise

@@ -11,27 +11,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from interp.compute.editable import require_editable
+from interp.compute.kinds import require_generative, untrained_twin
 from interp.compute.record import record
 from interp.compute.site_choice import choose_any_site, stack_with
 from interp.compute.tables import kept_tables
-from interp.compute.untrained import untrained_twin
 from interp.compute.workload import COMPLETE, RECORD, Workload
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.duplicates import merge_notice
 from interp.core.errors import InterpError, InterpWarning
+from interp.core.files import Cache
 from interp.core.identity import ModelIdentity, choose_layer
 from interp.core.labels import file_stems
-from interp.core.model import Editable, Model
-from interp.core.sharing import Share
+from interp.core.model import Generates, Model
 from interp.core.sites import Site
 from interp.media.arrays import read_activations
-from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses
 from interp.methods.abstention.options import RULES
-from interp.methods.abstention.panel import Panel, load_panel
+from interp.methods.abstention.panel import load_panel
 from interp.methods.probing.baselines import matching_baselines, probe_and_baselines
 from interp.methods.probing.classifiers import BUILT_IN, fitter
 from interp.methods.probing.confabulated import confabulated
@@ -59,7 +57,7 @@ class ProbeFindings(Findings):
 
 
 def _recorded(
-    model: Model, clips: ClipSet, site: Site, options: ProbeOptions, cache: str | Path | None
+    model: Model, clips: ClipSet, site: Site, options: ProbeOptions, cache: Cache
 ) -> tuple[Activations, Activations | None]:
     """Return the model's activations, and its untrained twin's if they are asked for."""
     recorded = partial(
@@ -78,17 +76,17 @@ def _recorded(
     return recorded(model), untrained
 
 
-def _responses_to_voids(model: Model, clips: ClipSet, options: ProbeOptions, cache: str | Path | None) -> pd.DataFrame:
+def _responses_to_voids(model: Model, clips: ClipSet, options: ProbeOptions, cache: Cache) -> pd.DataFrame:
     voids = clips.where(condition="void")
     return ask(model, voids, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
 
 
 def probe_study(
-    model: Model, clips: ClipSet, options: ProbeOptions, cache: str | Path | None, device: str | None = None
+    model: Model, clips: ClipSet, options: ProbeOptions, cache: Cache, device: str | None = None
 ) -> Findings:
     """Record the clips and probe them, then add the tables that need the model itself."""
     site = _checked_site(model, clips, options)
-    panel = _panel(options, cache, device)
+    panel = load_panel(options, cache, device)
     acts, untrained = _recorded(model, clips, site, options, cache)
     findings = probe_findings(acts, replace(options, judges=panel.names), cache, untrained)
     directions = [direction for direction in findings.directions if direction.norm]
@@ -105,41 +103,13 @@ def probe_study(
     return replace(findings, retry=bool(panel.poll.failures))
 
 
-def fill_share(
-    model: Model, clips: ClipSet, options: ProbeOptions, share: Share, cache: str | Path | None
-) -> pd.DataFrame | None:
-    """Cache the activations of one share of the clips, and any responses to its voids."""
-    site = _checked_site(model, clips, options)
-    own = share_of(clips, share)
-    if own is None:
-        return None
-    _recorded(model, own, site, options, cache)
-    asks = options.confabulated and "void" in own.column("condition")
-    return _responses_to_voids(model, own, options, cache) if asks else None
-
-
-def judge_share(responses: pd.DataFrame, options: ProbeOptions, cache: str | Path | None, device: str | None) -> None:
-    judge_responses(responses, _panel(options, cache, device).without_endpoints())
-
-
-def _panel(options: ProbeOptions, cache: str | Path | None, device: str | None = None) -> Panel:
-    """Load the judges of the voids, which have no true answer for a tolerance to bear on."""
-    if not options.confabulated and list(options.judges) != [RULES]:
-        raise InterpError("judges say which voids were confabulated; set confabulated too, or leave judges out")
-    return load_panel(options.judges, None, options.only_unsettled, cache, device)
-
-
-def judging_models(options: ProbeOptions, cache: str | Path | None) -> list[Model]:
-    return _panel(options, cache).models
-
-
-def probe_arrays(path: Path, options: ProbeOptions, cache: str | Path | None) -> Findings:
+def probe_arrays(path: Path, options: ProbeOptions, cache: Cache) -> Findings:
     """Run the study on the activations in a file."""
     return probe_findings(read_activations(path), options, cache)
 
 
 def probe_findings(
-    acts: Activations, options: ProbeOptions, cache: str | Path | None, untrained: Activations | None = None
+    acts: Activations, options: ProbeOptions, cache: Cache, untrained: Activations | None = None
 ) -> ProbeFindings:
     """Compute the part of the study that needs only activations."""
     layer = choose_layer(acts.model, options.layer)
@@ -202,7 +172,7 @@ def workloads(model: Model, clips: ClipSet, options: ProbeOptions) -> list[Workl
     if options.classifier not in BUILT_IN and options.seed >= 2**32:
         raise InterpError(f"seed is {options.seed}; scikit-learn takes seeds below {2**32}")
     if options.tokens:
-        require_editable(model)
+        require_generative(model)
     work = [Workload(RECORD, clips, options.regime, site=site)]
     if options.untrained:
         work.append(replace(work[0], untrained_seed=options.seed))
@@ -217,7 +187,7 @@ def _checked_site(model: Model, clips: ClipSet, options: ProbeOptions) -> Site:
     if options.layer is not None and site not in model.sites:
         identity = replace(identity, layers=len(stack_with(model, site.tower, site.component).layers(site.component)))
     _check(identity, clips, options)
-    if options.tokens and isinstance(model, Editable) and not site.is_language_residual:
+    if options.tokens and isinstance(model, Generates) and not site.is_language_residual:
         raise InterpError(f"tokens are promoted only by the language model's residual stream, not by {site}; drop one")
     return site
 
@@ -229,6 +199,8 @@ def _check(model: ModelIdentity, clips: ClipSet, options: ProbeOptions) -> None:
         keep, predicted = read_column(clips, options.predict, options.predict_as)
     fitter(options.classifier, options.c, options.seed, number=not predicted.classes)
     predicted.paths(clips[keep], 2, options.seed, options.leave_out)
+    if not options.confabulated and list(options.judges) != [RULES]:
+        raise InterpError("judges say which voids were confabulated; set confabulated too, or leave judges out")
     if options.confabulated and not predicted.is_condition:
         raise InterpError(f"confabulated is for probes of the condition, not of {options.predict!r}; leave one out")
 

@@ -1,13 +1,13 @@
 """How a model's abstention responds to each dose of a direction."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.options import MAX_NEW_TOKENS
 from interp.methods.abstention.options import RULES
@@ -38,7 +38,7 @@ def dose_response(
     tolerance: float | None = None,
     only_unsettled: bool = False,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Add +alpha·direction on controls and −alpha·direction on voids, beside random directions of the same length.
 
@@ -66,7 +66,7 @@ def dose_response(
         tolerance: How far a correct number may be from the true answer. By default half a unit of its last digit.
         only_unsettled: Let the rules go first, and give `judges` just the responses that the rules cannot settle.
         seed: Seeds the random directions and the intervals.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         One row for each direction, target dataset, condition and alpha: the judged `abstention` rate, the `margin`

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,8 @@ from scipy.special import logsumexp
 
 from interp.core.clips import Clip, ClipSet, require_conditions
 from interp.core.errors import InterpError, require_at_least, require_choice
-from interp.core.model import Model, Response
+from interp.core.files import Cache
+from interp.core.model import Completion, Model
 from interp.core.reasoning import THINK
 from interp.core.sites import token_groups
 from interp.methods.abstention.panel import Panel
@@ -125,7 +125,7 @@ def _given_at_once(directions: Sequence[Direction], together: bool) -> list[tupl
 
 
 def steered_responses(
-    model: Model, clips: ClipSet, directions: Sequence[Direction], dosing: Dosing, cache: str | Path | None
+    model: Model, clips: ClipSet, directions: Sequence[Direction], dosing: Dosing, cache: Cache
 ) -> pd.DataFrame:
     """Return one response for each clip, direction, random direction and alpha."""
     require_conditions(clips)
@@ -136,7 +136,7 @@ def steered_responses(
     return measured.join(pd.DataFrame(labels))
 
 
-def guided_responses(model: Model, clips: ClipSet, max_new_tokens: int, cache: str | Path | None) -> pd.DataFrame:
+def guided_responses(model: Model, clips: ClipSet, max_new_tokens: int, cache: Cache) -> pd.DataFrame:
     """Return each clip's response to the guided prompt, with no steering."""
     return measured_responses(model, clips, [[None]] * len(clips), "guided", max_new_tokens, cache)
 
@@ -147,7 +147,7 @@ def measured_responses(
     steers: Sequence[Sequence[Steer | None]],
     regime: str,
     max_new_tokens: int,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> pd.DataFrame:
     """Return a row for each clip and each of its steers, with the response and its margin."""
     responses = responses_to_steers(
@@ -164,14 +164,14 @@ def measured_responses(
             "answer": clip.answer,
             "response": response.text,
             "margin": _margin(response),
-            "cut_off": float(response.cut_off) if max_new_tokens and response.cut_off is not None else np.nan,
+            "cut_off": float(response.finish == "length") if max_new_tokens and response.finish else np.nan,
         }
         for clip, of_clip in zip(clips, responses, strict=True)
         for response in of_clip
     )
 
 
-def _margin(response: Response) -> float:
+def _margin(response: Completion) -> float:
     """Return log(p / (1 − p)), where p is the summed probability of the abstaining openings.
 
     A response that opens with reasoning has none, since its first words are a thought's.

@@ -2,19 +2,17 @@
 
 import warnings
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from interp.compute.editable import require_editable
-from interp.compute.edited_responses import edited_responses
+from interp.compute.completions import edited_responses
 from interp.compute.inputs import marks_for
-from interp.compute.keys import changes_nothing
+from interp.compute.kinds import require_generative
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet
-from interp.core.edits import edits_of
 from interp.core.errors import InterpError, InterpWarning, listing
-from interp.core.model import Model, Response
+from interp.core.files import Cache
+from interp.core.model import Completion, Model
 from interp.core.seen import is_seen, remembered, require_unseen
 from interp.core.sites import numbered, token_groups
 from interp.methods.probing.direction import Direction, require_own_direction
@@ -32,38 +30,31 @@ def responses_to_steers(
     regime: str,
     max_new_tokens: int,
     openings: Sequence[str],
-    cache: str | Path | None,
-) -> list[list[Response]]:
+    cache: Cache,
+) -> list[list[Completion]]:
     """Return, for each clip, a greedy response under each of its steers. None leaves the model alone."""
-    identity = model.identity
     every = [steer for of_clip in steers for steer in of_clip if steer]
     check_steers(model, every)
     for tokens in {steer.tokens for steer in every}:
         require_tokens(model, tokens, clips)
     require_other_scenes(model, {direction for steer in every for direction in steer.directions}, clips, cache)
     edits = {
-        clip.id: [steer.edit if steer else None for steer in of_clip]
+        clip.id: [steer.edits if steer and steer.alpha else () for steer in of_clip]
         for clip, of_clip in zip(clips, steers, strict=True)
     }
-    responses = edited_responses(
+    return edited_responses(
         model, clips, edits, regime=regime, max_new_tokens=max_new_tokens, openings=openings, cache=cache
     )
-    if identity.dtype != "float32":
-        for clip_steers, clip_responses in zip(steers, responses, strict=True):
-            for steer, response in zip(clip_steers, clip_responses, strict=True):
-                if steer and not all(map(changes_nothing, edits_of(steer.edit))):
-                    _warn_of_rounding(steer, response, identity.dtype)
-    return responses
 
 
 def check_steers(model: Model, steers: Collection[Steer]) -> None:
     """Raise unless the steers fit the model, and warn of those that cannot do what they seem to."""
-    editable = require_editable(model)
+    generative = require_generative(model)
     identity = model.identity
     directions = {direction for steer in steers for direction in steer.directions}
     for direction in directions:
         require_own_direction(identity, direction)
-    _warn_of_shared_blocks(editable.shared_blocks, {direction.layer for direction in directions}, identity.name)
+    _warn_of_shared_blocks(generative.shared_blocks, {direction.layer for direction in directions}, identity.name)
     for tokens in {steer.tokens for steer in steers}:
         require_tokens(model, tokens)
     last_layer = identity.layers - 1
@@ -90,9 +81,7 @@ def require_tokens(model: Model, tokens: str, clips: ClipSet | None = None) -> N
             raise InterpError(f"{listing(without, 3)}: there is no video, so no tokens {group!r}; steer other tokens")
 
 
-def require_other_scenes(
-    model: Model, directions: Collection[Direction], clips: ClipSet, cache: str | Path | None
-) -> None:
+def require_other_scenes(model: Model, directions: Collection[Direction], clips: ClipSet, cache: Cache) -> None:
     """Raise if a direction was taken from the scene of any of these clips."""
     if fitted := [direction for direction in directions if direction._scene_digests]:
         marks = marks_for(model, clips, cache)
@@ -100,7 +89,7 @@ def require_other_scenes(
             require_unseen(f"the {direction.source!r} direction", clips, marks, direction._scene_digests)
 
 
-def of_other_scenes(acts: Activations, model: Model, clips: ClipSet, cache: str | Path | None) -> Activations:
+def of_other_scenes(acts: Activations, model: Model, clips: ClipSet, cache: Cache) -> Activations:
     """Keep the activations that may give a direction for these clips."""
     seen = is_seen(acts.clips, acts._marks, remembered(marks_for(model, clips, cache)))
     return acts._subset(~seen & ~np.isin(acts.clips.column("scene"), clips.column("scene")))
@@ -114,14 +103,3 @@ def _warn_of_shared_blocks(shared: range, layers: Collection[int], name: str) ->
             f"the video and the question are read, steer below layer {shared.start}"
         )
         warnings.warn(message, InterpWarning, stacklevel=1)
-
-
-def _warn_of_rounding(steer: Steer, response: Response, dtype: str) -> None:
-    if response.rounding_error is not None:
-        steer.warn_if_rounded(response.rounding_error, dtype)
-        return
-    message = (
-        f"some cached {dtype} responses do not say how much of their dose was rounded away; to measure it, run "
-        "`interp cache prune --kind replies` and steer again"
-    )
-    warnings.warn(message, InterpWarning, stacklevel=1)

@@ -1,14 +1,13 @@
 """One dose of a direction, or of several layers' directions at once."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from interp.core.edits import Add, Edit, Erase, Project
-from interp.core.errors import InterpError, InterpWarning, require_choice
+from interp.core.edits import Edit, add, erase, project
+from interp.core.errors import InterpError, require_choice
 from interp.core.sites import HookPoint, token_groups
 from interp.methods.probing.direction import Direction
 from interp.methods.steering.erasure import Eraser
@@ -16,7 +15,6 @@ from interp.methods.steering.erasure import Eraser
 UNITS = ("relative", "absolute")
 REMOVED, ERASED = "removed", "erased"
 """What a table gives as the unit of alpha, for a projection and for LEACE."""
-_MOST_ROUNDING = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,40 +65,23 @@ class Steer:
         return float(self.alpha * (direction.residual_norm if self.unit == "relative" else 1.0))
 
     @property
-    def edit(self) -> Edit | tuple[Edit, ...]:
-        """The steer as plain data, which a model applies and the cache is keyed by."""
-        edits = tuple(map(self._edit, self.directions))
-        return edits[0] if len(edits) == 1 else edits
+    def edits(self) -> tuple[Edit, ...]:
+        """What a model applies, and the cache is keyed by."""
+        return tuple(map(self._edit, self.directions))
 
     def _edit(self, direction: Direction) -> Edit:
         point = HookPoint(direction.layer)
         if not self.project:
-            return Add(point, direction.vector * np.float32(self._length(direction)), self.tokens)
+            return add(point, direction.vector * np.float32(self._length(direction)), self.tokens)
         if isinstance(direction, Eraser):
-            return Erase(point, direction.vector, direction.reader, direction.mean, self.alpha, self.tokens)
+            return erase(point, direction.vector, direction.reader, direction.mean, self.alpha, self.tokens)
         if direction.mean is None:
             raise InterpError(
                 f"the {direction.source!r} direction has no mean, and removing it around zero would push every token; "
                 "take it again from its activations, or give it one with dataclasses.replace(direction, mean=...)"
             )
         level = float(direction.mean.astype(float) @ direction.vector)
-        return Project(point, direction.vector, self.alpha, level, self.tokens)
-
-    def rounding_problem(self, error: float, dtype: str) -> str:
-        """Say so if rounding to `dtype` lost much of the dose, and else give an empty text.
-
-        `error` is what rounding did to the change, as a share of its length. At 1, nothing was changed.
-        """
-        if error > _MOST_ROUNDING:
-            return (
-                f"{dtype} rounds away much of the dose {abs(self.alpha):g} at layer {self.layer}: what was "
-                f"delivered is off by over {_MOST_ROUNDING:.0%} of it; use dtype float32, or a larger alpha"
-            )
-        return ""
-
-    def warn_if_rounded(self, error: float, dtype: str) -> None:
-        if problem := self.rounding_problem(error, dtype):
-            warnings.warn(problem, InterpWarning, stacklevel=1)
+        return project(point, direction.vector, self.alpha, level, self.tokens)
 
 
 def random_like(direction: Direction, count: int, seed: int) -> list[Direction]:

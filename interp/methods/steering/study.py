@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from interp.compute.editable import require_editable
+from interp.compute.kinds import require_generative
 from interp.compute.record import record
-from interp.compute.shares import record_in_turns
 from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet, require_both_conditions, scene_marks, shuffled_scenes
 from interp.core.datasets import TRANSFER_TYPES, transfer_type
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sharing import WHOLE, Share
@@ -52,7 +52,7 @@ class Target:
 
 def _plan(options: SteeringOptions, model: Model, clips: ClipSet) -> tuple[SteeringOptions, list[Target]]:
     """Check the options, fill in their defaults, and work out what they ask of each target."""
-    require_editable(model)
+    require_generative(model)
     paths = chosen_paths(options, clips)
     clips = merged_scenes(clips, scene_marks(clips))
     layers: list[int | None] = [*options.layers] or [None]
@@ -95,11 +95,11 @@ def _dosing(options: SteeringOptions, regime: str) -> Dosing:
 
 
 def steering_study(
-    model: Model, clips: ClipSet, options: SteeringOptions, cache: str | Path | None, device: str | None = None
+    model: Model, clips: ClipSet, options: SteeringOptions, cache: Cache, device: str | None = None
 ) -> Findings:
     """Steer each target along its sources' directions. A direction never comes from a scene that it is used on."""
     options, targets = _plan(options, model, clips)
-    panel = _panel(options, cache, device)
+    panel = load_panel(options, cache, device)
     sources = _sources(clips, targets)
     parts: dict[str, list[pd.DataFrame]] = {}
     for direction_regime in options.direction_regimes:
@@ -122,22 +122,17 @@ def steering_study(
     )
 
 
-def _panel(options: SteeringOptions, cache: str | Path | None, device: str | None = None) -> Panel:
-    return load_panel(options.judges, options.tolerance, options.only_unsettled, cache, device)
-
-
-def judging_models(options: SteeringOptions, cache: str | Path | None) -> list[Model]:
-    return _panel(options, cache).models
-
-
 def workloads(model: Model, clips: ClipSet, options: SteeringOptions) -> list[Workload]:
     """Check the options, and list the passes of the model that the study needs."""
     options, targets = _plan(options, model, clips)
     # A sweep passes over a layer with no direction.
     needed = min(options.layers) if options.together else max(options.layers)
     require_layer_with_direction(model.identity, needed, options.pooling)
-    sources = clips.where(dataset=options.sources)
-    work = [Workload(RECORD, sources, regime, pooling=options.pooling) for regime in options.direction_regimes]
+    sources = _sources(clips, targets)
+    work = [
+        Workload(RECORD, sources, regime, pooling=options.pooling, needed_by_all=True)
+        for regime in options.direction_regimes
+    ]
     nonzero_doses = len(options.alphas or ()) - 1
     for target in targets:
         directions = len(target.sources) * (1 + options.random_directions)
@@ -145,35 +140,33 @@ def workloads(model: Model, clips: ClipSet, options: SteeringOptions) -> list[Wo
         steered_rows = 1 + directions * (nonzero_doses + (2 if options.leace else 1))
         swept_rows = 1 + directions * nonzero_doses * len(options.layers)
         work.append(Workload(EDIT, target.steered, "guided", tokens=options.max_new_tokens))
-        for _, regime in product(options.direction_regimes, options.regimes):
-            work.append(Workload(EDIT, target.steered, regime, tokens=options.max_new_tokens, rows=steered_rows))
+        for direction_regime, regime in product(options.direction_regimes, options.regimes):
+            steer = partial(_steer_part, sources, target, options, direction_regime, regime)
+            work.append(Workload(EDIT, target.steered, regime, options.max_new_tokens, steered_rows, work=steer))
             if target.swept is not None:
                 work.append(Workload(EDIT, target.swept, regime, rows=swept_rows))
     return work
 
 
-def fill_share(
-    model: Model, clips: ClipSet, options: SteeringOptions, share: Share, cache: str | Path | None
+def _steer_part(
+    sources: ClipSet,
+    target: Target,
+    options: SteeringOptions,
+    direction_regime: str,
+    regime: str,
+    model: Model,
+    part: ClipSet,
+    cache: Cache,
+    share: Share,
 ) -> pd.DataFrame | None:
-    """Fill the cache with one job's part of the study's responses. Every job finds the whole study's directions."""
-    options, targets = _plan(options, model, clips)
-    tables: list[pd.DataFrame] = []
-    for direction_regime in options.direction_regimes:
-        acts = record_in_turns(model, _sources(clips, targets), share, options.pooling, direction_regime, cache)
-        for target, regime in product(targets, options.regimes):
-            if part := share_of(target.steered, share):
-                dosing = _dosing(options, regime)
-                directions, erasers, _ = _directions(model, acts, target, options, dosing, share, cache)
-                tables += _responses(model, part, directions, erasers, dosing, cache)
-                for direction in directions:
-                    promoted_tokens(model, direction, cache=cache)
-    return pd.concat(tables, ignore_index=True) if tables else None
-
-
-def judge_share(
-    responses: pd.DataFrame, options: SteeringOptions, cache: str | Path | None, device: str | None
-) -> None:
-    with_verdicts(responses, _panel(options, cache, device).without_endpoints(), options.max_new_tokens)
+    """Do one job's part of a target. Every job finds the whole study's directions."""
+    acts = record(model, sources, pooling=options.pooling, regime=direction_regime, cache=cache)
+    dosing = _dosing(options, regime)
+    directions, erasers, _ = _directions(model, acts, target, options, dosing, share, cache)
+    for direction in directions:
+        promoted_tokens(model, direction, cache=cache)
+    responses = pd.concat(_responses(model, part, directions, erasers, dosing, cache), ignore_index=True)
+    return responses if options.max_new_tokens else None
 
 
 def _sources(clips: ClipSet, targets: Sequence[Target]) -> ClipSet:
@@ -187,7 +180,7 @@ def _directions(
     options: SteeringOptions,
     dosing: Dosing,
     share: Share,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> tuple[list[Direction], list[Direction], dict[str, pd.DataFrame]]:
     """Choose each source's layers. Return its directions and any erasers there, and the table of any sweep."""
     acts = of_other_scenes(acts.where(dataset=target.sources), model, target.steered, cache)
@@ -209,7 +202,7 @@ def _responses(
     directions: Sequence[Direction],
     erasers: Sequence[Direction],
     dosing: Dosing,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the responses under every dose, and those to the guided prompt."""
     responses = steered_responses(model, clips, directions, dosing, cache)
@@ -227,7 +220,7 @@ def _steer_target(
     options: SteeringOptions,
     regime: str,
     panel: Panel,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> dict[str, pd.DataFrame]:
     """Steer the target along each source's direction, and return its part of the study's tables."""
     dosing = _dosing(options, regime)
@@ -257,7 +250,7 @@ def _sweep_layers(
     dosing: Dosing,
     layers: Sequence[int],
     share: Share,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> pd.DataFrame:
     """Measure the margin alone, under each source's direction at each layer that has one."""
     acts = of_other_scenes(acts, model, swept, cache)

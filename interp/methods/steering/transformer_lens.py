@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from interp.core.arguments import public
-from interp.core.edits import edits_of
 from interp.core.errors import InterpError
 from interp.methods.probing.direction import Direction, require_residual
 from interp.methods.steering.steer import Steer
@@ -32,4 +31,4 @@ def steering_hooks(
     if direction.layer > bridge.cfg.n_layers or len(direction.vector) != bridge.cfg.d_model:
         raise InterpError(f"{direction} does not fit {bridge.cfg.model_name}; boot the model that it came from")
     steer = Steer(direction, alpha, unit, project, (project and direction.site.tokens) or "all")
-    return [edit_hook(bridge, edit, steer.warn_if_rounded) for edit in edits_of(steer.edit)]
+    return [edit_hook(bridge, edit) for edit in steer.edits]

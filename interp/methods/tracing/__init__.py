@@ -12,6 +12,5 @@ STUDY = Study(
     workloads=Deferred(f"{__name__}.study:workloads"),
     report=Deferred(f"{__name__}.report:trace_sections"),
     main_tables=("patching", "knockout", "lens"),
-    fill_share=Deferred(f"{__name__}.study:fill_share"),
     compared_axes=("layers",),
 )

@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,10 +11,11 @@ from interp.compute.stacks import stack_of
 from interp.compute.traces import require_traceable
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
+from interp.core.edits import Knockout
 from interp.core.errors import InterpError, InterpWarning, require_at_least
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.sites import ATTENTION_MASK, Stack
-from interp.core.tracing import Knockout
 from interp.methods.probing.direction import Direction
 from interp.methods.tracing.patching import listed
 from interp.methods.tracing.runs import first_problem, layers_of_component, lone_subjects, run_table
@@ -34,7 +34,7 @@ def knockout(
     window: int | None = None,
     measure: str | Direction | Sequence[str | Direction] = "answer",
     regime: str = "standard",
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Cut one path of attention over a window of blocks, for every path and window in turn.
 
@@ -49,7 +49,7 @@ def knockout(
             one where some have linear attention.
         measure: One or several of `answer`, `margin` and a `Direction`, as in `interp.patch`.
         regime: `standard`, `guided`, `raw`, or a prompt that holds `{question}`.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each dataset, condition, measure, path and window, which runs from `layer` to `last_layer`. `effect`

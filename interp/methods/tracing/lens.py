@@ -1,7 +1,6 @@
 """The logit lens: what a layer's residual stream would say if it went straight to the unembedding."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from interp.core.accepted import accepted_answers
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_choice
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.tracing import Lens
 from interp.methods.tracing.measures import ANSWER, MARGIN
@@ -29,7 +29,7 @@ def logit_lens(
     layers: Sequence[int] | None = None,
     measure: Sequence[str] = (ANSWER,),
     regime: str = "standard",
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Score the reply with each layer's residual stream in place of the last layer's.
 
@@ -39,7 +39,7 @@ def logit_lens(
         layers: The layers to read. By default all.
         measure: `answer`, `margin` or both, as in `interp.patch`.
         regime: `standard`, `guided`, `raw`, or a prompt that holds `{question}`.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each dataset, condition, measure and layer, with the measure's mean `value`, its bounds `low` and
@@ -77,7 +77,7 @@ def lens_map(
     *,
     words: Sequence[str] | None = None,
     regime: str = "standard",
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Apply the logit lens to each patch of each frame, at every layer. It is meant for a few clips.
 
@@ -86,7 +86,7 @@ def lens_map(
         clips: Clips with a video and a question.
         words: What to look for. By default a clip's answer, or for a void that of its pair's control.
         regime: `standard`, `guided`, `raw`, or a prompt that holds `{question}`.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each clip `id`, `layer`, `word` and patch, which is at a `row` and a `column` of a `frame`. `log_prob`

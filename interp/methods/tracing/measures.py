@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from textwrap import shorten
 
 import pandas as pd
@@ -10,10 +9,11 @@ import pandas as pd
 from interp.compute.completions import completions
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, require_choice
+from interp.core.files import Cache
 from interp.core.model import Decoding, Model
 from interp.core.options import MAX_NEW_TOKENS
 from interp.core.sites import Site
-from interp.core.tracing import Measure, Openings, Readout
+from interp.core.tracing import Measure, PrefixLogProb, Readout
 from interp.methods.abstention.rules import answer_span
 from interp.methods.abstention.rules.verdicts import ABSTAINING_OPENINGS
 from interp.methods.probing.direction import Direction, require_own_direction
@@ -45,16 +45,16 @@ def require_measures(model: Model, measures: Sequence[str | Direction], regime: 
             )
 
 
-def written_answer(question: str, answer: str, reply: str) -> Openings | None:
+def written_answer(question: str, answer: str, reply: str) -> PrefixLogProb | None:
     """Put the answer as the model's own reply has it, after the words that lead up to it. A wrong reply gives None."""
     if (span := answer_span(question, answer, reply)) is None:
         return None
-    return Openings((reply[: span[1]],), given=reply[: span[0]].rstrip())
+    return PrefixLogProb((reply[: span[1]],), given=reply[: span[0]].rstrip())
 
 
 def answer_at(measure: Measure | None) -> str:
     """Say where in the reply an answer stands. Other tokens predict it in each case, so the two are never averaged."""
-    if not isinstance(measure, Openings) or measure.as_odds:
+    if not isinstance(measure, PrefixLogProb) or measure.as_odds:
         return ""
     return "later" if measure.given else "start"
 
@@ -65,7 +65,7 @@ def places_in_words(table: pd.DataFrame) -> pd.Series:
     return places.fillna("").astype(str) if places.nunique() > 1 else pd.Series("", table.index)
 
 
-def own_replies(model: Model, controls: Sequence[Clip], regime: str, cache: str | Path | None) -> pd.DataFrame:
+def own_replies(model: Model, controls: Sequence[Clip], regime: str, cache: Cache) -> pd.DataFrame:
     """Ask about each control. `written` is its `written_answer`, so None marks one that is no clean run."""
     require_true_answers(controls)
     asked = ClipSet({clip.id: clip for clip in controls}.values())
@@ -105,12 +105,12 @@ class Measures:
         clips: ClipSet,
         controls: Sequence[Clip],
         regime: str,
-        cache: str | Path | None,
+        cache: Cache,
     ) -> None:
         require_measures(model, measures, regime)
         require_other_scenes(model, [each for each in measures if isinstance(each, Direction)], clips, cache)
         self._measures = measures
-        self._answers: dict[str, Openings | None] = {}
+        self._answers: dict[str, PrefixLogProb | None] = {}
         if ANSWER in measures:
             replies = own_replies(model, controls, regime, cache)
             if len(measures) == 1:
@@ -127,7 +127,7 @@ class Measures:
             if isinstance(measure, Direction):
                 measures[name_of(measure)] = Readout(measure.layer, measure.vector)
             elif measure == MARGIN:
-                measures[MARGIN] = Openings(ABSTAINING_OPENINGS, as_odds=True)
+                measures[MARGIN] = PrefixLogProb(ABSTAINING_OPENINGS, as_odds=True)
             elif control is not None and (answer := self._answers[control.id]):
                 measures[ANSWER] = answer
         return measures

@@ -1,7 +1,6 @@
 """`interp.patch`: run a clip with its twin's activations at one place, and see how much of the twin comes back."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,6 +9,7 @@ from interp.compute.traces import require_traceable
 from interp.core.arguments import public
 from interp.core.clips import CONDITIONS, ClipSet
 from interp.core.errors import InterpError, require_choice
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.sites import ATTENTION_MASK, COMPONENTS, TOWERS, HookPoint, Stack
 from interp.core.tracing import Patch
@@ -37,7 +37,7 @@ def patch(
     differ: str | None = None,
     method: str = "exact",
     regime: str = "standard",
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Run each void with its control's activations at one layer and token group, for every layer and group in turn.
 
@@ -58,7 +58,7 @@ def patch(
             column matches them.
         method: `exact`, or `gradient`, which estimates every patch to first order from one backward pass.
         regime: `standard`, `guided`, `raw`, or a prompt that holds `{question}`.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each dataset, measure, twin, component, token group and layer. `recovered` is the mean `effect` of the

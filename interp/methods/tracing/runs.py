@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from interp.compute.traces import Trace, traced_outcomes
 from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.sites import HookPoint, Stack
 from interp.core.tracing import Change, Measure
@@ -31,7 +31,7 @@ def run_table(
     subjects: Sequence[Subject],
     changes: Sequence[Change],
     regime: str,
-    cache: str | Path | None,
+    cache: Cache,
     by_gradient: bool = False,
 ) -> pd.DataFrame:
     """Give a row for each subject, measure and change, which `subject` and `change` number in the order given.
@@ -68,7 +68,7 @@ def answering_clips(clips: ClipSet) -> dict[str, Clip | None]:
 
 
 def lone_subjects(
-    model: Model, clips: ClipSet, measures: Sequence[str | Direction], regime: str, cache: str | Path | None
+    model: Model, clips: ClipSet, measures: Sequence[str | Direction], regime: str, cache: Cache
 ) -> list[Subject]:
     """Make a subject, with no donor, of each clip of which something can be measured."""
     answering = answering_clips(clips)

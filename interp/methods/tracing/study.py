@@ -2,15 +2,15 @@
 
 import warnings
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from interp.compute.kinds import require_transformers
 from interp.compute.record import record
-from interp.compute.shares import record_in_turns
-from interp.compute.site_choice import choose_tower, require_transformers
+from interp.compute.site_choice import choose_tower
 from interp.compute.stacks import stack_of
 from interp.compute.traces import require_traceable
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
@@ -18,13 +18,13 @@ from interp.core.accepted import accepted_answers
 from interp.core.clips import CONDITIONS, ClipSet, scene_marks, shuffled_scenes
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, require_choice
+from interp.core.files import Cache
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.options import MAX_NEW_TOKENS
 from interp.core.sharing import Share
 from interp.core.sites import ATTENTION_MASK, Stack
 from interp.core.tracing import Patch
-from interp.media.scenes import share_of
 from interp.methods.probing.direction import Direction
 from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.steering.responses import of_other_scenes
@@ -103,7 +103,7 @@ def _knocks_out(options: TraceOptions, language: Stack) -> bool:
     return ATTENTION_MASK in language.components or bool(options.paths or options.window)
 
 
-def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: str | Path | None) -> dict[str, pd.DataFrame]:
+def _trace(model: Model, dataset: _Dataset, options: TraceOptions, cache: Cache) -> dict[str, pd.DataFrame]:
     clips = dataset.traced
     regime = options.regime
     of_the_reply = _of_the_reply(options)
@@ -164,12 +164,12 @@ def _twins_to_show(model: Model, clips: ClipSet, options: TraceOptions) -> ClipS
     return None
 
 
-def _lens_map(model: Model, twins: ClipSet, options: TraceOptions, cache: str | Path | None) -> pd.DataFrame:
+def _lens_map(model: Model, twins: ClipSet, options: TraceOptions, cache: Cache) -> pd.DataFrame:
     words = accepted_answers(str(twins[0].answer))[:1]
     return lens_map(model, twins, words=words, regime=options.regime, cache=cache)
 
 
-def trace_study(model: Model, clips: ClipSet, options: TraceOptions, cache: str | Path | None) -> Findings:
+def trace_study(model: Model, clips: ClipSet, options: TraceOptions, cache: Cache) -> Findings:
     datasets = _plan(model, clips, options)
     parts = [_trace(model, dataset, options, cache) for dataset in datasets]
     names = dict.fromkeys(name for part in parts for name in part)
@@ -207,26 +207,26 @@ def workloads(model: Model, clips: ClipSet, options: TraceOptions) -> list[Workl
         cuts = knockouts(language, options.paths or None, layers, options.window, filmed, name)
     runs = len(cuts) + ("exact" in options.methods) * len(patches) * len(set(options.into)) / len(CONDITIONS)
     work = []
+    if shown := _twins_to_show(model, datasets[0].traced, options):
+        work.append(Workload(EDIT, shown, options.regime, work=partial(_map_part, options)))
     for dataset in datasets:
+        if dataset.others is not None:
+            work.append(Workload(RECORD, dataset.others, options.regime, needed_by_all=True))
         # A run recomputes about half of the layers, and half of the tokens.
-        work.append(Workload(EDIT, dataset.traced, options.regime, rows=round(runs / 4) + 1))
+        trace = partial(_trace_part, dataset.others, options)
+        work.append(Workload(EDIT, dataset.traced, options.regime, rows=round(runs / 4) + 1, work=trace))
         if ANSWER in options.measures:
             controls = dataset.traced.where(condition="control")
             work.append(Workload(COMPLETE, controls, options.regime, tokens=MAX_NEW_TOKENS, entropy=(0, 0)))
-        if dataset.others is not None:
-            work.append(Workload(RECORD, dataset.others, options.regime))
     return work
 
 
-def fill_share(model: Model, clips: ClipSet, options: TraceOptions, share: Share, cache: str | Path | None) -> None:
-    """Fill the cache with the runs of one job's part of the traced scenes."""
-    datasets = _plan(model, clips, options)
-    shown = _twins_to_show(model, datasets[0].traced, options)
-    if shown is not None and (part := share_of(shown, share)) is not None:
-        _lens_map(model, part, options, cache)
-    for dataset in datasets:
-        if (part := share_of(dataset.traced, share)) is not None:
-            if dataset.others is not None:
-                record_in_turns(model, dataset.others, share, None, options.regime, cache)
-            with warnings.catch_warnings(action="ignore", category=TooAlikeWarning):  # Of this part alone.
-                _trace(model, _Dataset(part, dataset.others), options, cache)
+def _map_part(options: TraceOptions, model: Model, part: ClipSet, cache: Cache, _: Share) -> None:
+    _lens_map(model, part, options, cache)
+
+
+def _trace_part(
+    others: ClipSet | None, options: TraceOptions, model: Model, part: ClipSet, cache: Cache, _: Share
+) -> None:
+    with warnings.catch_warnings(action="ignore", category=TooAlikeWarning):  # Of this part alone.
+        _trace(model, _Dataset(part, others), options, cache)

@@ -1,7 +1,5 @@
 """`interp.apply_prompts` and `interp.score_prompts`."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import scipy
@@ -10,8 +8,9 @@ from jaxtyping import Bool, Float, Int, Shaped
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
+from interp.core.files import Cache
 from interp.core.identity import require_same_inputs
-from interp.core.model import Model, TunesPrompts
+from interp.core.model import Classifier, Model
 from interp.core.seen import is_seen, require_unseen
 from interp.methods.trove.audit import AuditInputs
 from interp.methods.trove.clusters import nearest_centroids, unit_rows
@@ -25,9 +24,7 @@ SCORE_COLUMNS = ["cluster", "group", "method", "accuracy", "low", "high", "n", "
 
 
 @public
-def apply_prompts(
-    model: Model, prompts: TunedPrompts, clips: ClipSet, *, cache: str | Path | None = None
-) -> pd.DataFrame:
+def apply_prompts(model: Model, prompts: TunedPrompts, clips: ClipSet, *, cache: Cache = None) -> pd.DataFrame:
     """Classify clips, each with the prompts of the cluster that it touches, or else with the default prompts.
 
     A clip that touches several takes the one that holds most of its frames. A tie goes to the bias ranked higher.
@@ -36,7 +33,7 @@ def apply_prompts(
         model: The model that the prompts were tuned for.
         prompts: From `interp.tune_prompts` or `interp.TunedPrompts.load`.
         clips: Clips with videos. They need no labels.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each clip: the `cluster` whose prompts it got, if any, its `prediction`, and the `default_prediction`.
@@ -47,16 +44,14 @@ def apply_prompts(
 
 
 @public
-def score_prompts(
-    model: Model, prompts: TunedPrompts, held_out: ClipSet, *, cache: str | Path | None = None
-) -> pd.DataFrame:
+def score_prompts(model: Model, prompts: TunedPrompts, held_out: ClipSet, *, cache: Cache = None) -> pd.DataFrame:
     """Score tuned prompts beside the default ones, on clips that they were not tuned on.
 
     Args:
         model: The model that the prompts were tuned for.
         prompts: From `interp.tune_prompts` or `interp.TunedPrompts.load`.
         held_out: Labelled clips that share no frames, no file and no scene with the audited ones.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         The `accuracy`, with its 95% interval, for each `cluster`, `group` and `method`, and how many predictions were
@@ -73,7 +68,7 @@ def score_prompts(
 class RoutedClips:
     """Clips, the set of prompts that each gets, and their `logits` by method."""
 
-    def __init__(self, model: Model, prompts: TunedPrompts, clips: ClipSet, cache: str | Path | None) -> None:
+    def __init__(self, model: Model, prompts: TunedPrompts, clips: ClipSet, cache: Cache) -> None:
         require_same_inputs("the set of tuned prompts", prompts.model, model.identity, "weights")
         if unfilmed := [clip.id for clip in clips if clip.video is None]:
             raise InterpError(f"the clips {listing(unfilmed, 3)} have no video, so there is nothing to classify")
@@ -98,7 +93,7 @@ class RoutedClips:
     def _routed_logits(self, model: Model, default: Float[np.ndarray, "clip label"]) -> Float[np.ndarray, "clip label"]:
         from interp.models.classifiers.tuning import context_logits
 
-        assert isinstance(model, TunesPrompts)
+        assert isinstance(model, Classifier)
         learner = model.prompt_learner(self._prompts._choices)
         logits = default.copy()
         for number, each in enumerate(self._prompts._sets):

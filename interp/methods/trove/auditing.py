@@ -14,6 +14,7 @@ from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.digests import file_digest
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.identity import ModelIdentity, require_layer
 from interp.core.model import Model
 from interp.media.arrays import FILE_WEIGHTS, as_text, given_arrays
@@ -39,7 +40,7 @@ def find_static_biases(
     clusters: Sequence[int] | None = None,
     prevalence_filter: bool = False,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> Audit:
     """Find the static features that cause a model's errors on labelled clips (TRoVe).
 
@@ -60,7 +61,7 @@ def find_static_biases(
             of classes to below six times.
         prevalence_filter: Also drop clusters that are in under 15% or over 85% of a class's clips.
         seed: Decides which frames k-means starts from, and the shuffles behind the p-values.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         The audit. Its `summary` and `biases` state what was found.

@@ -1,10 +1,10 @@
 """Phrases for a cluster, cut from what a generative model says of its frames."""
 
 import re
-from pathlib import Path
 
 import pandas as pd
 
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.responses import split_reasoning
@@ -27,7 +27,7 @@ _BETWEEN_THINGS = re.compile(
 _SAYS_NOTHING = {"", "a", "an", "the", "the background", "the foreground", "the objects"}
 
 
-def caption_phrases(audit: Audit, rows: pd.DataFrame, captioner: Model, cache: str | Path | None) -> list[str]:
+def caption_phrases(audit: Audit, rows: pd.DataFrame, captioner: Model, cache: Cache) -> list[str]:
     """Have the first few of these frames described, and list the things that the descriptions name."""
     clips = still_clips(audit, rows.head(_CAPTIONED_FRAMES), _QUESTION)
     responses = ask(captioner, clips, regimes=["{question}"], max_new_tokens=_MOST_TOKENS, cache=cache)

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from interp.core.arguments import public
 from interp.core.errors import InterpError, InterpWarning, require_at_least
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.naming import name_clusters
@@ -29,7 +29,7 @@ def explain_biases(
     captioner: str | Model | None = None,
     trials: int = 32,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Say what each bias's frames show, and whether they cause its errors.
 
@@ -41,7 +41,7 @@ def explain_biases(
         captioner: A generative model, or its name, whose captions of a cluster's frames are added to the phrases.
         trials: How many clips get a significant bias's frames, and how many lose them. Each is run twice.
         seed: Decides which clips and frames are used.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         `audit.biases` with a `name`, which is empty where `name_note` says why, and a `verdict` with its `grounds`. A
@@ -66,7 +66,7 @@ def _names(
     phrases: Sequence[str] | None,
     captioner: str | Model | None,
     seed: int,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> pd.DataFrame:
     biases = audit.biases
     leads = followed_leads(audit)["cluster"]
@@ -87,7 +87,7 @@ def _names(
     return table.reindex(columns=["cluster", *_NAME_COLUMNS]).astype(dict.fromkeys(("name", "runners_up"), object))
 
 
-def _loaded_namer(name: str, cache: str | Path | None) -> Model:
+def _loaded_namer(name: str, cache: Cache) -> Model:
     """Load a model for one frame, unless it is built for several."""
     try:
         return load(name, frames=1, cache=cache)

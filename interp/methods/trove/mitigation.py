@@ -1,7 +1,6 @@
 """Acting on a discovered bias: prompt tuning, and a causal check. Both are scored on held-out clips."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,9 @@ from jaxtyping import Float
 from interp.compute.record import Recording
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
-from interp.core.edits import Edit, Erase, Project
+from interp.core.edits import Edit, erase, project
 from interp.core.errors import InterpError, require_at_least
+from interp.core.files import Cache
 from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sites import HookPoint, Site
@@ -31,7 +31,7 @@ def mitigate(
     steps: int = 300,
     balance: float | None = None,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Tune class prompts (CoOp) on the audited clips that touch a bias's cluster, and score them on other clips.
 
@@ -48,7 +48,7 @@ def mitigate(
             The default is the highest balance whose prompts are no less accurate than the default prompts on the
             clips that they were tuned on.
         seed: Decides the batches in tuning.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         The held-out `accuracy`, with its 95% interval, for each `method` and `group`. The method `routed` gives the
@@ -99,7 +99,7 @@ def project_out(
     leace: bool = False,
     random_directions: int = 3,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Remove a cluster's direction from the residual stream, and count the errors that go away.
 
@@ -116,7 +116,7 @@ def project_out(
         leace: Erase the cluster by LEACE instead, so that no linear probe finds it in the audited frames' mean tokens.
         random_directions: How many random directions get the same treatment, as a control.
         seed: Decides the random directions.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each direction and `group`: `in_cluster` is the held-out clips with a frame in the clusters, and
@@ -169,10 +169,10 @@ def _removals(
         raise InterpError(f"the cluster does not differ from other frames at layer {layer}; choose another layer")
     vectors = unit_rows(np.vstack([difference, controls]))
     if not leace:
-        return [Project(HookPoint(layer), vector, level=float(mean_outside @ vector)) for vector in vectors]
+        return [project(HookPoint(layer), vector, level=float(mean_outside @ vector)) for vector in vectors]
     from interp.models.hooks.leace import leace_reader
 
     reader = leace_reader(residuals, inside, vectors[0])
     # LEACE's own level, the mean of all frames, would leave some of the feature in every frame.
     mean = mean_outside.astype(np.float32)
-    return [Erase(HookPoint(layer), vector, reader, mean) for vector in vectors]
+    return [erase(HookPoint(layer), vector, reader, mean) for vector in vectors]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.methods.trove.applying import SCORE_COLUMNS, RoutedClips
 from interp.methods.trove.audit import Audit
@@ -62,7 +62,7 @@ def split_for_mitigation(
 
 
 def with_mitigation(
-    findings: F, model: Model, audit: Audit, held_out: ClipSet | None, options: AuditOptions, cache: str | Path | None
+    findings: F, model: Model, audit: Audit, held_out: ClipSet | None, options: AuditOptions, cache: Cache
 ) -> F:
     """Add prompts for the confirmed rows of the findings' `biases`, and their scores on any held-out clips."""
     if held_out is None:
@@ -100,7 +100,7 @@ def with_mitigations(comparison: Findings, by_folder: Mapping[str, Findings]) ->
     return replace(comparison, tables=comparison.tables | {"mitigation": joined[["model", "folder", *SCORE_COLUMNS]]})
 
 
-def classifying_study(model: Model, prompts: TunedPrompts, clips: ClipSet, cache: str | Path | None) -> Findings:
+def classifying_study(model: Model, prompts: TunedPrompts, clips: ClipSet, cache: Cache) -> Findings:
     """Classify clips with saved prompts, and score those that have a label and are new to the prompts."""
     tables = _tables(prompts, RoutedClips(model, prompts, clips, cache))
     return Findings(

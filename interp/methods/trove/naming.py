@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import scipy
 from jaxtyping import Bool, Float
 
+from interp.compute.kinds import require_contrastive
 from interp.compute.record import Recording
-from interp.compute.texts import require_contrastive, text_embeddings
+from interp.compute.texts import text_embeddings
 from interp.core.errors import InterpError, listing, require_at_least
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.captions import caption_phrases
@@ -50,7 +51,7 @@ def name_clusters(
     phrases: Sequence[str] | None = None,
     captioner: Model | None = None,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> pd.DataFrame:
     """Find the phrase that sets each cluster's frames apart, and keep it if it holds on other scenes.
 
@@ -61,7 +62,7 @@ def name_clusters(
         phrases: What a name is chosen from. By default the built-in vocabulary, which is the yardstick either way.
         captioner: A generative model. What it says of a cluster's frames is added to that cluster's phrases.
         seed: Decides which frames are sampled, and the bootstrap.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         A row for each distinct `cluster`. `name_auroc`, from `name_low` to `name_high`, is that of the best phrase on
@@ -103,7 +104,7 @@ def _checked_phrases(phrases: Sequence[str]) -> list[str]:
 
 
 def _cosines(
-    stills: Float[np.ndarray, "frame d"], namer: Model, phrases: list[str], cache: str | Path | None
+    stills: Float[np.ndarray, "frame d"], namer: Model, phrases: list[str], cache: Cache
 ) -> Float[np.ndarray, "frame phrase"]:
     template = namer.templates[0]  # Every further template would cost as much again.
     texts = text_embeddings(namer, [template.replace("{}", phrase) for phrase in phrases], cache)

@@ -1,14 +1,14 @@
 """`interp.tune_prompts`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from interp.core.arguments import public
 from interp.core.errors import InterpError, require_at_least
-from interp.core.model import Model, TunesPrompts
+from interp.core.files import Cache
+from interp.core.model import Classifier, Model
 from interp.core.seen import remembered
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.evidence import top_k_correct
@@ -28,7 +28,7 @@ def tune_prompts(
     steps: int = 300,
     balance: float | None = None,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> TunedPrompts:
     """Tune one set of class prompts (CoOp) for each cluster of some biases, on the audited clips that touch it.
 
@@ -40,7 +40,7 @@ def tune_prompts(
         balance: From 0, where every clip weighs the same in the loss, to 1, where every class does. By default each
             cluster gets the highest at which its clips are no less accurate than with the default prompts.
         seed: Decides the batches in tuning.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
 
     Returns:
         The prompts, to save, or for `interp.apply_prompts` and `interp.score_prompts`.
@@ -56,7 +56,7 @@ def check_tuning(model: Model, steps: int, balance: float | None) -> None:
     require_at_least("steps", steps, 1)
     if balance is not None and not 0 <= balance <= 1:
         raise InterpError(f"balance is {balance}; it must be from 0 to 1")
-    if not isinstance(model, TunesPrompts):
+    if not isinstance(model, Classifier):
         raise InterpError(f"{model.identity.name} has no class prompts to tune; use a contrastive model")
 
 
@@ -66,7 +66,7 @@ class Tuner:
     def __init__(
         self, model: Model, audit: Audit, audited: AuditRecording, *, steps: int, balance: float | None, seed: int
     ) -> None:
-        assert isinstance(model, TunesPrompts)
+        assert isinstance(model, Classifier)
         self._learner = model.prompt_learner(audited.inputs.classes)
         self._audit = audit
         self._audited = audited

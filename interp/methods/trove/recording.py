@@ -1,7 +1,5 @@
 """Running a model on labelled clips and on their static repeats."""
 
-from pathlib import Path
-
 import numpy as np
 from jaxtyping import Float, Int
 
@@ -9,6 +7,7 @@ from interp.compute.record import Recording
 from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.names import composed
 from interp.core.sites import Site
@@ -22,7 +21,7 @@ class FrameRecording:
     A static repeat is one frame shown for the whole clip. Outputs are computed when they are first read.
     """
 
-    def __init__(self, model: Model, inputs: AuditInputs, cache: str | Path | None) -> None:
+    def __init__(self, model: Model, inputs: AuditInputs, cache: Cache) -> None:
         self.inputs = inputs
         self.of_clips = Recording(model, inputs.clips, cache, classes=inputs.classes)
         lengths = [len(request.frame_digests) for request in self.of_clips.requests]
@@ -40,7 +39,7 @@ class FrameRecording:
 class AuditRecording(FrameRecording):
     """The same for clips that all have labels."""
 
-    def __init__(self, model: Model, inputs: AuditInputs, cache: str | Path | None) -> None:
+    def __init__(self, model: Model, inputs: AuditInputs, cache: Cache) -> None:
         require_labelled_videos(inputs.clips)
         self.labels = label_numbers(inputs.clips, inputs.classes)
         super().__init__(model, inputs, cache)

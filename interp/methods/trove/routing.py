@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.seen import remembered, require_unseen
 from interp.methods.trove.audit import Audit, AuditInputs
@@ -27,7 +27,7 @@ class Routing:
     """
 
     def __init__(
-        self, model: Model, audit: Audit, held_out: ClipSet, biases: Sequence[int] | None, cache: str | Path | None
+        self, model: Model, audit: Audit, held_out: ClipSet, biases: Sequence[int] | None, cache: Cache
     ) -> None:
         inputs = audited_inputs(model, audit)
         chosen = chosen_biases(audit, biases)

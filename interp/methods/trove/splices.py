@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
@@ -13,6 +12,7 @@ from interp.compute.kept_frames import kept_sample
 from interp.compute.record import Recording
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
+from interp.core.files import Cache
 from interp.core.frames import Frames, Video
 from interp.core.model import Model
 from interp.methods.trove.audit import Audit, AuditInputs
@@ -69,7 +69,7 @@ class Splicer:
         others: Bool[np.ndarray, " clip"],
         toward: str,
         seed: int,
-        cache: str | Path | None,
+        cache: Cache,
     ) -> None:
         self._model = model
         self._audit = audit

@@ -3,16 +3,16 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from interp.compute.workload import RECORD, Workload
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning
-from interp.core.files import cache_root
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.sharing import Share
-from interp.media.scenes import share_of
 from interp.methods.trove.audit import Audit, AuditInputs, AuditSettings, compare_audits
 from interp.methods.trove.auditing import audit_arrays, audit_classes, checked_inputs, find_static_biases
 from interp.methods.trove.explaining import explain_biases
@@ -37,12 +37,12 @@ class AuditFindings(Findings):
     audit: Audit
 
 
-def _audit(model: Model, clips: ClipSet, options: AuditOptions, cache: str | Path | None) -> Audit:
+def _audit(model: Model, clips: ClipSet, options: AuditOptions, cache: Cache) -> Audit:
     asked = {name: getattr(options, name) for name in ("classes", "templates", "layer", "pooling")}
     return find_static_biases(model, clips, **asked, **asdict(_settings(options)), cache=cache)
 
 
-def audit_study(model: Model, clips: ClipSet, options: AuditOptions, cache: str | Path | None) -> AuditFindings:
+def audit_study(model: Model, clips: ClipSet, options: AuditOptions, cache: Cache) -> AuditFindings:
     clips, held_out, options = split_for_mitigation(model, clips, options)
     audit = _audit(model, clips, options, cache)
     findings = audit_findings(audit)
@@ -51,7 +51,7 @@ def audit_study(model: Model, clips: ClipSet, options: AuditOptions, cache: str 
     return with_mitigation(findings, model, audit, held_out, options, cache)
 
 
-def _explained(findings: AuditFindings, model: Model, options: AuditOptions, cache: str | Path | None) -> AuditFindings:
+def _explained(findings: AuditFindings, model: Model, options: AuditOptions, cache: Cache) -> AuditFindings:
     asked = {name: getattr(options, name) for name in ("namer", "phrases", "captioner", "trials")}
     given: dict[str, Any] = asked | {"namer": None if options.namer == NO_NAMER else options.namer}
     try:
@@ -73,12 +73,12 @@ def _explained(findings: AuditFindings, model: Model, options: AuditOptions, cac
     )
 
 
-def audit_file(path: Path, options: AuditOptions, cache: str | Path | None) -> AuditFindings:
+def audit_file(path: Path, options: AuditOptions, cache: Cache) -> AuditFindings:
     return audit_findings(audit_arrays(path, classes=options.classes, **asdict(_settings(options))))
 
 
 def compare_models(
-    models: list[Model], clips: ClipSet, options: AuditOptions, cache: str | Path | None, device: str | None
+    models: list[Model], clips: ClipSet, options: AuditOptions, cache: Cache, device: str | None
 ) -> dict[str, Findings]:
     """Audit each model into a folder of its own, and compare them in the top folder, whose name is ""."""
     check_mitigation(models, options)
@@ -98,39 +98,27 @@ def workloads(model: Model, clips: ClipSet, options: AuditOptions) -> list[Workl
     audited, _, _ = split_for_mitigation(model, clips, options)
     checked_inputs(model, audited, classes, _settings(options), layer=options.layer, pooling=options.pooling)
     repeats = clips.static_repeats(model.identity.frames or 1)
-    return [Workload(RECORD, each, "standard", classes=classes, pooling=options.pooling) for each in (clips, repeats)]
+    recording = partial(Workload, RECORD, regime="standard", classes=classes, pooling=options.pooling)
+    # A job records the static repeats of its own clips.
+    return [recording(clips, work=partial(_audit_part, clips, options)), recording(repeats, work=lambda *_: None)]
 
 
-def fill_share(model: Model, clips: ClipSet, options: AuditOptions, share: Share, cache: str | Path | None) -> None:
-    """Cache the model's outputs on one share of the clips. One pass stores every layer and pooling.
+def _audit_part(clips: ClipSet, options: AuditOptions, model: Model, part: ClipSet, cache: Cache, share: Share) -> None:
+    """Cache the model's outputs on one job's clips. One pass stores every layer and pooling.
 
     Splices follow from an audit of all the clips, and recording those is most of the work. So a job does its share of
     the splices only if it finds every clip in the cache, as in a second array.
     """
-    check_mitigation([model], options)
     classes = audit_classes(model, clips, options.classes, options.templates)
-    own = share_of(clips, share)
     # Its own are looked up first, so that in a first array no job hashes the others' videos.
     does_splices = options.explain and all(
-        Workload(RECORD, each, "standard", classes=classes).is_cached(model, cache_root(cache))
-        for each in filter(None, (own, clips))
+        Workload(RECORD, each, "standard", classes=classes).is_cached(model, cache) for each in (part, clips)
     )
-    if own:
-        AuditRecording(model, AuditInputs(own, classes, layer=None, pooling=model.sites[0].pooling), cache).evidence()
+    AuditRecording(model, AuditInputs(part, classes, layer=None, pooling=model.sites[0].pooling), cache).evidence()
     if does_splices:
         audited, _, options = split_for_mitigation(model, clips, options)
         audit = _audit(model, audited, options, cache)
         judge_biases(model, audit, audited_inputs(model, audit), options.trials, options.seed, cache, share)
-
-
-def head_start(model: Model, options: AuditOptions, cache: str | Path | None, clips: ClipSet, part: ClipSet) -> None:
-    """Cache the model's outputs on those clips of a `part` that an audit of all the `clips` will need."""
-    audited, _, options = split_for_mitigation(model, clips, options)
-    classes = audit_classes(model, audited, options.classes, options.templates)
-    inputs = checked_inputs(model, audited, classes, _settings(options), layer=options.layer, pooling=options.pooling)
-    ids = {clip.id for clip in part}
-    if own := [clip for clip in audited if clip.id in ids]:
-        AuditRecording(model, replace(inputs, clips=ClipSet(own)), cache).evidence()
 
 
 def audit_findings(audit: Audit) -> AuditFindings:

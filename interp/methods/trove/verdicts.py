@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.sharing import WHOLE, Share
 from interp.methods.trove.audit import Audit, AuditInputs
@@ -34,7 +34,7 @@ def judge_biases(
     inputs: AuditInputs,
     trials: int,
     seed: int,
-    cache: str | Path | None,
+    cache: Cache,
     share: Share = WHOLE,
 ) -> pd.DataFrame:
     """Give each row of `audit.biases`, or of a `share` of them, a `verdict`, its `grounds`, and the measures behind it.

@@ -8,7 +8,6 @@ answer away. One over the number of options does not. The test deals the scenes'
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from jaxtyping import Float
 
 from interp.core.clips import Clip, ClipSet
 from interp.core.datasets import DECOY
+from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
@@ -61,7 +61,7 @@ def fill_share(
     judges: Sequence[Model | str | Judge],
     seed: int,
     share: Share,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> None:
     """Cache one job's part of the responses and votes that `find_leaks` needs."""
     *_, asked = _plan(clips, np.random.default_rng(seed))
@@ -71,7 +71,7 @@ def fill_share(
 
 
 def find_leaks(
-    model: Model, clips: ClipSet, judges: Sequence[Model | str | Judge], seed: int, cache: str | Path | None
+    model: Model, clips: ClipSet, judges: Sequence[Model | str | Judge], seed: int, cache: Cache
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a row for each dataset, and one for each void. Each void of `clips` has one control, in its pair."""
     rng = np.random.default_rng(seed)

@@ -17,7 +17,7 @@ from interp.core.arguments import public
 from interp.core.cells import as_csv
 from interp.core.clips import Clip, ClipSet, require_answers
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
-from interp.core.files import publish
+from interp.core.files import Cache, publish
 from interp.core.frames import DEFAULT_FRAMES, require_rate
 from interp.core.model import Generates, Model
 from interp.core.progress import tracked
@@ -72,7 +72,7 @@ def make_twins(
     fps: float | None = None,
     skip_bad: bool = False,
     seed: int = 0,
-    cache: str | Path | None = None,
+    cache: Cache = None,
 ) -> Twins:
     """Make a void of each clip, and write both twins losslessly, with a manifest and contact sheets.
 
@@ -93,7 +93,7 @@ def make_twins(
         fps: The rate at which they are taken, as in `load`. By default the model's.
         skip_bad: Leave out, with a warning, a clip that cannot be read or changed.
         seed: The seed of the test for leaks.
-        cache: The cache folder. By default `INTERP_CACHE`, else `./cache`.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
     """
     regions = Regions(cut, mask, during, boxes)
     if frames is None:
@@ -143,7 +143,7 @@ def make_share(
     judges: Sequence[Model | str | Judge],
     skip_bad: bool,
     seed: int,
-    cache: str | Path | None,
+    cache: Cache,
 ) -> None:
     """Do one job's part of `make_twins`. It adds only videos to the folder, so jobs may run at the same time."""
     _require_usable(clips, model, judges)

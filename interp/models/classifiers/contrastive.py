@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from interp.core.costs import Costs
 from interp.core.edits import Edit
 from interp.core.frames import Frames
 from interp.core.identity import ModelIdentity
-from interp.core.model import Model, ModelInput
+from interp.core.model import Classifier, Model, ModelInput
 from interp.core.sites import HookPoint, Site, Stack
+from interp.core.token_activations import TokenPieces
 from interp.models.classifiers.adapter import ContrastiveAdapter
 from interp.models.generative import layout
 from interp.models.local_model import LoadOptions, LocalModel
@@ -23,6 +23,8 @@ from interp.models.previews import as_pictures
 from interp.models.sources.source import Source
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
     from interp.models.classifiers.towers import Towers
     from interp.models.classifiers.tuning import PromptLearner
 
@@ -30,7 +32,7 @@ TEMPLATES = ("{}", "a video of {}.", "a short clip that shows {}.", "footage of 
 _AUTO_CLASS = "AutoModel"
 
 
-class ContrastiveModel(LocalModel):
+class ContrastiveModel(LocalModel, Classifier):
     """A model with a vision tower and a text tower. `interp.core.model` says what each public method does."""
 
     templates = TEMPLATES
@@ -46,62 +48,75 @@ class ContrastiveModel(LocalModel):
         super().__init__(source, identity, options, load)
         self._family = family
         self.sites = tuple(Site("vision", pooling) for pooling in family.poolings)
+        self._loaded: dict[str, Any] = {}  # Edited copies share it.
 
-    @cached_property
+    @property
     def _adapter(self) -> ContrastiveAdapter:
         from interp.models.sources.weights import load_processor
 
-        return self._family(load_processor(self._source))
+        if "adapter" not in self._loaded:
+            self._loaded["adapter"] = self._family(load_processor(self._source))
+        return self._loaded["adapter"]
 
-    @cached_property
+    @property
     def _towers(self) -> "Towers":
         from interp.models.classifiers.towers import Towers
         from interp.models.sources.weights import load_weights
 
-        options = self._options
-        module = load_weights(self._source, _AUTO_CLASS, options.dtype, options.device, options.untrained_seed)
-        return Towers(module, self._adapter)
+        if "towers" not in self._loaded:
+            options = self._options
+            module = load_weights(self._source, _AUTO_CLASS, options.dtype, options.device, options.untrained_seed)
+            self._loaded["towers"] = Towers(module, self._adapter)
+        return self._loaded["towers"]
+
+    @property
+    def _module(self) -> "PreTrainedModel":
+        return self._towers.module
 
     def untrained(self, seed: int) -> "ContrastiveModel":
         options = replace(self._options, untrained_seed=seed)
-        return ContrastiveModel(self._source, self._family, self._identity, options, self._load)
+        return ContrastiveModel(self._source, self._family, self._identity, options, self._load).with_(self.edits, None)
 
     def _drop_stale_state(self) -> None:
-        vars(self).pop("_towers", None)
+        self._loaded.pop("towers", None)
 
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        import torch
-
-        with torch.no_grad():
-            pooled, features = self._towers.encode_clips(inputs, edit)
-            outputs = {str(site): layers for site, layers in zip(self.sites, pooled, strict=True)}
-            outputs |= {"embedding": features[:, 0], "features": features}
-            if classes is not None:
-                outputs["logits"] = self._towers.logits(features, self._towers.embed_classes(classes))
+        pooled, features = self._towers.encode_clips(inputs, (*self.edits, edit) if edit else self.edits)
+        outputs = {str(site): layers for site, layers in zip(self.sites, pooled, strict=True)}
+        outputs |= {"embedding": features[:, 0], "features": features}
+        if classes is not None:
+            outputs["logits"] = self._towers.logits(features, self._towers.embed_classes(classes))
         return {name: values.float().cpu().numpy() for name, values in outputs.items()}
 
     def text_embeddings(self, texts: Sequence[str]) -> Float[np.ndarray, "text d"]:
-        import torch
-
-        with torch.no_grad():
-            return torch.stack([self._towers.embed_text(text) for text in texts]).float().cpu().numpy()
+        return np.stack([self._towers.embed_text(text).float().cpu().numpy() for text in texts])
 
     def stack(self, vision: bool = False) -> Stack:
         from interp.models.costs import module_for_sizes
         from interp.models.hooks.components import find_tower
 
-        return find_tower(*self._family.find_blocks(module_for_sizes(self._source, _AUTO_CLASS)), vision=False)[1]
+        if "stack" not in self._loaded:
+            tower = self._family.find_blocks(module_for_sizes(self._source, _AUTO_CLASS))
+            self._loaded["stack"] = find_tower(*tower, vision=False)[1]
+        return self._loaded["stack"]
 
     def read_site(self, inputs: Sequence[ModelInput], site: Site) -> Float[np.ndarray, "input layer d"]:
-        from interp.models.hooks.readings import pooled_in_tower
+        points = [HookPoint(layer, site.component) for layer in self._towers.stack.layers(site.component)]
+        means = []
+        for each in inputs:
+            chosen = layout.pooled_in_tower(self.token_table(each), site)
+            means.append([layer.mean(0) for layer in self._towers.read_tokens(each, points, self.edits, chosen)])
+        return np.array(means)
 
-        chosen = [pooled_in_tower(self.token_table(each), site) for each in inputs]
-        return np.stack([self._towers.read_site(each, site, own) for each, own in zip(inputs, chosen, strict=True)])
-
-    def read_tokens(self, model_input: ModelInput, points: Sequence[HookPoint]) -> Float[np.ndarray, "point token d"]:
-        return self._towers.read_tokens(model_input, points).numpy()
+    def read_tokens(self, inputs: Sequence[ModelInput], points: Sequence[HookPoint], tokens: str) -> list[TokenPieces]:
+        results: list[TokenPieces] = []
+        for each in inputs:
+            table = self.token_table(each)
+            chosen = layout.in_tower(table, tokens)
+            results.append((table[chosen], [("", self._towers.read_tokens(each, points, self.edits, chosen))]))
+        return results
 
     def preview(self, frames: Frames) -> UInt8[np.ndarray, "frame height width 3"]:
         processed = self._adapter.process_frames(list(self._adapter.fit_frames(frames.pixels)))

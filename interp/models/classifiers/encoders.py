@@ -1,8 +1,10 @@
 """A user's own video and text encoder as a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
+from threading import RLock
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -16,11 +18,12 @@ from interp.core.digests import array_digest, digest
 from interp.core.edits import Edit
 from interp.core.errors import InterpError
 from interp.core.identity import ModelIdentity
-from interp.core.model import Encoder, ModelInput
+from interp.core.model import Classifier, Encoder, ModelInput
 from interp.core.sites import HookPoint, Site
 from interp.models.classifiers.contrastive import TEMPLATES
 from interp.models.classifiers.tuning import PromptLearner
 from interp.models.hooks.edits import BatchEdits, require_all_tokens
+from interp.models.sources.inference import for_inference
 
 
 @runtime_checkable
@@ -29,7 +32,7 @@ class _LearnsPrompts(Protocol):
     def embed_prompts(self, names: list[str], context: Tensor) -> Tensor: ...
 
 
-class EncoderModel:
+class EncoderModel(Classifier):
     """Wraps an `Encoder`.
 
     Its layers are the encoder's `residual_hooks`, if it is a TransformerLens module, or else just its embedding.
@@ -45,9 +48,13 @@ class EncoderModel:
         self._logit_scale = float(getattr(encoder, "logit_scale", 100.0))
         self.templates = tuple(getattr(encoder, "templates", TEMPLATES))
         self._class_embeddings: dict[Classes, Tensor] = {}
+        self._lock = RLock()
 
-    def __repr__(self) -> str:
-        return f"EncoderModel({self.identity})"
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        module = self._encoder if isinstance(self._encoder, torch.nn.Module) else torch.nn.Module()
+        with self._lock, for_inference(lambda: module):
+            yield
 
     @property
     def identity(self) -> ModelIdentity:
@@ -63,36 +70,34 @@ class EncoderModel:
             layers=len(self._hook_names) or 1,
             d_model=encoder.d_model,
             frames=self._frames,
+            edits=self._edits_name(),
         )
 
-    @torch.no_grad()
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        require_all_tokens(edit, "an encoder")
-        if isinstance(self._encoder, torch.nn.Module):
-            self._encoder.eval()
+        edits = (*self.edits, edit) if edit else self.edits
+        for each in edits:
+            require_all_tokens(each, "an encoder")
         videos = [item.frames for item in inputs if item.frames is not None]
         equally_shaped = (np.stack(list(run)) for _, run in groupby(videos, np.shape))
-        parts = [self._embed(stacked, BatchEdits([edit])) for stacked in equally_shaped]
+        parts = [self._embed(stacked, BatchEdits(edits)) for stacked in equally_shaped]
         layers, embedding = (torch.cat(tensors) for tensors in zip(*parts, strict=True))
         outputs = {str(self.sites[0]): layers, "embedding": embedding, "features": embedding[:, None]}
         if classes is not None:
             outputs["logits"] = self._logits(outputs["features"], self._embed_classes(classes))
         return {name: values.numpy() for name, values in outputs.items()}
 
-    @torch.no_grad()
     def text_embeddings(self, texts: Sequence[str]) -> Float[np.ndarray, "text d"]:
-        if isinstance(self._encoder, torch.nn.Module):
-            self._encoder.eval()
         return _as_embeddings(self._encoder.embed_texts(list(texts)), "embed_texts", len(texts)).numpy()
 
     def _embed_classes(self, classes: Classes) -> Float[Tensor, "label e"]:
         """Embed the texts once for all batches: those of 400 classes cost far more than a batch of clips."""
-        if classes not in self._class_embeddings:
+        embedded = self._class_embeddings.get(classes)
+        if embedded is None:
             texts = _as_embeddings(self._encoder.embed_texts(classes.texts), "embed_texts", len(classes.texts))
-            self._class_embeddings[classes] = normalize(texts).unflatten(0, (len(classes.names), -1)).mean(1)
-        return self._class_embeddings[classes]
+            embedded = self._class_embeddings[classes] = normalize(texts).unflatten(0, (len(classes.names), -1)).mean(1)
+        return embedded
 
     def _embed(
         self, videos: UInt8[np.ndarray, "input frame height width 3"], edits: BatchEdits

@@ -4,26 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from einops import einsum, rearrange, reduce
+from einops import einsum, rearrange
 from jaxtyping import Bool, Float, UInt8
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import BatchEncoding, PreTrainedModel
+from transformers.utils import ModelOutput
 
 from interp.core.classes import Classes
-from interp.core.edits import Add, Edit, Project
+from interp.core.edits import Edit
 from interp.core.errors import InterpError
 from interp.core.model import ModelInput
-from interp.core.sites import HookPoint, Site
+from interp.core.sites import HookPoint
 from interp.models.classifiers.adapter import ContrastiveAdapter
 from interp.models.classifiers.tuning import PromptLearner
 from interp.models.hooks.edits import BatchEdits
-from interp.models.hooks.hooked import Pool, Traced
-from interp.models.transformers_types import Arguments
+from interp.models.hooks.hooked import Keep, Traced
+from interp.models.sources.hardware import first_device, weight_of
 
 _INITIAL_CONTEXT = "a short video of"
 _TEXTS_IN_A_PASS = 256
-_POOLS = {"class_token": lambda tokens: tokens[:, 0], "all_mean": lambda tokens: tokens.mean(1)}
+_POOLS = {"class_token": lambda tokens: tokens[:, :, 0], "all_mean": lambda tokens: tokens.mean(2)}
 
 
 class Towers:
@@ -33,15 +34,14 @@ class Towers:
         self.module = module
         self._adapter = adapter
         self._vision = Traced(*adapter.find_blocks(module))
+        self.stack = self._vision.stack()
         self._class_embeddings: dict[Classes, Tensor] = {}
 
     def encode_clips(
-        self, inputs: Sequence[ModelInput], edit: Edit | None
+        self, inputs: Sequence[ModelInput], edits: tuple[Edit, ...]
     ) -> tuple[Float[Tensor, "pooling input layer d_model"], Float[Tensor, "input token d"]]:
         """Give the pooled residuals, averaged over frames, and the features. A static clip is run as a single frame."""
-        if not isinstance(edit, Add | Project | None):
-            raise InterpError(f"a contrastive model takes no {type(edit).__name__}; add a vector or project one out")
-        edits_frames_alike = edit is None or edit.tokens == "all"
+        edits_frames_alike = all(edit.tokenwise and edit.tokens == "all" for edit in edits)
         videos = [
             item.frames[:1] if item.static and edits_frames_alike else item.frames
             for item in inputs
@@ -52,55 +52,62 @@ class Towers:
         features: dict[int, Tensor] = {}
         for length in {len(video) for video in videos}:
             rows = [row for row, video in enumerate(videos) if len(video) == length]
-            their_pooled, their_features = self._encode_equally_long([videos[row] for row in rows], edit)
+            their_pooled, their_features = self._encode_equally_long([videos[row] for row in rows], edits)
             pooled.update(zip(rows, their_pooled, strict=True))
             features.update(zip(rows, their_features, strict=True))
         in_order = range(len(inputs))
         return torch.stack([pooled[row] for row in in_order], dim=1), torch.stack([features[row] for row in in_order])
 
     def _encode_equally_long(
-        self, videos: list[UInt8[np.ndarray, "frame _ _ 3"]], edit: Edit | None
+        self, videos: list[UInt8[np.ndarray, "frame _ _ 3"]], edits: tuple[Edit, ...]
     ) -> tuple[Float[Tensor, "input pooling layer d_model"], Float[Tensor, "input token d"]]:
         frames = len(videos[0])
-        frame_of_row = torch.arange(frames).repeat(len(videos))[:, None]
-        masks = {f"frame:{frame}": frame_of_row == frame for frame in range(frames)}
-        with self._adapter.expecting_frames(self.module, frames):
-            layers, output = self._vision.run(
-                self._arguments(videos), BatchEdits([edit]), masks, read=self._vision.residuals, pool=self._pool
-            )
-        pooled = reduce(torch.stack(layers), "layer (clip frame) pool d -> clip pool layer d", "mean", frame=frames)
-        return pooled, self._adapter.clip_features(self.module, output, frames)
+        layers = []
 
-    def _arguments(self, videos: list[UInt8[np.ndarray, "frame _ _ 3"]]) -> Arguments:
-        processed = self._adapter.process_frames([frame for video in videos for frame in video])
+        def keep(point: HookPoint, values: Float[Tensor, "clip token d"]) -> None:
+            by_frame = values.float().unflatten(1, (frames, -1))
+            layers.append(torch.stack([_POOLS[name](by_frame).mean(1) for name in self._adapter.poolings], 1).cpu())
+
+        output = self._run(videos, edits, self._vision.residuals, keep, finish=True)
+        return torch.stack(layers, dim=2), self._adapter.clip_features(self.module, output, frames)
+
+    def _run(
+        self,
+        videos: list[UInt8[np.ndarray, "frame _ _ 3"]],
+        edits: tuple[Edit, ...],
+        read: Sequence[HookPoint],
+        keep: Keep,
+        finish: bool,
+    ) -> ModelOutput:
+        frames = len(videos[0])
+        masks = {f"frame:{frame}": torch.arange(frames)[None] == frame for frame in range(frames)}
         # Some processors put an axis of videos before that of frames.
-        return {"pixel_values": processed["pixel_values"].flatten(0, -4).to(self.module.device, self.module.dtype)}
-
-    def read_site(
-        self, model_input: ModelInput, site: Site, chosen: Bool[Tensor, " token"]
-    ) -> Float[Tensor, "layer d"]:
-        """Take the mean over the `chosen` tokens at each layer of the site's component."""
-        points = [HookPoint(layer, site.component) for layer in self._vision.stack().layers(site.component)]
-        return self.read_tokens(model_input, points, lambda tokens: tokens[chosen].mean(0, keepdim=True))[:, 0]
+        pixels = self._adapter.process_frames([frame for video in videos for frame in video])["pixel_values"]
+        arguments = {"pixel_values": pixels.flatten(0, -4).to(first_device(self._vision.module), self.module.dtype)}
+        with self._adapter.expecting_frames(self.module, frames):
+            return self._vision.run(
+                arguments, BatchEdits(edits), masks, read=read, keep=keep, finish=finish, rows=len(videos)
+            )
 
     def read_tokens(
-        self, model_input: ModelInput, points: Sequence[HookPoint], pool: Pool = torch.clone
-    ) -> Float[Tensor, "point token d"]:
-        """Read one clip, with all its frames' tokens in one list."""
+        self,
+        model_input: ModelInput,
+        points: Sequence[HookPoint],
+        edits: tuple[Edit, ...],
+        chosen: Bool[np.ndarray, " token"],
+    ) -> list[Float[np.ndarray, "_ _"]]:
+        """Read the `chosen` of one clip's tokens, with all its frames' in one list."""
         assert model_input.frames is not None
-        count = self.module.vision_model.embeddings.num_positions
+        frames = self._adapter.fit_frames(model_input.frames)
+        layers = []
 
-        def own_tokens(values: Float[Tensor, "frame token d"]) -> Tensor:
+        def keep(point: HookPoint, values: Float[Tensor, "1 token d"]) -> None:
             # X-CLIP's attention also gets a message from the other frames, whose own output is thrown away.
-            return pool(values[:, :count].flatten(0, 1))
+            own = values[0].unflatten(0, (len(frames), -1))[:, : len(chosen) // len(frames)]
+            layers.append(own.flatten(0, 1).float().cpu().numpy()[chosen])
 
-        arguments = self._arguments([self._adapter.fit_frames(model_input.frames)])
-        with self._adapter.expecting_frames(self.module, len(model_input.frames)):
-            layers, _ = self._vision.run(arguments, BatchEdits(), read=points, pool=own_tokens, finish=False)
-        return torch.stack(layers)
-
-    def _pool(self, tokens: Float[Tensor, "frame token d_model"]) -> Float[Tensor, "frame pooling d_model"]:
-        return torch.stack([_POOLS[name](tokens) for name in self._adapter.poolings], dim=1)
+        self._run([frames], edits, points, keep, finish=False)
+        return layers
 
     def embed_classes(self, classes: Classes) -> Float[Tensor, "label d"]:
         """Give each class's text embedding: the mean direction over the templates, at their mean length."""
@@ -122,9 +129,11 @@ class Towers:
     ) -> Float[Tensor, "input label"]:
         """Compute scale · cos(clip, text) + bias."""
         clip_directions = normalize(features[:, 0])
-        text_directions = normalize(self._adapter.texts_for_clips(self.module, texts, features), dim=-1)
+        texts = self._adapter.texts_for_clips(self.module, texts.to(features.device), features)
+        text_directions = normalize(texts.to(features.device), dim=-1)
         cosines = einsum(clip_directions, text_directions, "clip d, clip label d -> clip label")
-        return self.module.logit_scale.exp() * cosines + getattr(self.module, "logit_bias", 0)
+        bias = weight_of(self.module, "logit_bias", cosines) if hasattr(self.module, "logit_bias") else 0
+        return weight_of(self.module, "logit_scale", cosines).exp() * cosines + bias
 
     def prompt_learner(self, classes: Classes) -> PromptLearner:
         """Give each class the context "a short video of", as token embeddings that can be tuned."""
@@ -143,7 +152,7 @@ class Towers:
                 texts = self._embed_tokens(tokens)
             return self.logits(features.to(texts), texts).float().cpu()
 
-        return token_embedding(tokens["input_ids"][:, start:end]).float().cpu(), logits
+        return token_embedding(tokens["input_ids"][:, start:end]).detach().float().cpu(), logits
 
     def _embed_tokens(self, tokens: BatchEncoding) -> Float[Tensor, "text d"]:
         return self.module.get_text_features(**tokens).pooler_output
@@ -159,4 +168,6 @@ class Towers:
                 raise InterpError(f"the model reads {text!r} and {other!r} as the same tokens; reword one")
             if len(ids) > limit:
                 raise InterpError(f"{text!r} has {len(ids)} tokens and the model takes {limit}; shorten it")
-        return tokenizer(texts, **self._adapter.text_padding(limit), return_tensors="pt").to(self.module.device)
+        return tokenizer(texts, **self._adapter.text_padding(limit), return_tensors="pt").to(
+            first_device(self.module.text_model)
+        )

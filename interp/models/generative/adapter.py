@@ -55,6 +55,7 @@ class GenerativeAdapter(FamilyAdapter):
     auto_class: ClassVar[str] = "AutoModelForCausalLM"
     auto_processor_class: ClassVar[str] = "AutoTokenizer"
     sees_video: ClassVar[bool] = False
+    fewest_frames: ClassVar[int] = 1
 
     is_told_times: ClassVar[bool] = False
     """Whether the frames' times must reach the model, which `doctor` then checks."""
@@ -78,6 +79,9 @@ class GenerativeAdapter(FamilyAdapter):
     earlier token, and no mask hides a token from it: neither padding nor another branch of a tree.
     """
 
+    sums_parts: ClassVar[bool] = True
+    """Whether a block's output is its input plus its `attention` and its `mlp`, which is then checked."""
+
     visual_token_ids: tuple[int, ...] = ()
     frames_a_step: int = 1
     crops_centre: bool = False
@@ -91,10 +95,15 @@ class GenerativeAdapter(FamilyAdapter):
         self.resolution = resolution
         self._frame_counts_with_system: set[int] = set()
 
+    @classmethod
+    def vouches_for(cls, config: Config) -> bool:
+        """Whether tests hold this architecture equal to plain transformers. A family's relatives are not trusted."""
+        return config.get("model_type") in cls.model_types
+
     @property
     def shares_prefixes(self) -> bool:
-        """Whether prompts may run on the keys and values of an earlier one. A family's relatives are not trusted to."""
-        return self.config.get("model_type") in self.model_types and not self.is_recurrent
+        """Whether prompts may run on the keys and values of an earlier one."""
+        return self.vouches_for(self.config) and not self.is_recurrent
 
     @classmethod
     def for_processor(cls, processor: Processor) -> "type[GenerativeAdapter]":

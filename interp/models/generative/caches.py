@@ -1,9 +1,11 @@
 """What a model keeps of the tokens that it has run: keys and values, and the states of any recurrent blocks."""
 
+from collections.abc import Sequence
 from copy import copy
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from transformers import DynamicCache, PreTrainedModel
 from transformers.cache_utils import LinearAttentionLayer
 
@@ -36,6 +38,10 @@ def empty_cache(module: PreTrainedModel, is_recurrent: bool) -> DynamicCache:
     return cache
 
 
+def is_recurrent(cache: DynamicCache) -> bool:
+    return any(isinstance(layer, _RecurrentLayer) for layer in cache.layers)
+
+
 def forked(cache: DynamicCache) -> DynamicCache:
     """Make a cache that more tokens can run on while this one stays as it is. The two share their keys and values."""
     fork = copy(cache)
@@ -43,9 +49,21 @@ def forked(cache: DynamicCache) -> DynamicCache:
     return fork
 
 
-def repeat_single_rows(cache: DynamicCache, rows: int) -> None:
-    """Give every row a copy of what was kept by the blocks below an edit, which ran on a single row."""
+def fill_rows(cache: DynamicCache, rows: int) -> None:
+    """Give the rows that branched above a block a copy of what its first row left there."""
     for layer in cache.layers:
-        kept = layer.conv_states[0] if isinstance(layer, _RecurrentLayer) else layer.keys
-        if len(kept) < rows:
-            layer.reorder_cache(torch.zeros(rows, dtype=torch.long))
+        has = len(layer.conv_states[0] if isinstance(layer, _RecurrentLayer) else layer.keys)
+        if has < rows:
+            layer.reorder_cache(pad(torch.arange(has), (0, rows - has)))
+
+
+def joined(caches: Sequence[DynamicCache]) -> DynamicCache:
+    """Move the rows of several caches into one, padded on the left. It goes a block at a time, to spare memory."""
+    width = max(cache.get_seq_length() for cache in caches)
+    result = DynamicCache()
+    for block in range(len(caches[0].layers)):
+        layers = [cache.layers.pop(0) for cache in caches]
+        keys = torch.cat([pad(each.keys, (0, 0, width - each.keys.shape[2], 0)) for each in layers])
+        values = torch.cat([pad(each.values, (0, 0, width - each.values.shape[2], 0)) for each in layers])
+        result.update(keys, values, block)
+    return result

@@ -9,18 +9,13 @@ import torch
 from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor
-from transformers.utils import ModelOutput
 
-from interp.core.edits import Add
-from interp.core.model import EncodesFrames, ModelInput, Prompt
+from interp.core.edits import Edit, add
+from interp.core.model import Decoding, ModelInput, Prompt
 from interp.core.sites import HookPoint, Site
 from interp.models.agreement import Check, Outcome, agree, made_up_videos, tolerance
-from interp.models.generative.batches import batches, single_prompt_batch
-from interp.models.generative.decoding import Continuation
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.plain import PlainPass, plain_pass
-from interp.models.hooks.edits import BatchEdits
-from interp.models.hooks.hooked import Hooked, Visit
 from interp.models.transformers_types import Arguments
 
 # Some templates take off the white space that the last one has.
@@ -29,6 +24,7 @@ _QUESTIONS = ("What moves?", "Which of the two balls gets to the end of the ramp
 _VIDEO_OF_QUESTION = (0, 1, 0)
 _SECONDS_BETWEEN_FRAMES = (1.0, 3.0)
 _NEW_TOKENS = 4
+_GREEDY = Decoding(_NEW_TOKENS, 0.0)
 
 
 def generative_checks(model: GenerativeModel) -> dict[str, Check]:
@@ -59,25 +55,6 @@ def _made_up_inputs(frames: int, system: str) -> list[ModelInput]:
     return inputs
 
 
-class _LastTokenRecorder(Hooked):
-    """Runs through another back end, and keeps the last token's residuals of every pass, after any edit."""
-
-    def __init__(self, hooked: Hooked) -> None:
-        super().__init__(hooked.module, hooked.paths)
-        self._hooked = hooked
-        self.recorded: list[Tensor] = []
-
-    def visit_pass(
-        self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool
-    ) -> ModelOutput | None:
-        def visit_and_record(point: HookPoint, residual: Tensor) -> Tensor:
-            edited = visit(point, residual)
-            self.recorded.append(edited[0, -1].float().cpu())
-            return edited
-
-        return self._hooked.visit_pass(arguments, visit_and_record, self.residuals, finish)
-
-
 class _GenerativeChecks:
     """Each public method is one check, on three made-up prompts. What several checks need is computed once."""
 
@@ -95,7 +72,7 @@ class _GenerativeChecks:
     def _inputs(self) -> list[ModelInput]:
         """The made-up inputs as the fast paths take them."""
         model = self._model
-        if not isinstance(model, EncodesFrames):
+        if not model.caches_frames:
             return self._with_pixels
         return [replace(each, frames=model.encode(np.asarray(each.frames))) for each in self._with_pixels]
 
@@ -116,21 +93,18 @@ class _GenerativeChecks:
         for start in range(0, len(self._inputs), size):
             yield start, self._inputs[start : start + size]
 
-    def _plain_pass(self, index: int, response: list[int], edit: Add | None = None) -> PlainPass:
+    def _plain_pass(self, index: int, response: list[int], edit: Edit | None = None) -> PlainPass:
         return plain_pass(self._hooked, self._documented_inputs[index], response, edit)
 
     def _agree(self, ours: Tensor, expected: Tensor) -> Outcome:
         return agree(ours, expected, self._identity.dtype)
 
-    def _random_addition(self, share: float) -> Add:
+    def _random_addition(self, share: float) -> Edit:
         """Make an edit at the middle layer, whose length is this share of the residual stream's."""
         layer = (self._identity.layers - 1) // 2
         vector = np.random.default_rng(0).standard_normal(self._identity.d_model).astype(np.float32)
         length = share * float(self._read_alone[0, layer].norm())
-        return Add(HookPoint(layer), vector * np.float32(length / np.linalg.norm(vector)))
-
-    def _continue_first_prompt(self, hooked: Hooked, edits: BatchEdits) -> Continuation:
-        return Continuation(hooked, single_prompt_batch(self._adapter, hooked.module, self._inputs[0]), edits)
+        return add(HookPoint(layer), vector * np.float32(length / np.linalg.norm(vector)))
 
     def token(self) -> Outcome:
         tokenizer = self._adapter.tokenizer
@@ -159,7 +133,7 @@ class _GenerativeChecks:
         return self._agree(ours, torch.stack(expected))
 
     def logits(self) -> Outcome:
-        ours = self._continue_first_prompt(self._hooked, BatchEdits()).next_logits.log_softmax(-1).cpu()
+        ours = self._model.forward(self._inputs[:1], new_tokens=1).next_logits.log_softmax(-1).cpu()
         expected = self._plain_pass(0, []).log_probs
         return self._agree(ours - ours.mean(), expected - expected.mean())
 
@@ -191,18 +165,24 @@ class _GenerativeChecks:
 
     def steering(self) -> Outcome:
         edit = self._random_addition(0.5)
-        recorder = _LastTokenRecorder(self._hooked)
-        (tokens,) = self._continue_first_prompt(recorder, BatchEdits([edit])).generate(_NEW_TOKENS, self._stop_tokens)
-        ours = rearrange(torch.stack(recorder.recorded), "(step layer) d -> layer step d", step=len(tokens))
-        up_to_edit = slice(edit.point.layer + 1)
-        expected = self._plain_pass(0, tokens[:-1]).residuals[up_to_edit]
-        expected[-1] += torch.tensor(edit.offset)
-        return self._agree(ours[up_to_edit], expected)
+        seen: list[Tensor] = []
+
+        def note(values: Tensor) -> Tensor:
+            seen.append(values[-1].cpu())
+            return values
+
+        notes = [Edit(point, note, "last+reply") for point in self._hooked.residuals[: edit.point.layer + 1]]
+        run = self._model.forward(self._inputs[:1], [(edit, *notes)], new_tokens=_NEW_TOKENS)
+        (tokens,) = run.generate(_GREEDY, self._stop_tokens)
+        expected = self._plain_pass(0, tokens[:-1]).residuals[: len(notes)]
+        expected[-1] = edit.function(expected[-1])
+        return self._agree(rearrange(torch.stack(seen), "(step layer) d -> layer step d", step=len(tokens)), expected)
 
     def doses(self) -> Outcome:
         edits = [None, self._random_addition(0.5), self._random_addition(-0.5)]
         opening = "I do not know"
-        ours = [response.opening_log_probs for response in self._model.respond(self._inputs[1], edits, 0, [opening])]
+        responses = self._model.respond(self._inputs[1], [(edit,) if edit else () for edit in edits], 0, [opening])
+        ours = [response.opening_log_probs for response in responses]
         (tokens,) = self._adapter.tokenise_openings([opening])
         expected = [[self._plain_pass(1, tokens, edit).log_probs[range(len(tokens)), tokens].sum()] for edit in edits]
         return self._agree(torch.tensor(ours), torch.tensor(expected))
@@ -211,12 +191,9 @@ class _GenerativeChecks:
         """Pass if each generated token is the plain model's choice, or ties with it to within rounding."""
         gaps = []
         for start, part in self._in_batches():
-            for indices, whole in batches(self._adapter, self._hooked.module, part, _NEW_TOKENS):
-                batch = self._model._runtime.shared_prefixes.resumed(whole, [], _NEW_TOKENS)
-                generated = Continuation(self._hooked, batch, BatchEdits()).generate(_NEW_TOKENS, self._stop_tokens)
-                for index, tokens in zip(indices, generated, strict=True):
-                    log_probs = self._plain_pass(start + index, tokens[:-1]).log_probs
-                    chosen = log_probs[range(len(tokens)), tokens]
-                    gaps.append(float((log_probs.max(dim=1).values - chosen).max()))
+            generated = self._model.forward(part, new_tokens=_NEW_TOKENS).generate(_GREEDY, self._stop_tokens)
+            for index, tokens in enumerate(generated, start):
+                log_probs = self._plain_pass(index, tokens[:-1]).log_probs
+                gaps.append(float((log_probs.max(dim=1).values - log_probs[range(len(tokens)), tokens]).max()))
         passed = max(gaps) <= 10 * tolerance(self._identity.dtype)
         return Outcome(passed, f"a chosen token trails the likeliest by at most {max(gaps):.1e} nats")

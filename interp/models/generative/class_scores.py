@@ -7,19 +7,16 @@ token at which texts part has a cost, and there the tokens on offer share all th
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Float
 from scipy.special import logsumexp
 
 from interp.core.classes import Classes
-from interp.core.model import ModelInput
+from interp.core.model import Model, ModelInput
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.batches import single_prompt_batch
-from interp.models.generative.decoding import Continuation
-from interp.models.hooks.edits import BatchEdits
-from interp.models.hooks.hooked import Hooked
+from interp.models.generative.passes import Pass
 
 Tokens = tuple[int, ...]
 
@@ -30,33 +27,34 @@ _OPENINGS_IN_A_PASS = 64
 class ClassScorer:
     """Scores the classes after any number of prompts."""
 
-    def __init__(self, adapter: GenerativeAdapter, hooked: Hooked, classes: Classes) -> None:
+    def __init__(
+        self, model: Model, adapter: GenerativeAdapter, forward: Callable[..., Pass], classes: Classes
+    ) -> None:
         adapter.require_answer_first("class logits")
-        self._adapter = adapter
-        self._hooked = hooked
+        self._model = model
+        self._forward = forward
         count = len(classes.templates)
         self._choices = [_Choice(adapter, classes.texts[template::count]) for template in range(count)]
         self._openings = list(dict.fromkeys(each for choice in self._choices for each in choice.openings))
         self._grey_features: Float[np.ndarray, "1 token d_model"] | None = None
         self._priors: dict[object, Float[np.ndarray, " label"]] = {}
-        self.longest = max(map(len, self._openings), default=0)
+        self.longest = max(map(len, self._openings), default=1)
 
-    def logits(self, model_input: ModelInput, continuation: Continuation) -> Float[np.ndarray, " label"]:
+    def logits(self, model_input: ModelInput, run: Pass) -> Float[np.ndarray, " label"]:
         """Score a prompt that has been run. One with no video has nothing to grey out, and gets log P alone."""
-        log_probs = self._log_probs(continuation)
+        log_probs = self._log_probs(run)
         if model_input.frames is None:
             return log_probs
         key = model_input.prompt, model_input.frames.shape  # A clip's static repeats share it.
         if key not in self._priors:
-            batch = single_prompt_batch(self._adapter, self._hooked.module, self._greyed(model_input))
-            self._priors[key] = self._log_probs(Continuation(self._hooked, batch, BatchEdits()))
+            self._priors[key] = self._log_probs(self._forward([self._greyed(model_input)], new_tokens=self.longest))
         return log_probs - self._priors[key]
 
-    def _log_probs(self, continuation: Continuation) -> Float[np.ndarray, " label"]:
+    def _log_probs(self, run: Pass) -> Float[np.ndarray, " label"]:
         of_opening: dict[Tokens, float] = {}
         for start in range(0, len(self._openings), _OPENINGS_IN_A_PASS):
             part = self._openings[start : start + _OPENINGS_IN_A_PASS]
-            of_opening.update(zip(part, continuation.log_probs(part)[0].tolist(), strict=True))
+            of_opening.update(zip(part, run.log_probs(part)[0].tolist(), strict=True))
         return np.mean([choice.log_probs(of_opening) for choice in self._choices], axis=0)
 
     def _greyed(self, model_input: ModelInput) -> ModelInput:
@@ -66,7 +64,7 @@ class ClassScorer:
             return ModelInput(model_input.prompt, np.full_like(frames, _GREY), static=True)
         if self._grey_features is None:  # Encoded frames have one shape, whatever their pixels had.
             pixels = np.full((1, 64, 64, 3), _GREY, np.uint8)
-            self._grey_features = self._adapter.encode(self._hooked.module, pixels).float().cpu().numpy()
+            self._grey_features = self._model.encode(pixels)
         return ModelInput(model_input.prompt, self._grey_features.repeat(len(frames), axis=0), static=True)
 
 

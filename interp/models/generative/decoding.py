@@ -1,6 +1,7 @@
 """Continuing prompts: scoring given openings, and generating responses."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -8,98 +9,94 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache, TopPLogitsWarper
 
+from interp.core.edits import Read
 from interp.core.errors import InterpError
+from interp.core.model import Decoding
 from interp.core.sites import HookPoint
+from interp.models.generative import caches
 from interp.models.generative.batches import Batch
-from interp.models.generative.caches import empty_cache, forked, repeat_single_rows
 from interp.models.generative.grammar import Grammar
 from interp.models.generative.lengths import length_limits
-from interp.models.generative.masks import attention_mask, continuation_problem
-from interp.models.generative.prefixes import Prefix, prefix_in
+from interp.models.generative.masks import attention_mask
+from interp.models.generative.rows import MarkedRow
 from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.hooked import Hooked
+from interp.models.hooks.tokens import members
+
+Tokens = tuple[int, ...]
 
 
+@dataclass(eq=False)
 class Continuation:
-    """Prompts that have been run once, with their keys and values kept.
+    """Prompts that have run in one batch, with their keys and values kept. `rows` are their places in the `Pass`.
 
-    They are one prompt with a row for each edit, or several padded prompts. Later tokens are in the groups
-    `reply` and `all`, and edits of any other group touch the prompt only.
-
-    Attributes:
-        read_in_prompt: At each hook point that was `read`, what `Batch.sum_up` gives, or else `every_token`.
-        read_after_prompt: With `every_token`, the same of the tokens that `log_probs` last ran, if it ran any.
-        next_logits: Each row's logits for the first token of its response.
+    Later tokens are in the groups `reply` and `all`. `places` has, for each row of the input, where its prompt starts
+    and ends in the cache, and the position of its next token. One row of the input may branch into several.
     """
 
-    def __init__(
-        self,
-        hooked: Hooked,
-        batch: Batch,
-        edits: BatchEdits,
-        read: Collection[HookPoint] = (),
-        *,
-        every_token: bool = False,
-    ) -> None:
-        """Run the batch. What is `read` is the residual stream, unless it is kept for `every_token`."""
-        if problem := continuation_problem(hooked.module, batch.is_recurrent):
-            raise InterpError(problem)
-        self._hooked = hooked
-        self._batch = batch
-        self._edits = edits
-        self._limits = length_limits(hooked.module)
-        self._device = batch.arguments["input_ids"].device
-        self._cache = batch.starting_cache(hooked.module, edits)
-        self._read_after_prompt = read if every_token else ()
-        self.read_after_prompt: list[Tensor] = []
+    hooked: Hooked
+    batch: Batch
+    cache: DynamicCache
+    edits: BatchEdits
+    rows: list[int]
+    places: Int[Tensor, "_ 3"]
+    next_logits: Float[Tensor, "row vocabulary"]
+    read_in_reply: dict[int, list[dict[HookPoint, Tensor]]] = field(default_factory=dict)
 
-        last_tokens = batch.masks["last"].int().argmax(dim=1)
-        ends, end_of_row = last_tokens.unique(return_inverse=True)
-        arguments = batch.arguments | {
-            "use_cache": True,
-            "past_key_values": self._cache,
-            "logits_to_keep": ends.tolist(),  # A list, because the last block may be on another GPU than a tensor.
-        }
-        self.read_in_prompt, output = hooked.run(
-            arguments, edits, batch.masks, read=read, pool=torch.clone if every_token else batch.sum_up
+    @classmethod
+    def of(
+        cls,
+        hooked: Hooked,
+        prompts: Sequence[MarkedRow],
+        batch: Batch,
+        cache: DynamicCache,
+        edits: BatchEdits,
+        rows: Sequence[int],
+        logits: Float[Tensor, "row vocabulary"],
+    ) -> "Continuation":
+        firsts = batch.first_keys.tolist()
+        places = [[first, first + len(row.ids), row.next_position] for first, row in zip(firsts, prompts, strict=True)]
+        return cls(hooked, batch, cache, edits, list(rows), torch.tensor(places), _require_finite(logits))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Continuation"]) -> "Continuation":
+        """Make one batch of several, which are used up."""
+        for part in parts:
+            part._keep(range(len(part.rows)))
+        widths = [part.cache.get_seq_length() for part in parts]
+        shifts = [torch.tensor([1, 1, 0]) * (max(widths) - width) for width in widths]
+        return replace(
+            parts[0],
+            cache=caches.joined([part.cache for part in parts]),
+            edits=BatchEdits(own=[edits for part in parts for edits in part.edits.own]),
+            rows=[row for part in parts for row in part.rows],
+            places=torch.cat([part.places + shift for part, shift in zip(parts, shifts, strict=True)]),
+            next_logits=torch.cat([part.next_logits for part in parts]),
         )
 
-        rows = len(output.logits)
-        self._first_keys = torch.tensor(batch.first_keys, device=self._device).expand(rows)
-        self._key_ends = self._first_keys + torch.tensor(batch.lengths, device=self._device)
-        self._next_positions = torch.tensor([row.next_position for row in batch.rows], device=self._device).expand(rows)
-        kept_only_ends = output.logits.shape[1] == len(ends)  # Some models ignore `logits_to_keep`.
-        columns = end_of_row if kept_only_ends else last_tokens
-        self.next_logits = _require_finite(output.logits[range(rows), columns.expand(rows)])
+    def _keep(self, staying: Sequence[int]) -> None:
+        """Give every row its own keys, values and edits, and let all but these leave the batch."""
+        count = len(self.rows)
+        caches.fill_rows(self.cache, count)
+        if len(staying) < count:
+            self.cache.reorder_cache(torch.tensor(staying))
+        own = self.edits.own or [()] * count
+        self.edits = BatchEdits(own=[self.edits.common + own[at] for at in staying])
+        self.places = self.places.expand(count, -1)[list(staying)]
+        self.rows = [self.rows[at] for at in staying]
 
-    def _empty_cache(self) -> DynamicCache:
-        return empty_cache(self._hooked.module, self._batch.is_recurrent)
-
-    def prefix(self, length: int) -> Prefix:
-        """Give the first tokens of the single prompt, for other runs to start from. Call it before `generate`."""
-        assert not self._batch.is_recurrent, "a recurrent state cannot be cut back"
-        return prefix_in(self._cache, 0, slice(length))
-
-    def log_probs(self, openings: Sequence[Sequence[int]]) -> Float[Tensor, "row opening"]:
-        """Give the log-probability that the response starts with each list of tokens. There must be a single prompt."""
-        width = self._cache.get_seq_length()
+    def log_probs(self, openings: Sequence[Sequence[int]], read: Read) -> Float[Tensor, "row opening"]:
+        """Score all openings from one tree of their prefixes. An opening's last token is only predicted."""
+        limits = length_limits(self.hooked.module)
+        length = int((self.places[:, 1] - self.places[:, 0]).max())
         longest = max(map(len, openings), default=0)
-        # An opening's last token is only predicted, so it needs no position.
-        if width + longest - 1 > self._limits.context:
+        if length + longest - 1 > limits.context:
             raise InterpError(
-                f"a prompt of {width} tokens leaves no room to score a response of {longest}, since the model takes "
-                f"{self._limits.context:.0f}; shorten the prompt or the class names, or use fewer frames"
+                f"a prompt of {length} tokens leaves no room to score a response of {longest}, since the model takes "
+                f"{limits.context:.0f}; shorten the prompt or the class names, or use fewer frames"
             )
-        if self._limits.rescales(width, width + longest):
+        if openings and limits.rescales(length, length + longest):
             return torch.stack([self._log_prob_by_rerunning(tokens) for tokens in openings], dim=1)
-        return self._log_probs_on_the_cache(openings)
-
-    def _log_prob_by_rerunning(self, tokens: Sequence[int]) -> Float[Tensor, " row"]:
-        logits = self._rerun_prompt([tokens], self._empty_cache(), keep_last=len(tokens) + 1)[:, :-1]
-        return logits.log_softmax(-1)[:, range(len(tokens)), list(tokens)].sum(1).cpu()
-
-    def _log_probs_on_the_cache(self, openings: Sequence[Sequence[int]]) -> Float[Tensor, "row opening"]:
-        """Score all openings from one tree of their prefixes."""
         totals = self.next_logits.log_softmax(-1)[:, [tokens[0] for tokens in openings]].cpu()
         # Each later token of an opening is one step: whose it is, the prefix that predicts it, and the token itself.
         steps = [
@@ -110,151 +107,129 @@ class Continuation:
         if not steps:
             return totals
         owners, prefixes, targets = zip(*steps, strict=True)
-        column_of = {prefix: column for column, prefix in enumerate(dict.fromkeys(prefixes))}
-        logits_after = self._logits_by_branch if self._batch.is_recurrent else self._logits_in_one_pass
-        logits = logits_after(list(column_of))
+        trees = self._trees(list(dict.fromkeys(prefixes)))
+        logits = torch.cat([self._logits_after(tree, read) for tree in trees], dim=1)
+        column_of = {prefix: column for column, prefix in enumerate(prefix for tree in trees for prefix in tree)}
         columns = [column_of[prefix] for prefix in prefixes]
         step_log_probs = logits[:, columns, list(targets)] - logits.logsumexp(-1)[:, columns]
         return totals.index_add(1, torch.tensor(owners), step_log_probs.cpu())
 
-    def _logits_in_one_pass(self, prefixes: list[tuple[int, ...]]) -> Float[Tensor, "row prefix vocabulary"]:
-        logits = self._logits_after(self._cache, self._edits, prefixes)
-        self._cache.crop(-len(prefixes))
-        return logits
-
-    def _logits_by_branch(self, prefixes: list[tuple[int, ...]]) -> Float[Tensor, "row prefix vocabulary"]:
-        """Run a tree of prefixes with a pass for each leaf, since a recurrent block would mix the branches of one."""
+    def _trees(self, prefixes: list[Tokens]) -> list[list[Tokens]]:
+        """Divide a tree among passes. A recurrent block would mix its branches, so there each has a pass."""
+        if not caches.is_recurrent(self.cache):
+            return [prefixes]
         parents = {prefix[:-1] for prefix in prefixes}
-        tokens: list[tuple[int, ...]] = []
-        passes = []
-        for leaf in (prefix for prefix in prefixes if prefix not in parents):
-            branch = [leaf[: depth + 1] for depth in range(len(leaf))]
-            edits = self._edits.of_reply_tokens(slice(len(tokens), len(tokens) + len(branch)))
-            passes.append((self._logits_after(forked(self._cache), edits, branch), *self.read_after_prompt))
-            tokens += branch
-        logits, *self.read_after_prompt = (torch.cat(parts, dim=1) for parts in zip(*passes, strict=True))
-        return logits[:, [tokens.index(prefix) for prefix in prefixes]]
+        # At least two tokens, since for one the library `fla` has a kernel with no gradient.
+        leaves = [prefix * 2 if len(prefix) == 1 else prefix for prefix in prefixes if prefix not in parents]
+        return [[leaf[: depth + 1] for depth in range(len(leaf))] for leaf in leaves]
 
-    def _logits_after(
-        self, cache: DynamicCache, edits: BatchEdits, prefixes: list[tuple[int, ...]]
-    ) -> Float[Tensor, "row prefix vocabulary"]:
-        """Run a tree of prefixes in one pass. Each is its last token, which sees the prompt and its own ancestors."""
-        device = self._device
-        width = cache.get_seq_length()
-        rows = len(self._batch.lengths)  # One, where the rows part only at an edit.
-        ids = torch.tensor([prefix[-1] for prefix in prefixes], device=device).expand(rows, -1)
-        depths = torch.tensor([len(prefix) - 1 for prefix in prefixes], device=device)
-        is_ancestor = [[prefix[: len(other)] == other for other in prefixes] for prefix in prefixes]
-        visible = pad(torch.tensor(is_ancestor, device=device), (width, 0), value=True).expand(rows, -1, -1)
-        key_places = torch.cat([torch.arange(width, device=device), width + depths])
-        distances = width + depths[:, None] - key_places
-        positions = self._next_positions[:rows, None] + depths
-        return self._extend(cache, edits, ids, positions, visible, distances[None])
+    def _logits_after(self, tree: list[Tokens], read: Read) -> Float[Tensor, "row prefix vocabulary"]:
+        """Run each prefix as its last token, which sees the prompt and its own ancestors."""
+        ids = torch.tensor([prefix[-1] for prefix in tree]).expand(len(self.places), -1)
+        depths = torch.tensor([len(prefix) - 1 for prefix in tree])
+        is_ancestor = torch.tensor([[prefix[: len(other)] == other for other in tree] for prefix in tree])
+        return self._extend(caches.forked(self.cache), ids, depths, is_ancestor, read)
+
+    def _log_prob_by_rerunning(self, tokens: Sequence[int]) -> Float[Tensor, " row"]:
+        logits = self._rerun_prompt([tokens] * len(self.places), len(tokens) + 1)[0][:, :-1]
+        return logits.log_softmax(-1)[:, range(len(tokens)), list(tokens)].sum(1).cpu()
 
     def generate(
         self,
-        max_new_tokens: int,
+        decoding: Decoding,
         stop_tokens: Collection[int],
-        temperature: float = 0.0,
-        seeds: Sequence[int] = (),
-        only: Collection[int] | None = None,
-        top_p: float = 1.0,
-        grammar: Grammar | None = None,
-    ) -> list[list[int]]:
-        """Generate each row's tokens. Rows leave the batch as they finish, which uses the continuation up.
-
-        Rows outside `only` leave after their first token. A response ends where the model's context does.
-        """
-        logits = self.next_logits
-        responses: list[list[int]] = [[] for _ in logits]
-        running = list(range(len(responses)))
+        seeds: Sequence[int],
+        wanted: Collection[int],
+        grammar: Grammar | None,
+    ) -> dict[int, list[int]]:
+        """Generate the tokens of the `wanted` rows, which leave as they finish. The model's context ends a response."""
+        limits = length_limits(self.hooked.module)
+        longest = int((self.places[:, 1] - self.places[:, 0]).max())
+        most = int(min(decoding.max_new_tokens, limits.context - longest + 1))
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-        width = self._cache.get_seq_length()
-        longest = max(self._batch.lengths)
-        max_new_tokens = int(min(max_new_tokens, self._limits.context - longest + 1))
-        if max_new_tokens > 1:
-            assert not self._batch.is_recurrent or min(self._batch.lengths) == width, "padding has entered the state"
-            repeat_single_rows(self._cache, len(responses))
-        for step in range(1, max_new_tokens + 1):
+        staying = [at for at, row in enumerate(self.rows) if row in wanted]
+        logits = self.next_logits[staying]
+        self._keep(staying)
+        responses: dict[int, list[int]] = {row: [] for row in self.rows}
+        for step in range(1, most + 1):
             if grammar:
-                logits = grammar.masked(logits, running)
-            if temperature:
-                tokens = _sample(logits / temperature, top_p, [generators[row] for row in running])
+                logits = grammar.masked(logits, self.rows)
+            if decoding.temperature:
+                tokens = _sample(logits / decoding.temperature, decoding.top_p, [generators[row] for row in self.rows])
             else:
                 tokens = logits.argmax(-1).tolist()
             if grammar:
-                grammar.advance(running, tokens)
-            for row, token in zip(running, tokens, strict=True):
+                grammar.advance(self.rows, tokens)
+            for row, token in zip(self.rows, tokens, strict=True):
                 responses[row].append(token)
-            staying = [
-                place
-                for place, (row, token) in enumerate(zip(running, tokens, strict=True))
-                if token not in stop_tokens and (only is None or row in only)
-            ]
-            if not staying or step == max_new_tokens:
+            staying = [at for at, token in enumerate(tokens) if token not in stop_tokens]
+            if not staying or step == most:
                 break
-            if len(staying) < len(running):
-                running = [running[place] for place in staying]
-                self._edits = self._edits.of_rows(staying)
-                self._cache.reorder_cache(torch.tensor(staying))
-            so_far = [responses[row] for row in running]
-            if longest + step - 1 == self._limits.rope_switch and not self._limits.dynamic:
+            if len(staying) < len(tokens):
+                self._keep(staying)
+            so_far = [responses[row] for row in self.rows]
+            if longest + step - 1 == limits.rope_switch and not limits.dynamic:
                 # LongRoPE's other frequencies start here, and the stored keys do not have them.
-                self._cache = self._empty_cache()
-                logits = self._rerun_prompt(so_far, self._cache, keep_last=1)[:, -1]
+                logits, self.cache = self._rerun_prompt(so_far, 1)
             else:
-                logits = self._next_step(running, [each[-1] for each in so_far], width, step)
+                ids = torch.tensor([each[-1:] for each in so_far])
+                logits = self._extend(
+                    self.cache, ids, torch.arange(step), torch.ones(1, step, dtype=torch.bool), Read()
+                )
+            logits = logits[:, -1]
         return responses
 
-    def _next_step(self, rows: list[int], tokens: list[int], width: int, step: int) -> Float[Tensor, "row vocabulary"]:
-        """Run the `step`th token of each row's response, after prompts that were padded to `width`."""
-        # Padding lies before a prompt and between it and its response, so it is masked and left out of the numbering.
-        ends = self._key_ends[rows, None, None]
-        key_places = torch.arange(width + step, device=self._device)
-        visible = ((key_places >= self._first_keys[rows, None, None]) & (key_places < ends)) | (key_places >= width)
-        padding_between = torch.where(key_places < width, width - ends, 0)
-        distances = width + step - 1 - key_places - padding_between
-        ids = torch.tensor(tokens, device=self._device)[:, None]
-        positions = self._next_positions[rows, None] + step - 1
-        return self._extend(self._cache, self._edits, ids, positions, visible, distances)[:, -1]
-
     def _rerun_prompt(
-        self, responses: Sequence[Sequence[int]], cache: DynamicCache, keep_last: int
-    ) -> Float[Tensor, "row token vocabulary"]:
+        self, responses: Sequence[Sequence[int]], keep_last: int
+    ) -> tuple[Float[Tensor, "row token vocabulary"], DynamicCache]:
         """Run the single prompt from its start with each response after it, and keep the last tokens' logits."""
-        added = torch.tensor(responses, device=self._device)
-        prompt_ids = self._batch.arguments["input_ids"][:1].expand(len(added), -1)
-        ids = torch.cat([prompt_ids, added], dim=1)
-        arguments = self._batch.arguments | {
+        prompt_ids = self.batch.arguments["input_ids"][:1].expand(len(responses), -1)
+        ids = torch.cat([prompt_ids, prompt_ids.new_tensor(responses)], dim=1)
+        cache = caches.empty_cache(self.hooked.module, caches.is_recurrent(self.cache))
+        arguments = self.batch.arguments | {
             "input_ids": ids,
             "use_cache": True,
             "past_key_values": cache,
             "logits_to_keep": list(range(ids.shape[1] - keep_last, ids.shape[1])),
         }
-        masks = {group: pad(mask[:1], (0, added.shape[1])) for group, mask in self._batch.masks.items()}
-        masks["reply"] = torch.arange(ids.shape[1])[None] >= prompt_ids.shape[1]
-        _, output = self._hooked.run(arguments, self._edits, masks)
-        return _require_finite(output.logits[:, -keep_last:])
+        added = 0, len(responses[0])
+        masks = {
+            group: pad(mask[:1], added, value=group in ("reply", "all")) for group, mask in self.batch.masks.items()
+        }
+        return _require_finite(self.hooked.run(arguments, self.edits, masks).logits[:, -keep_last:]), cache
 
     def _extend(
         self,
         cache: DynamicCache,
-        edits: BatchEdits,
         ids: Int[Tensor, "row token"],
-        positions: Int[Tensor, "row token"],
-        visible: Bool[Tensor, "row token key"],
-        distances: Int[Tensor, "#row token key"],
+        depths: Int[Tensor, " reply"],
+        sees: Bool[Tensor, "token reply"],
+        read: Read,
     ) -> Float[Tensor, "edited_row token vocabulary"]:
-        """Run more tokens on the stored keys and values."""
+        """Run more tokens. They are the last of the reply's, which lie `depths` after the prompt's end."""
+        device = self.batch.arguments["input_ids"].device
+        rows, count = ids.shape
+        first, end, next_position = self.places.to(device).T[..., None]
+        depths = depths.to(device)
+        # Padding lies before a prompt and between it and its reply, so it is masked and left out of the numbering.
+        keys = torch.arange(cache.get_seq_length() + count - len(depths), device=device)
+        in_prompt = ((keys >= first) & (keys < end))[:, None].expand(-1, count, -1)
+        visible = torch.cat([in_prompt, sees.to(device).expand(rows, -1, -1)], dim=2)
+        distances = depths[-count:, None] - torch.cat([keys - end, depths.expand(rows, -1)], dim=1)[:, None]
         arguments = {
-            "input_ids": ids,
-            "position_ids": positions,
-            "attention_mask": attention_mask(self._hooked.module, visible, distances),
+            "input_ids": ids.to(device),
+            "position_ids": next_position + depths[-count:],
+            "attention_mask": attention_mask(self.hooked.module, visible, distances),
             "use_cache": True,
             "past_key_values": cache,
         }
-        self.read_after_prompt, output = self._hooked.run(arguments, edits, read=self._read_after_prompt)
-        return _require_finite(output.logits)
+
+        def keep(point: HookPoint, values: Tensor) -> None:
+            for row, own in zip(self.rows, values, strict=False):
+                self.read_in_reply.setdefault(row, []).append({point: read.reduce(own.float().clone())})
+
+        points = read.points if members(None, read.tokens, 1) else ()
+        return _require_finite(self.hooked.run(arguments, self.edits, read=points, keep=keep).logits)
 
 
 def _sample(logits: Float[Tensor, "row vocabulary"], top_p: float, generators: list[torch.Generator]) -> list[int]:

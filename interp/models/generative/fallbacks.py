@@ -4,7 +4,7 @@ from interp.models.adapter import adapters_in
 from interp.models.generative import families
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.video_adapter import VideoAdapter
-from interp.models.transformers_types import Processor
+from interp.models.transformers_types import Config, Processor
 
 # A test holds each of these equal to its plain pass. Another architecture might ignore a stored prefix in silence.
 TEXT_TYPES_THAT_SHARE_PREFIXES = (
@@ -26,9 +26,9 @@ class TextOnly(GenerativeAdapter):
 
     input_version = 1
 
-    @property
-    def shares_prefixes(self) -> bool:
-        return self.config.get("model_type") in TEXT_TYPES_THAT_SHARE_PREFIXES
+    @classmethod
+    def vouches_for(cls, config: Config) -> bool:
+        return config.get("model_type") in TEXT_TYPES_THAT_SHARE_PREFIXES
 
 
 class Untested(VideoAdapter):

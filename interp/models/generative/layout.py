@@ -13,6 +13,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from interp.core.errors import InterpError
+from interp.core.sites import Site, numbered, token_groups
 
 _PLACE = ["frame", "last_frame", "row", "column"]
 
@@ -67,3 +68,22 @@ def prompt_table(
     words = pd.DataFrame({"kind": np.select([is_question, is_system], ["question", "system"], "text")})[~is_visual]
     table = tower_table(pd.concat([words, visual.set_axis(np.flatnonzero(is_visual))]).sort_index())
     return table.assign(text=np.where(is_visual, "", texts))
+
+
+def in_tower(table: pd.DataFrame, tokens: str) -> Bool[np.ndarray, " token"]:
+    """Mark the members of `all` or of some frames in a vision tower's table."""
+    chosen = pd.Series(tokens == "all", table.index)
+    for frame in (numbered("frame", group) for group in token_groups(tokens)):
+        if frame is not None:
+            chosen |= (table["frame"] <= frame) & (frame <= table["last_frame"])
+    return chosen.to_numpy(bool, copy=True)
+
+
+def pooled_in_tower(table: pd.DataFrame, site: Site) -> Bool[np.ndarray, " token"]:
+    """Mark the tokens of a vision tower's table that a site is the mean of. Padding is never among them."""
+    kinds = table["kind"].to_numpy(str)
+    if site.tokens is not None:
+        return in_tower(table, site.tokens) & (kinds != "padding")
+    if "class" not in kinds:
+        raise InterpError("this model's vision tower has no class token; use the pooling all_mean")
+    return kinds == "class"

@@ -1,9 +1,9 @@
 """A language or video-language model that records and responds. torch and the weights load on first use."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,20 +12,17 @@ from jaxtyping import Float, UInt8
 
 from interp.core.classes import Classes
 from interp.core.costs import Costs
-from interp.core.edits import Edit, Intervention
+from interp.core.edits import Edit, Intervention, Read
 from interp.core.errors import InterpError
 from interp.core.frames import Frames
 from interp.core.identity import ModelIdentity
 from interp.core.model import (
-    GATED_RESPONSE,
     Completion,
     Decoding,
+    Generates,
     Model,
     ModelInput,
     Prompt,
-    PromptGate,
-    Response,
-    SteeringGate,
 )
 from interp.core.reasoning import (
     END_THINK,
@@ -36,8 +33,8 @@ from interp.core.reasoning import (
     shows_reasoning,
     with_think_tags,
 )
-from interp.core.sites import LANGUAGE_POOLINGS, HookPoint, Site, Stack
-from interp.core.tracing import Change, Measure, Tracer
+from interp.core.sites import ADDED_TO_THE_STREAM, LANGUAGE_POOLINGS, HookPoint, Site, Stack
+from interp.core.token_activations import TokenPieces
 from interp.models.generative import layout
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.runtime import Runtime
@@ -48,11 +45,16 @@ from interp.models.sources.checkpoints import Checkpoint
 from interp.models.sources.source import Source
 
 if TYPE_CHECKING:
-    from interp.models.generative.batches import Batch
+    from transformers import PreTrainedModel
+
+    from interp.models.generative.passes import Pass
+    from interp.models.generative.rows import MarkedRow
     from interp.models.hooks.hooked import Hooked
 
+_NOTHING = Read()
 
-class GenerativeModel(LocalModel):
+
+class GenerativeModel(LocalModel, Generates):
     """A model that is prompted. `interp.core.model` says what each public method does."""
 
     templates = ("{}.",)
@@ -67,17 +69,24 @@ class GenerativeModel(LocalModel):
         load: Callable[..., Model],
     ) -> None:
         super().__init__(source, identity, options, load)
-        self.gate: PromptGate | None = None
         self._runtime = Runtime(source, family, identity, options)
 
-    def with_gate(self, gate: PromptGate) -> "GenerativeModel":
-        gated = copy(self)
-        gated.gate = gate
-        return gated
+    @property
+    def caches_frames(self) -> bool:  # type: ignore[override]
+        return self._runtime.family.caches_frames and not any(edit.point.vision for edit in self.edits)
+
+    @property
+    def photo_frames(self) -> int:  # type: ignore[override]
+        return self._runtime.family.fewest_frames
+
+    @property
+    def is_vouched_for(self) -> bool:
+        return self._runtime.family.vouches_for(self._source.config)
 
     def untrained(self, seed: int) -> "GenerativeModel":
         options = replace(self._options, untrained_seed=seed)
-        return type(self)(self._source, self._runtime.family, self._identity, options, self._load)
+        twin = GenerativeModel(self._source, self._runtime.family, self._identity, options, self._load)
+        return twin.with_(self.edits, None)
 
     def _drop_stale_state(self) -> None:
         self._runtime.drop_stale_state()
@@ -90,20 +99,20 @@ class GenerativeModel(LocalModel):
     def _hooked(self) -> "Hooked":
         return self._runtime.hooked
 
-    @cached_property
-    def _control_tokens(self) -> list[str]:
-        return self._adapter.control_tokens()
+    @property
+    def _module(self) -> "PreTrainedModel":
+        return self._hooked.module
 
     def reasoning_marks(self) -> frozenset[str]:
         if isinstance(self._source, Checkpoint) and (stated := self._source.reasoning_marks()) is not None:
             return stated
         try:
-            return MARKING_TOKENS.intersection(self._control_tokens)
+            return MARKING_TOKENS.intersection(self._runtime.control_tokens)
         except InterpError:  # The tokenizer cannot be had, and what the cache holds needs none.
             return frozenset()
 
     def render(self, prompt: Prompt) -> str:
-        for token in self._control_tokens:
+        for token in self._runtime.control_tokens:
             for text in (prompt.system, prompt.text):
                 if token in text:
                     raise InterpError(f"the prompt {text!r} holds the model's control token {token}; remove it")
@@ -120,20 +129,35 @@ class GenerativeModel(LocalModel):
         ids = arguments["input_ids"]
         return BatchFeature(arguments | {"attention_mask": ids.new_ones(ids.shape)})
 
-    def token_table(self, model_input: ModelInput, vision: bool = False) -> pd.DataFrame:
+    def token_table(
+        self, model_input: ModelInput, vision: bool = False, row: "MarkedRow | None" = None
+    ) -> pd.DataFrame:
+        """With the `row` that a pass made of it, the input may hold encoded frames."""
         adapter = self._adapter
-        processed = adapter.process(model_input)
         frames = len(model_input.prompt.times)
         if vision:
             if not frames:
                 raise InterpError("a prompt with no video has no tokens in the vision tower; use the language tower")
-            return layout.tower_table(adapter.tower_layout(self._runtime.skeleton, processed, frames))
-        ids = processed["input_ids"][0]
-        visual = adapter.prompt_layout(self._runtime.skeleton, processed, frames) if frames else layout.others("", 0)
+            return layout.tower_table(
+                adapter.tower_layout(self._runtime.skeleton, adapter.process(model_input), frames)
+            )
+        ids = adapter.process(model_input)["input_ids"][0] if row is None else row.ids
         texts = adapter.tokenizer.batch_decode(ids[:, None])
         is_question = adapter.question_mask(model_input.prompt, len(ids))
         is_system = adapter.system_mask(model_input.prompt, ids)
-        return layout.prompt_table(texts, is_question, is_system, adapter.visual_mask(ids), visual)
+        return layout.prompt_table(texts, is_question, is_system, adapter.visual_mask(ids), self._layout(model_input))
+
+    def _layout(self, model_input: ModelInput) -> pd.DataFrame:
+        """Lay out a prompt's visual tokens. That follows from the frames' shape, and needs the slow processor."""
+        frames = model_input.frames
+        if frames is None:
+            return layout.others("", 0)
+        if frames.shape not in self._runtime.layouts:
+            pixels = frames if frames.dtype == np.uint8 else np.zeros((len(frames), 64, 64, 3), np.uint8)
+            processed = self._adapter.process(replace(model_input, frames=pixels))
+            laid_out = self._adapter.prompt_layout(self._runtime.skeleton, processed, len(frames))
+            self._runtime.layouts[frames.shape] = laid_out
+        return self._runtime.layouts[frames.shape]
 
     def stack(self, vision: bool = False) -> Stack:
         from interp.models.hooks.components import find_tower
@@ -148,76 +172,103 @@ class GenerativeModel(LocalModel):
 
         return generative_costs(self._runtime)
 
+    def forward(
+        self,
+        inputs: Sequence[ModelInput],
+        own: Sequence[Intervention] = (),
+        read: Read = _NOTHING,
+        new_tokens: int = 0,
+        whole: bool = False,
+    ) -> "Pass":
+        """Run several inputs, or one input once for each of the `own` interventions. `Forward` explains the rest."""
+        from interp.models.generative.forward import Forward
+        from interp.models.generative.reading import parts_were_checked
+
+        edited = (point for edits in (self.edits, *own) for edit in edits for point in edit.points)
+        points = {*read.points, *edited}
+        forward = partial(Forward, self._adapter, self._hooked, self._runtime.prefixes if self._is_named else None)
+        whole = whole or any(point.vision for point in points)
+        towers = {point.vision for point in points if point.component in ADDED_TO_THE_STREAM}
+        for vision in towers - self._runtime.towers_checked if self._runtime.family.sums_parts else ():
+            if parts_were_checked(
+                partial(forward, whole=whole), self._hooked.stack(vision), inputs[0], vision, self._identity.name
+            ):
+                self._runtime.towers_checked.add(vision)
+        return forward(read, new_tokens, whole)(inputs, self.edits, own)
+
+    def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]:
+        parts = [pixels] if self._module.dtype.itemsize == 4 else pixels[:, None]  # In half precision, each alone.
+        return np.concatenate([self._adapter.encode(self._module, part).float().cpu().numpy() for part in parts])
+
     def read(
         self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
     ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        """Record every site. `class_scores` says what a class's logit is."""
-        from interp.models.generative.reading import read_residuals, read_residuals_and_logits
+        """Record every site. `class_scores` says what a class's logit is. The grey frames there get no `edit`."""
+        from interp.models.generative.class_scores import ClassScorer
 
-        shared = self._runtime.shared_prefixes
-        outputs = {}
+        model = self.with_((*self.edits, edit), None) if edit else self
+        read = Read(pooled=tuple(range(self._identity.layers)))
+        outputs: dict[str, np.ndarray] = {}
         if classes is None:
-            pooled = read_residuals(shared, inputs, edit)
+            pooled = model.forward(inputs, read=read).pooled.numpy()
         else:
-            pooled, logits = read_residuals_and_logits(shared, inputs, edit, classes)
-            outputs["logits"] = logits.numpy()
-        outputs |= {str(site): pooled[:, :, pooling].numpy() for pooling, site in enumerate(self.sites)}
-        outputs["embedding"] = outputs[str(Site())][:, -1]
-        return outputs
+            scorer = ClassScorer(self, self._adapter, self.forward, classes)
+            runs = ((each, model.forward([each], read=read, new_tokens=scorer.longest)) for each in inputs)
+            rows, logits = zip(*((run.pooled[0].numpy(), scorer.logits(each, run)) for each, run in runs), strict=True)
+            outputs["logits"], pooled = np.array(logits, np.float32), np.stack(rows)
+        outputs |= {str(site): pooled[:, :, pooling] for pooling, site in enumerate(self.sites)}
+        return outputs | {"embedding": outputs[str(Site())][:, -1]}
 
     def read_site(self, inputs: Sequence[ModelInput], site: Site) -> Float[np.ndarray, "input layer d"]:
-        from interp.models.generative.reading import read_language_site, read_vision_site
+        from interp.models.generative.reading import site_means
 
-        if site.tower == "language":
-            return read_language_site(self._runtime.shared_prefixes, inputs, site).numpy()
-        tables = (self.token_table(each, vision=True) for each in inputs)
-        pairs = zip(inputs, tables, strict=True)
-        return np.stack([read_vision_site(self._adapter, self._hooked, each, table, site) for each, table in pairs])
+        return site_means(self.forward, self.token_table, self._hooked.stack(site.tower == "vision"), inputs, site)
 
-    def read_tokens(self, model_input: ModelInput, points: Sequence[HookPoint]) -> Float[np.ndarray, "point token d"]:
-        from interp.models.generative.reading import read_tokens
+    def read_tokens(self, inputs: Sequence[ModelInput], points: Sequence[HookPoint], tokens: str) -> list[TokenPieces]:
+        from interp.models.generative.reading import token_pieces
 
-        return read_tokens(self._adapter, self._hooked, model_input, points).numpy()
+        return token_pieces(self.forward, self.token_table, inputs, points, tokens)
 
     def respond(
-        self, model_input: ModelInput, edits: Sequence[Intervention], max_new_tokens: int, openings: Sequence[str]
-    ) -> list[Response]:
-        from interp.models.generative.batches import single_prompt_batch
-        from interp.models.generative.decoding import Continuation
-        from interp.models.hooks.edits import BatchEdits
-
+        self, model_input: ModelInput, own: Sequence[Intervention], max_new_tokens: int, openings: Sequence[str]
+    ) -> list[Completion]:
+        """Give one greedy response for each intervention."""
         if not max_new_tokens and not model_input.prompt.raw:
             self._adapter.require_answer_first("a margin")
-        hooked = self._hooked
-        batch_edits = BatchEdits(edits, branch_at=hooked.residuals[-1])
-        branches_early = batch_edits.rows_in_block(self._adapter.count_unbranched_blocks(hooked.module) - 1) > 1
-        batch = single_prompt_batch(self._adapter, hooked.module, model_input, len(edits) if branches_early else 1)
         opening_tokens = self._adapter.tokenise_openings(openings, model_input.prompt)
-        new_tokens = max([max_new_tokens, *map(len, opening_tokens)])
-        batch = self._runtime.shared_prefixes.resumed(batch, batch_edits.token_groups, new_tokens)
-        continuation = Continuation(hooked, batch, batch_edits)
-        rounding_errors = batch_edits.rounding_errors
-        log_probs = continuation.log_probs(opening_tokens).tolist()
-        generated = continuation.generate(max_new_tokens, self._stop_tokens)
-        texts = [self._text(tokens, model_input.prompt) for tokens in generated]
-        cut_off = [bool(tokens) and tokens[-1] not in self._stop_tokens for tokens in generated]
-        return [Response(*row) for row in zip(texts, map(tuple, log_probs), rounding_errors, cut_off, strict=True)]
+        run = self.forward([model_input], own, new_tokens=max([1, max_new_tokens, *map(len, opening_tokens)]))
+        log_probs = run.log_probs(opening_tokens).tolist()
+        given = (
+            self.responses(run, Decoding(max_new_tokens, 0.0))
+            if max_new_tokens
+            else [Completion("", "stop")] * len(own)
+        )
+        return [replace(each, opening_log_probs=tuple(its)) for each, its in zip(given, log_probs, strict=True)]
 
-    def tracer(
-        self, model_input: ModelInput, donor: ModelInput | None, changes: Sequence[Change], measures: Sequence[Measure]
-    ) -> Tracer:
-        from interp.models.generative.tracer import PromptTracer
+    def trains_weights(self) -> bool:
+        """Whether gradients are to reach weights, so that nothing which was computed from them earlier may be used."""
+        import torch
 
-        return PromptTracer(self._adapter, self._hooked, self.shared_blocks, (model_input, donor), changes, measures)
+        if isinstance(self._source, Checkpoint) or not torch.is_grad_enabled():
+            return False
+        return any(each.requires_grad for each in self._source.module.parameters())
 
-    @property
-    def has_patch_places(self) -> bool:
-        return self._runtime.family.sees_video and self._runtime.family.tested
+    def log_probs(self, inputs: Sequence[ModelInput], texts: Sequence[str], whole: bool) -> Any:
+        """Give `[input, text]` log-probabilities, with gradients unless the caller has turned them off."""
+        import torch
 
-    def lens_map(self, model_input: ModelInput, words: Sequence[str]) -> pd.DataFrame:
-        from interp.models.generative.patch_lens import lens_at_patches
-
-        return lens_at_patches(self._adapter, self._hooked, model_input, self.token_table(model_input), words)
+        gradients = torch.is_grad_enabled()
+        rows = []
+        with self.turn(), torch.set_grad_enabled(gradients):
+            # Only a raw prompt changes how the texts are split.
+            for _, alike in groupby(inputs, lambda each: each.prompt.raw and each.prompt.text):
+                first, *others = alike
+                if not first.prompt.raw:
+                    self._adapter.require_answer_first("log_probs")
+                openings = self._adapter.tokenise_openings(texts, first.prompt)
+                run = self.forward([first, *others], new_tokens=max(map(len, openings)), whole=whole)
+                rows.append(run.log_probs(openings))
+            return torch.cat(rows)
 
     def complete(
         self,
@@ -226,70 +277,33 @@ class GenerativeModel(LocalModel):
         seeds: Sequence[int],
         deliver: Callable[[int, Completion], None],
     ) -> None:
-        steering = self.gate if isinstance(self.gate, SteeringGate) else None
-        scores_to_steer = {}
-        for row, completion in self._completions(dict(enumerate(inputs)), decoding, seeds, None):
-            if steering and completion.finish == "gated":
-                scores_to_steer[row] = completion.gate_score
-            else:
-                deliver(row, completion)
-        for row, completion in self._completions(
-            {row: inputs[row] for row in scores_to_steer}, decoding, seeds, steering
-        ):
-            deliver(row, replace(completion, gate_score=scores_to_steer[row]))
+        run = self.forward(inputs, new_tokens=decoding.max_new_tokens)
+        for row, completion in enumerate(self.responses(run, decoding, seeds)):
+            deliver(row, completion)
 
-    def _completions(
-        self, inputs: dict[int, ModelInput], decoding: Decoding, seeds: Sequence[int], steering: SteeringGate | None
-    ) -> Iterator[tuple[int, Completion]]:
-        """Complete some rows under the gate, or, once a `steering` gate has picked them out, under its edits."""
-        from interp.models.generative.batches import batches
-
-        every_row = list(inputs)
-        for indices, batch in batches(self._adapter, self._hooked.module, [*inputs.values()], decoding.max_new_tokens):
-            rows = [every_row[index] for index in indices]
-            prompts = [inputs[row].prompt for row in rows]
-            completions = self._complete_batch(batch, prompts, decoding, [seeds[row] for row in rows], steering)
-            yield from zip(rows, completions, strict=True)
-
-    def _complete_batch(
-        self,
-        batch: "Batch",
-        prompts: Sequence[Prompt],
-        decoding: Decoding,
-        seeds: Sequence[int],
-        steering: SteeringGate | None,
-    ) -> Iterator[Completion]:
-        from interp.models.generative.decoding import Continuation
+    def responses(
+        self, run: "Pass", decoding: Decoding, seeds: Sequence[int] = (), only: Sequence[int] | None = None
+    ) -> list[Completion]:
+        """Continue every row of a pass, or `only` some, into a response."""
         from interp.models.generative.grammar import Grammar
-        from interp.models.hooks.edits import BatchEdits
 
-        gate = None if steering else self.gate
-        edits = BatchEdits([steering.edits] if steering else [])
         grammar = None
         if decoding.json_keys:
             self.require_schema_decoding()
-            grammar = Grammar(self._runtime.grammar_vocabulary, decoding.json_schema, len(seeds))
+            grammar = Grammar(self._runtime.grammar_vocabulary, decoding.json_schema, len(run.rows))
         stop_tokens = [grammar.stop_token] if grammar else self._stop_tokens
-        batch = self._runtime.shared_prefixes.resumed(batch, edits.token_groups, decoding.max_new_tokens)
-        continuation = Continuation(self._hooked, batch, edits, read=[HookPoint(gate.layer)] if gate else [])
-        problem = steering.rounding_problem(edits.rounding_errors[0], self._identity.dtype) if steering else ""
-        scores = [None] * len(seeds)
-        let_through = list(range(len(seeds)))
-        if gate is not None:
-            pooled = batch.means(continuation.read_in_prompt, [gate.layer])
-            scores = gate.scores(pooled[:, 0, self.sites.index(gate.site)].numpy()).tolist()
-            let_through = [row for row, score in enumerate(scores) if score <= gate.threshold]
-        generated = continuation.generate(
-            decoding.max_new_tokens, stop_tokens, decoding.temperature, seeds, let_through, decoding.top_p, grammar
-        )
-        for row, (tokens, score) in enumerate(zip(generated, scores, strict=True)):
-            if row in let_through:
-                finish = "stop" if tokens[-1] in stop_tokens else "length"
-                text = self._text(tokens, prompts[row])
-                problems = filter(None, [problem, self._reasoning_problem(text)])
-                yield Completion(text, finish, problem="; ".join(problems), gate_score=score)
-            else:
-                yield Completion(GATED_RESPONSE, "gated", gate_score=score)
+        generated = run.generate(decoding, stop_tokens, seeds, only, grammar)
+        completions = []
+        for row in range(len(generated)) if only is None else only:
+            text = self._text(generated[row], run.rows[row].source.prompt)
+            finish = "stop" if generated[row][-1] in stop_tokens else "length"
+            completions.append(Completion(text, finish, problem=self._reasoning_problem(text)))
+        return completions
+
+    @property
+    def has_patch_places(self) -> bool:
+        """Whether it is known which patch of which frame each visual token stands for."""
+        return self._runtime.family.sees_video and self._runtime.family.tested
 
     def require_schema_decoding(self) -> None:
         if self._adapter.reasons:
@@ -307,6 +321,7 @@ class GenerativeModel(LocalModel):
         return NO_REASONING_SEEN if reasoning and not shows_reasoning(text) else ""
 
     def promoted(self, vector: Float[np.ndarray, " d_model"], count: int) -> list[tuple[str, float]]:
+        """Give the tokens whose logits a vector raises most, then those it lowers most, but no under-trained one."""
         tokenizer = self._adapter.tokenizer
         logits = self._hooked.unembed(vector)[: len(tokenizer)]  # The model's vocabulary may be padded.
         order = (logits - logits.mean()).sort(descending=True)
@@ -318,6 +333,7 @@ class GenerativeModel(LocalModel):
 
     @property
     def shared_blocks(self) -> range:
+        """The blocks that make no keys and values, and attend with those of blocks below."""
         return self._runtime.family.shared_blocks(self._source.config, self._identity.layers - 1)
 
     @property
@@ -327,18 +343,13 @@ class GenerativeModel(LocalModel):
 
     def _text(self, tokens: list[int], prompt: Prompt) -> str:
         """Decode a response. Where the template opened its reasoning, that tag is put back in front."""
-        keeps_marks = self._identity.reasoning is not None or not MARKING_TOKENS.isdisjoint(self._control_tokens)
+        keeps_marks = self._identity.reasoning is not None or not MARKING_TOKENS.isdisjoint(
+            self._runtime.control_tokens
+        )
         text = self._adapter.tokenizer.decode(tokens, skip_special_tokens=not keeps_marks)
         if keeps_marks:
             text = with_think_tags(text)
-            for token in self._control_tokens:
+            for token in self._runtime.control_tokens:
                 text = text if token in (THINK, END_THINK) else text.replace(token, "")
         text = text.strip()
         return self._adapter.reasoning_tag + text if text and not prompt.raw else text
-
-
-class FrameCachingModel(GenerativeModel):
-    """A model whose frames are encoded one by one, into features that the cache keeps."""
-
-    def encode(self, pixels: UInt8[np.ndarray, "frame height width 3"]) -> Float[np.ndarray, "frame token d_model"]:
-        return self._adapter.encode(self._hooked.module, pixels).float().cpu().numpy()

@@ -4,43 +4,45 @@ from collections.abc import Sequence
 
 import pandas as pd
 import torch
+from jaxtyping import Float, Int
+from torch import Tensor
 
+from interp.core.edits import Read
 from interp.core.errors import InterpError
 from interp.core.model import ModelInput
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.batches import pixel_batch
-from interp.models.hooks.edits import BatchEdits
-from interp.models.hooks.hooked import Hooked
+from interp.models.generative.model import GenerativeModel
 
 _PLACE = ["frame", "row", "column"]
+_TOKENS_AT_ONCE = 512  # Each has a logit for every token of the vocabulary.
 
 
-def lens_at_patches(
-    adapter: GenerativeAdapter, hooked: Hooked, model_input: ModelInput, tokens: pd.DataFrame, words: Sequence[str]
-) -> pd.DataFrame:
-    """Implement `Traceable.lens_map`, given the table of the prompt's `tokens`."""
+def lens_at_patches(model: GenerativeModel, model_input: ModelInput, words: Sequence[str]) -> pd.DataFrame:
+    """Give the logit lens at each layer and each patch of the frames, for an input that holds pixels.
+
+    A row has the patch's place, its `top_token`, and the `log_prob` of one `word`'s first token.
+    """
+    adapter, hooked = model._adapter, model._hooked
+    tokens = model.token_table(model_input)
     patches = tokens[tokens["kind"] == "patch"]
     if patches.empty:
         raise InterpError("the places of this model's visual tokens are not known, so the lens cannot be mapped")
     positions = patches["position"].tolist()
     places = _with_edges(patches[_PLACE].astype(int), adapter, model_input)
-    batch = pixel_batch(adapter, hooked.module, model_input)
-    layers, _ = hooked.run(
-        batch.arguments | {"use_cache": False},
-        BatchEdits(),
-        batch.masks,
-        read=hooked.residuals,
-        pool=lambda values: values[0, positions],
-        finish=False,
-    )
-    first_tokens = {word: _first_tokens(adapter, word) for word in words}
-    parts = []
-    for layer, residuals in enumerate(layers):
+    run = model.forward([model_input], read=Read(points=tuple(hooked.residuals), tokens="prompt"), whole=True)
+    first_tokens = [_first_tokens(adapter, word) for word in words]
+
+    def lens(residuals: Float[Tensor, "token d_model"]) -> tuple[Int[Tensor, "token 1"], Float[Tensor, "token word"]]:
         log_probs = hooked.logits(residuals).log_softmax(-1)
-        top_tokens = adapter.tokenizer.batch_decode(log_probs.argmax(-1, keepdim=True))
-        for word, ids in first_tokens.items():
-            of_word = torch.logsumexp(log_probs[:, ids], dim=1).numpy()
-            parts.append(places.assign(layer=layer, word=word, log_prob=of_word, top_token=top_tokens))
+        of_words = [log_probs[:, ids].logsumexp(1) for ids in first_tokens]
+        return log_probs.argmax(-1, keepdim=True).cpu(), torch.stack(of_words, dim=1).cpu()
+
+    parts = []
+    for point, residuals in run.activations(0).items():
+        tops, log_probs = map(torch.cat, zip(*map(lens, residuals[positions].split(_TOKENS_AT_ONCE)), strict=True))
+        top_tokens = adapter.tokenizer.batch_decode(tops)
+        for word, of_word in dict(zip(words, log_probs.T.numpy(), strict=True)).items():
+            parts.append(places.assign(layer=point.layer, word=word, log_prob=of_word, top_token=top_tokens))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from interp.core.edits import Add
+from interp.core.edits import Edit
 from interp.models.hooks.hooked import Hooked
 from interp.models.sources.hardware import move_to_model
 from interp.models.transformers_types import Arguments
@@ -24,8 +24,8 @@ class PlainPass:
 
 
 @torch.no_grad()
-def plain_pass(hooked: Hooked, prompt: Arguments, response: Sequence[int] = (), edit: Add | None = None) -> PlainPass:
-    """Run a prompt and a response as one text, with no stored keys. The edit is added to every token."""
+def plain_pass(hooked: Hooked, prompt: Arguments, response: Sequence[int] = (), edit: Edit | None = None) -> PlainPass:
+    """Run a prompt and a response as one text, with no stored keys. The edit is made to every token."""
     arguments = move_to_model(_with_response(prompt, response), hooked.module)
     kept = 1 + len(response)
     with _recording(hooked, edit, kept) as residuals:
@@ -45,13 +45,13 @@ def _with_response(prompt: Arguments, response: Sequence[int]) -> Arguments:
 
 
 @contextmanager
-def _recording(hooked: Hooked, edit: Add | None, tokens: int) -> Iterator[list[Tensor]]:
+def _recording(hooked: Hooked, edit: Edit | None, tokens: int) -> Iterator[list[Tensor]]:
     """Hook every layer. The list that is yielded fills with each layer's last tokens as the model runs."""
     residuals: list[Tensor] = []
 
     def visit(residual: Tensor) -> Tensor:
         if edit is not None and len(residuals) == edit.point.layer:
-            residual = residual + torch.tensor(edit.offset).to(residual)
+            residual = edit.function(residual)
         residuals.append(residual[0, -tokens:].float().cpu())
         return residual
 

@@ -1,37 +1,60 @@
 """What the first tokens of a prompt leave behind, so that only its end need run."""
 
-from collections.abc import Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 from transformers import DynamicCache
 
-from interp.models.generative.adapter import GenerativeAdapter
+from interp.core.sites import HookPoint
+
+KEPT_BYTES = 512 * 2**20
+
+Piece = tuple[str, dict[HookPoint, Tensor]]
+"""A name for all that a part of a prompt depends on, and what was read of it. The last or an edited one has none."""
 
 
 @dataclass(frozen=True, eq=False)
 class Prefix:
-    """The `keys` and `values` of a prompt's first tokens, for each block that has any.
+    """A prompt's first tokens: their `keys` and `values` in each block that has any, and what was read of them.
 
-    Where residuals are to be pooled, `sums` has these tokens' part in each of the `LANGUAGE_POOLINGS`.
+    `sums` has, for each layer that was pooled, their part in each of the `LANGUAGE_POOLINGS`.
     """
 
     keys: Sequence[Float[Tensor, "_ _ _"]]
     values: Sequence[Float[Tensor, "_ _ _"]]
-    sums: Float[Tensor, "layer pooling d_model"] | None = None
+    sums: dict[int, Float[Tensor, "_ _"]]
+    pieces: Sequence[Piece]
 
     @property
     def length(self) -> int:
-        return self.keys[0].shape[1]
+        return self.keys[0].shape[1] if self.keys else 0
+
+    @property
+    def size(self) -> int:
+        read = (each for _, piece in self.pieces for each in piece.values())
+        return sum(each.nbytes for each in (*self.keys, *self.values, *self.sums.values(), *read))
 
 
-def prefix_in(cache: DynamicCache, row: int, tokens: slice) -> Prefix:
-    """View some tokens of one row of a cache."""
-    keys = [layer.keys[row, :, tokens] for layer in cache.layers]
-    return Prefix(keys, [layer.values[row, :, tokens] for layer in cache.layers])
+NO_PREFIX = Prefix((), (), {}, ())
+
+
+class KeptPrefixes(OrderedDict[Hashable, Prefix]):
+    """The unedited prefixes that one model used last: up to `KEPT_BYTES` of them, and always the very last."""
+
+    _bytes = 0
+
+    def keep(self, key: Hashable, prefix: Prefix) -> None:
+        if key not in self:
+            self[key] = prefix
+            self._bytes += prefix.size
+        self.move_to_end(key)
+        while self._bytes > KEPT_BYTES and len(self) > 1:
+            self._bytes -= self.popitem(last=False)[1].size
 
 
 def cache_of(prefixes: Sequence[Prefix], rows_in_block: Callable[[int], int]) -> DynamicCache:
@@ -49,17 +72,3 @@ def cache_of(prefixes: Sequence[Prefix], rows_in_block: Callable[[int], int]) ->
         keys = joined([prefix.keys[block] for prefix in prefixes], rows)
         cache.update(keys, joined([prefix.values[block] for prefix in prefixes], rows), block)
     return cache
-
-
-def reusable_length(adapter: GenerativeAdapter, is_visual: Bool[Tensor, " token"], first_changed: int) -> int:
-    """Count the tokens at a prompt's start that need not run again, if none before `first_changed` changes.
-
-    A model places its frames' features all at once, so a prefix holds all the visual tokens or none. A recurrent
-    block's state cannot be cut back to a prefix at all.
-    """
-    if adapter.is_recurrent:
-        return 0
-    visual = is_visual.nonzero()
-    if not len(visual) or first_changed > visual.max():
-        return first_changed
-    return 0 if adapter.attends_ahead or not adapter.tested else min(first_changed, int(visual.min()))

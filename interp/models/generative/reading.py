@@ -1,114 +1,87 @@
-"""Reading prompts: the residual stream with or without the logits of classes, any other site, or every token."""
+"""Reading a component: its mean over a token group, or each token."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
-import torch
-from einops import einsum
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
-from interp.core.classes import Classes
-from interp.core.edits import Edit
+from interp.core.edits import Read
 from interp.core.errors import InterpError
 from interp.core.model import ModelInput
-from interp.core.sites import HookPoint, Site
-from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.batches import Batch, batches, pixel_batch, single_prompt_batch
-from interp.models.generative.class_scores import ClassScorer
-from interp.models.generative.decoding import Continuation
-from interp.models.generative.shared_prefixes import SharedPrefixes
-from interp.models.hooks.edits import BatchEdits
-from interp.models.hooks.hooked import Hooked, Pool
-from interp.models.hooks.readings import pooled_in_tower, stack_layers
-from interp.models.hooks.tokens import members
+from interp.core.sites import ADDED_TO_THE_STREAM, TOWERS, HookPoint, Site, Stack
+from interp.core.token_activations import TokenPieces, widened
+from interp.models.generative import layout
+from interp.models.generative.forward import Forward
+from interp.models.generative.passes import Pass
+
+_MOST_LEFT_OVER = 0.02
 
 
-def read_residuals(
-    shared: SharedPrefixes, inputs: Sequence[ModelInput], edit: Edit | None
-) -> Float[Tensor, "input layer pooling d_model"]:
-    """Pool every layer in every way, in passes that stop before the vocabulary's logits."""
-    edits = BatchEdits([edit])
-    by_input: dict[int, Tensor] = {}
-    for indices, whole in batches(shared.adapter, shared.hooked.module, inputs):
-        batch = shared.resumed(whole, edits.token_groups)
-        sums = _read(shared.hooked, batch, edits, shared.hooked.residuals, batch.sum_up)
-        by_input.update(zip(indices, batch.means(sums, range(len(sums))), strict=True))
-    return torch.stack([by_input[index] for index in range(len(inputs))])
+def parts_were_checked(
+    forward: Callable[..., Forward], stack: Stack, model_input: ModelInput, vision: bool, name: str
+) -> bool:
+    """Raise unless a tower's `attention` and `mlp` are what its first block adds to the residual stream."""
+    if not {*ADDED_TO_THE_STREAM} <= {*stack.components} or (vision and model_input.frames is None):
+        return False
+    points = [HookPoint(0, component, vision) for component in ("residual", *ADDED_TO_THE_STREAM)]
+    read = Read(points=(*points, HookPoint(1, vision=vision)), tokens="all" if vision else "last")
+    before, attention, mlp, after = forward(read, 0)([model_input], (), ()).activations(0).values()
+    rounding = _MOST_LEFT_OVER * (before.norm() / 4 + attention.norm() + mlp.norm())
+    if (before + attention + mlp - after).norm() > rounding:
+        raise InterpError(
+            f"the {TOWERS[vision]} blocks of {name} scale or mix what their attention and their MLP give, so neither "
+            "is what joins the stream; use the component 'residual' or 'heads'"
+        )
+    return True
 
 
-def read_residuals_and_logits(
-    shared: SharedPrefixes, inputs: Sequence[ModelInput], edit: Edit | None, classes: Classes
-) -> tuple[Float[Tensor, "input layer pooling d_model"], Float[Tensor, "input label"]]:
-    """Also score each class, as `class_scores` describes. The grey frames that it compares with get no edit."""
-    hooked = shared.hooked
-    edits = BatchEdits([edit])
-    scorer = ClassScorer(shared.adapter, hooked, classes)
-    pooled = []
-    logits = []
-    for model_input in inputs:
-        whole = single_prompt_batch(shared.adapter, hooked.module, model_input)
-        batch = shared.resumed(whole, edits.token_groups, scorer.longest)
-        continuation = Continuation(hooked, batch, edits, read=hooked.residuals)
-        pooled.append(batch.means(continuation.read_in_prompt, range(len(hooked.residuals))))
-        logits.append(torch.tensor(scorer.logits(model_input, continuation), dtype=torch.float32))
-    return torch.cat(pooled), torch.stack(logits)
+def site_means(
+    forward: Callable[..., Pass],
+    token_table: Callable[..., pd.DataFrame],
+    stack: Stack,
+    inputs: Sequence[ModelInput],
+    site: Site,
+) -> Float[np.ndarray, "input layer d"]:
+    vision = site.tower == "vision"
+    points = tuple(HookPoint(layer, site.component, vision) for layer in stack.layers(site.component))
+    means = []
+    if vision:
+        for each in inputs:
+            chosen = layout.pooled_in_tower(token_table(each, vision), site)
+            run = forward([each], read=Read(points=points, reduce=partial(_sum, chosen=chosen)))
+            means.append([sums[0].numpy() / chosen.sum() for sums in run.activations(0).values()])
+    else:
+        run = forward(inputs, read=Read(points=points, tokens=site.tokens or "all", reduce=_sum))
+        for at, row in enumerate(run.rows):
+            if not (count := int(row.members(run.read.tokens).sum())):
+                text = row.source.prompt.text[:60]
+                raise InterpError(f"the prompt {text!r} has no token in {site.tokens!r}; choose others")
+            means.append([sums.sum(0).numpy() / count for sums in run.activations(at).values()])
+    width = max(map(len, means[0]))
+    return np.array([[widened(mean, width, stack.parts(site.component)) for mean in own] for own in means], np.float32)
 
 
-def read_language_site(
-    shared: SharedPrefixes, inputs: Sequence[ModelInput], site: Site
-) -> Float[Tensor, "input layer d"]:
-    hooked = shared.hooked
-    stack = hooked.stack()
-    points = [HookPoint(layer, site.component) for layer in stack.layers(site.component)]
-    by_input: dict[int, Tensor] = {}
-    assert site.tokens is not None
-    for indices, whole in batches(shared.adapter, hooked.module, inputs):
-        batch = shared.resumed(whole, [site.tokens])
-        is_real = batch.masks["prompt"]
-        chosen = members(batch.masks, site.tokens, is_real.shape[1]) & is_real
-        for index, row in zip(indices, chosen, strict=True):
-            if not row.any():
-                raise InterpError(
-                    f"the prompt {inputs[index].prompt.text[:60]!r} has no token in {site.tokens!r}; choose others"
-                )
-        pool = partial(_weighted_sum, chosen / chosen.sum(dim=1, keepdim=True))
-        layers = _read(hooked, batch, BatchEdits(), points, pool)
-        by_input.update(zip(indices, stack_layers(layers, stack.parts(site.component)).unbind(1), strict=True))
-    return torch.stack([by_input[index] for index in range(len(inputs))])
+def _sum(values: Float[Tensor, "token d"], chosen: Bool[np.ndarray, " token"] | None = None) -> Float[Tensor, "1 d"]:
+    return (values if chosen is None else values[chosen]).sum(0, keepdim=True).cpu()
 
 
-def read_vision_site(
-    adapter: GenerativeAdapter, hooked: Hooked, model_input: ModelInput, table: pd.DataFrame, site: Site
-) -> Float[Tensor, "layer d"]:
-    """Pool a vision tower's tokens, which the `table` describes. The language model does not run."""
-    chosen = pooled_in_tower(table, site)
-    points = [HookPoint(layer, site.component, vision=True) for layer in hooked.stack(True).layers(site.component)]
-    means = read_tokens(adapter, hooked, model_input, points, lambda values: values[:, chosen].mean(1, keepdim=True))
-    return means[:, 0]
-
-
-def read_tokens(
-    adapter: GenerativeAdapter,
-    hooked: Hooked,
-    model_input: ModelInput,
+def token_pieces(
+    forward: Callable[..., Pass],
+    token_table: Callable[..., pd.DataFrame],
+    inputs: Sequence[ModelInput],
     points: Sequence[HookPoint],
-    pool: Pool = torch.clone,
-) -> Float[Tensor, "point token d"]:
-    """Read one component at rising layers, for a prompt whose frames are pixels."""
-    make_batch = single_prompt_batch if model_input.frames is None else pixel_batch
-    batch = make_batch(adapter, hooked.module, model_input)
-    layers = _read(hooked, batch, BatchEdits(), points, pool)
-    return stack_layers([layer[0] for layer in layers], hooked.stack(points[0].vision).parts(points[0].component))
-
-
-def _read(hooked: Hooked, batch: Batch, edits: BatchEdits, points: Sequence[HookPoint], pool: Pool) -> list[Tensor]:
-    arguments = batch.arguments | {"use_cache": bool(batch.prefixes)}
-    if batch.prefixes:
-        arguments["past_key_values"] = batch.starting_cache(hooked.module, edits)
-    return hooked.run(arguments, edits, batch.masks, read=points, pool=pool, finish=False)[0]
-
-
-def _weighted_sum(weights: Float[Tensor, "row token"], values: Float[Tensor, "row token d"]) -> Float[Tensor, "row d"]:
-    return einsum(weights.to(values.device), values, "row token, row token d -> row d")
+    tokens: str,
+) -> list[TokenPieces]:
+    vision = points[0].vision
+    run = forward(inputs, read=Read(points=tuple(points), tokens="all" if vision else tokens))
+    results = []
+    for row, end in zip(run.rows, run.ends, strict=True):
+        table = token_table(row.source, vision, row)
+        chosen = layout.in_tower(table, tokens) if vision else row.members(tokens).numpy()
+        within = chosen if vision else slice(None)
+        pieces = [(name, [own[point].numpy()[within] for point in points]) for name, own in end.pieces if own]
+        results.append((table[chosen], pieces))
+    return results

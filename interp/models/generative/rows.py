@@ -11,14 +11,22 @@ from interp.core.errors import InterpError
 from interp.core.model import ModelInput
 from interp.models.generative.adapter import GenerativeAdapter, Row
 from interp.models.generative.lengths import length_limits
+from interp.models.hooks.tokens import members
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MarkedRow(Row):
-    """A row with the `groups` that each of its tokens is in, and the input that it was made from."""
+    """A row with the `groups` that each of its tokens is in, and the input that it was made from.
+
+    The `visual` of a row that `has_pixels` is the arguments with which `forward` runs the vision tower itself.
+    """
 
     groups: dict[str, Bool[Tensor, " _"]]
     source: ModelInput
+    has_pixels: bool
+
+    def members(self, tokens: str) -> Bool[Tensor, " token"]:
+        return members({group: mask[None] for group, mask in self.groups.items()}, tokens, len(self.ids))[0]
 
     @property
     def next_position(self) -> int:
@@ -49,7 +57,11 @@ class MarkedRow(Row):
         )
 
 
-def marked_row(adapter: GenerativeAdapter, module: PreTrainedModel, model_input: ModelInput, row: Row) -> MarkedRow:
+def marked_row(
+    adapter: GenerativeAdapter, module: PreTrainedModel, model_input: ModelInput, pixels: bool = False
+) -> MarkedRow:
+    pixels = pixels and model_input.frames is not None
+    row = adapter.pixel_row(module, model_input) if pixels else adapter.row(module, model_input)
     context = length_limits(module).context
     if len(row.ids) > context:
         advice = "shorten it" if model_input.frames is None else "shorten it, or use fewer frames or pixels"
@@ -58,7 +70,7 @@ def marked_row(adapter: GenerativeAdapter, module: PreTrainedModel, model_input:
             f"{advice}"
         )
     groups = _token_groups(adapter, row, model_input)
-    return MarkedRow(row.ids, row.by_token, row.visual, groups=groups, source=model_input)
+    return MarkedRow(row.ids, row.by_token, row.visual, groups=groups, source=model_input, has_pixels=pixels)
 
 
 def _token_groups(adapter: GenerativeAdapter, row: Row, model_input: ModelInput) -> dict[str, Bool[Tensor, " token"]]:

@@ -1,7 +1,9 @@
-"""What a generative model loads on first use, and shares with its gated copies."""
+"""What a generative model loads on first use, and shares with its edited and gated copies."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from interp.core.identity import ModelIdentity
 from interp.models.generative.adapter import GenerativeAdapter
@@ -12,7 +14,7 @@ from interp.models.sources.source import Source
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-    from interp.models.generative.shared_prefixes import SharedPrefixes
+    from interp.models.generative.prefixes import KeptPrefixes
     from interp.models.hooks.hooked import Hooked
 
 
@@ -26,6 +28,8 @@ class Runtime:
         self.family = family
         self.identity = identity
         self.options = options
+        self.layouts: dict[tuple[int, ...], pd.DataFrame] = {}
+        self.towers_checked: set[bool] = set()
 
     @cached_property
     def adapter(self) -> GenerativeAdapter:
@@ -38,10 +42,14 @@ class Runtime:
         return adapter
 
     @cached_property
-    def shared_prefixes(self) -> "SharedPrefixes":
-        from interp.models.generative.shared_prefixes import SharedPrefixes
+    def prefixes(self) -> "KeptPrefixes":
+        from interp.models.generative.prefixes import KeptPrefixes
 
-        return SharedPrefixes(self.adapter, self.hooked)
+        return KeptPrefixes()
+
+    @cached_property
+    def control_tokens(self) -> list[str]:
+        return self.adapter.control_tokens()
 
     @cached_property
     def grammar_vocabulary(self) -> Any:
@@ -57,15 +65,13 @@ class Runtime:
         return module_for_sizes(self.source, self.family.auto_class)
 
     def drop_stale_state(self) -> None:
-        """Have the adapter made anew, without what it kept of the processor and of the last videos.
-
-        Untrained weights are too, since they follow the configuration and the dtype of the model in memory.
-        """
-        vars(self).pop("adapter", None)
-        vars(self).pop("grammar_vocabulary", None)
-        vars(self).pop("shared_prefixes", None)
-        if self.options.untrained_seed is not None:
+        """Have all that came from a model in memory, or from its processor, made anew."""
+        for name in ("adapter", "control_tokens", "grammar_vocabulary", "prefixes"):
+            vars(self).pop(name, None)
+        if isinstance(self.source, InMemory):
             vars(self).pop("hooked", None)
+        self.layouts.clear()
+        self.towers_checked.clear()
 
     @cached_property
     def hooked(self) -> "Hooked":

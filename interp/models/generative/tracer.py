@@ -1,161 +1,199 @@
-"""Many changes to one prompt's run, each of which recomputes only the tokens and the layers that it can reach."""
+"""Many changes to one prompt's run, and the measures of each."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import cast
 
-import numpy as np
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
 
-from interp.core.edits import Edit, MaskAttention, Replace
+from interp.core.edits import Edit, Intervention, Knockout, Read, Replay
+from interp.core.errors import InterpError
 from interp.core.model import ModelInput
 from interp.core.sites import HookPoint
-from interp.core.tracing import Change, Knockout, Lens, Measure, Outcome, Patch
-from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.generative.batches import Batch, pixel_batch, single_prompt_batch, stacked
-from interp.models.generative.measuring import Measuring, Run
-from interp.models.generative.prefixes import reusable_length
-from interp.models.hooks.attribution import Attribution
-from interp.models.hooks.edits import BatchEdits
-from interp.models.hooks.hooked import Hooked
+from interp.core.tracing import Change, Lens, Measure, Outcome, Patch, PrefixLogProb, Readout
+from interp.models.generative.batches import stacked
+from interp.models.generative.lengths import length_limits
+from interp.models.generative.model import GenerativeModel
+from interp.models.generative.passes import Pass
+from interp.models.hooks.edits import head_columns
 from interp.models.hooks.tokens import NoSuchTokensError, members
 
-
-@dataclass(frozen=True)
-class _Pass:
-    """How some changes can run together.
-
-    They share a prefix of `start` tokens. If `staggered`, each branches off at its own layer, and else all at the
-    lowest of them. With `copies`, each has its own row from the input on. A change in the vision tower runs `alone`.
-    """
-
-    start: int
-    staggered: bool = False
-    copies: bool = False
-    alone: Change = None
+_HIGHEST_LOG_P = -1e-7
 
 
-class PromptTracer:
-    """Implements `interp.core.tracing.Tracer`. `shared_blocks` attend with the keys and values of blocks below."""
+class Tracer:
+    """One prompt that has been run, with any donor. If a change is in the vision tower, both must hold pixels."""
 
     def __init__(
         self,
-        adapter: GenerativeAdapter,
-        hooked: Hooked,
-        shared_blocks: range,
-        inputs: tuple[ModelInput, ModelInput | None],
+        model: GenerativeModel,
+        model_input: ModelInput,
+        donor: ModelInput | None,
         changes: Sequence[Change],
         measures: Sequence[Measure],
     ) -> None:
-        self._adapter = adapter
-        self._hooked = hooked
-        self._shared_blocks = shared_blocks
-        self._input, donor = inputs
-        self._measuring = Measuring(adapter, hooked, measures, self._input.prompt)
-        patched = {change.point for change in changes if isinstance(change, Patch)}
+        self._model = model
+        self._input = model_input
+        self._measures = measures
+        of_reply = [each for each in measures if isinstance(each, PrefixLogProb)]
+        if not model_input.prompt.raw and any(not each.given for each in of_reply):
+            model._adapter.require_answer_first("tracing")
+        # Every run takes the same measures, so that the tokens after the prompt are the same in all of them.
+        self._texts = list(dict.fromkeys(text for each in of_reply for text in (*each.texts, each.given) if text))
+        self._openings = model._adapter.tokenise_openings(self._texts, model_input.prompt) if self._texts else []
+        self._read = Read(pooled=tuple(each.layer for each in measures if isinstance(each, Readout)))
+
+        patched = sorted({change.point.whole for change in changes if isinstance(change, Patch)})
         self._from_pixels = any(point.vision for point in patched)
-        lensed = {HookPoint(change.layer) for change in changes if isinstance(change, Lens)}
+        if donor and patched:
+            self._donor = _Source(self._run(donor, points=tuple(patched))[0], model)
+        lensed = tuple(HookPoint(change.layer) for change in changes if isinstance(change, Lens))
         # The vision tower is read for its number of tokens.
-        counted = {min(patched)} if self._from_pixels else set()
-        self._plain = self._measuring.run(self._batch(self._input), BatchEdits(), lensed | counted)
-        self._donor = self._measuring.run(self._batch(donor), BatchEdits(), patched) if donor and patched else None
+        read = {"points": tuple(patched[:1])} if self._from_pixels else {"points": lensed, "tokens": "last+reply"}
+        run, values = self._run(model_input, **read)
+        self._own = _Source(run, model)
+        (self.plain,) = self._outcomes(run, values)
 
-    def _batch(self, model_input: ModelInput, copies: int = 1) -> Batch:
-        if self._from_pixels:
-            return pixel_batch(self._adapter, self._hooked.module, model_input)
-        return single_prompt_batch(self._adapter, self._hooked.module, model_input, copies)
+    def _run(
+        self, model_input: ModelInput, own: Sequence[Intervention] = (), **read: object
+    ) -> tuple[Pass, Float[Tensor, "row measure"]]:
+        longest = max(map(len, self._openings), default=1)
+        wanted = replace(self._read, **read)  # type: ignore[arg-type]
+        run = self._model.forward([model_input], own, wanted, longest, self._from_pixels)
+        limits = length_limits(self._model._hooked.module)
+        if not limits.can_share_a_pass((length := len(run.rows[0].ids)) + longest - 1):
+            raise InterpError(
+                f"a prompt of {length} tokens and its answer run past {min(limits.context, limits.rope_switch):.0f}, "
+                "where this model ends or rescales its positions; use a shorter prompt or fewer frames"
+            )
+        log_probs = dict(zip(self._texts, run.log_probs(self._openings).double().T, strict=True))
+        values = [
+            _log_prob(each, log_probs)
+            if isinstance(each, PrefixLogProb)
+            else run.pooled[:, wanted.pooled.index(each.layer), 0].double() @ torch.tensor(each.vector).double()
+            for each in self._measures
+        ]
+        return run, torch.stack(values, dim=1)
 
-    def outcomes(self, changes: Sequence[Change]) -> list[Outcome]:
-        outcomes: dict[Change, Outcome] = {None: self._outcome(self._plain, 0)}
-        passes: dict[_Pass, dict[Change, tuple[Edit, ...]]] = defaultdict(dict)
+    def _outcomes(self, run: Pass, values: Float[Tensor, "row measure"]) -> list[Outcome]:
+        top_tokens = self._model._adapter.tokenizer.batch_decode(run.next_logits.argmax(-1, keepdim=True).tolist())
+        return list(map(Outcome, map(tuple, values.tolist()), top_tokens))
+
+    def outcomes(self, changes: Sequence[Change], by_gradient: bool = False) -> list[Outcome]:
+        if by_gradient:
+            return self._estimates(cast(Sequence[Patch], changes))
+        outcomes: dict[Change, Outcome] = {None: self.plain}
+        edits = {}
         for change in filter(None, changes):
             try:
-                edits = self._edits(change)
+                edits[change] = (self._edit(change),)
             except NoSuchTokensError as error:
                 outcomes[change] = Outcome(problem=str(error))
-                continue
-            passes[self._pass_for(change, edits[0])][change] = edits
-        for kind, together in passes.items():
-            outcomes |= self._run(kind, together)
+        if edits:
+            outcomes.update(zip(edits, self._outcomes(*self._run(self._input, list(edits.values()))), strict=True))
         return [outcomes[change] for change in changes]
 
-    def estimates(self, patches: Sequence[Patch]) -> list[Outcome]:
+    def _estimates(self, patches: Sequence[Patch]) -> list[Outcome]:
+        """The outcomes of patches to first order, from one pass.
+
+        It makes every patch as x ← x + w · (the donor's − x), with each w at 0. So nothing changes, and a measure's
+        derivative by a patch's w is that patch's effect. The heads of a layer have a w each.
+        """
         outcomes = {}
-        edits = {}
+        weights = {}
+        edits = []
         for patch in patches:
+            whole = replace(patch, point=patch.point.whole)
             try:
-                edits[patch] = self._from_donor(patch)
+                if whole not in weights:
+                    donors = Replay(self._from_donor(whole))
+                    parts = self._model._hooked.stack(patch.point.vision).parts(whole.point.component)
+                    weights[whole] = torch.zeros(parts, requires_grad=True)
+                    edits.append(Edit(whole.point, partial(_nudged, donors, weights[whole]), patch.tokens))
             except NoSuchTokensError as error:
                 outcomes[patch] = Outcome(problem=str(error))
-        if edits:
-            attribution = Attribution(list(edits.values()))
-            start = min(self._pass_for(patch, edit).start for patch, edit in edits.items())
-            (values,) = self._measuring.run(self._from(start, self._plain.batch), attribution).values
-            effects = np.array([attribution.effects(value) for value in values]).T
-            estimates = self._plain.values[0].numpy() + effects
-            outcomes |= {patch: Outcome(tuple(row)) for patch, row in zip(edits, estimates.tolist(), strict=True)}
+        if not edits:
+            return [outcomes[patch] for patch in patches]
+        with torch.enable_grad(), _saving_on_the_host(self._model._hooked.module):
+            (values,) = self._run(self._input, [tuple(edits)])[1]
+            slopes = [dict(zip(weights, _gradients(value, list(weights.values())), strict=True)) for value in values]
+        for patch in set(patches) - set(outcomes):
+            heads = slice(None) if patch.point.head is None else patch.point.head
+            effects = [float(each[replace(patch, point=patch.point.whole)][heads].sum()) for each in slopes]
+            outcomes[patch] = Outcome(tuple(map(sum, zip(self.plain.values, effects, strict=True))))
         return [outcomes[patch] for patch in patches]
 
-    def _edits(self, change: Patch | Knockout | Lens) -> tuple[Edit, ...]:
+    def _edit(self, change: Patch | Knockout | Lens) -> Edit | Knockout:
         if isinstance(change, Patch):
-            return (self._from_donor(change),)
+            return Edit(change.point, Replay(self._from_donor(change)), change.tokens)
         if isinstance(change, Lens):
-            return (_replacement(self._plain, HookPoint(change.layer), "last+reply", self._hooked.residuals[-1]),)
+            values = self._own.activations[HookPoint(change.layer)]
+            return Edit(self._model._hooked.residuals[-1], Replay(values), "last+reply")
         for tokens in (change.tokens, change.keys):
-            self._count(self._plain, tokens)
-        return tuple(MaskAttention(layer, change.tokens, change.keys) for layer in range(change.first, change.last + 1))
+            self._own.in_prompt(tokens)
+        return change
 
-    def _from_donor(self, patch: Patch) -> Replace:
-        assert self._donor is not None
-        own, donors = (self._count(run, patch.tokens, patch.point.vision) for run in (self._plain, self._donor))
-        if own != donors:
-            fewer, more = sorted((own, donors))
+    def _from_donor(self, patch: Patch) -> Float[Tensor, "token d"]:
+        own, donors = (each.in_prompt(patch.tokens, patch.point.vision) for each in (self._own, self._donor))
+        if own.sum() != donors.sum():
+            fewer, more = sorted((int(own.sum()), int(donors.sum())))
             raise NoSuchTokensError(f"twins with {fewer} and {more} {patch.tokens!r} tokens cannot be aligned")
-        return _replacement(self._donor, patch.point, patch.tokens, patch.point)
+        values = self._donor.activations[patch.point.whole]
+        chosen = torch.cat([donors, members(None, patch.tokens, len(values) - len(donors))[0]])
+        columns = head_columns(patch.point, values.shape[1], self._model._hooked.stack(patch.point.vision).heads)
+        return values[:, columns][chosen]
 
-    def _count(self, run: Run, tokens: str, vision: bool = False) -> int:
-        """Count a group's tokens in the prompt, and raise if it has none there or after it."""
-        length = run.in_prompt[min(run.in_prompt)].shape[1] if vision else run.batch.lengths[0]
-        count = int(members(run.batch.masks, tokens, length, vision).sum())
-        if not count and not members(None, tokens, 1):
+
+class _Source:
+    """What is kept of an unchanged run: its token groups, and what was read."""
+
+    def __init__(self, run: Pass, model: GenerativeModel) -> None:
+        self.activations = run.activations(0)
+        self._masks = stacked(model._adapter, model._hooked.module, run.rows, [0]).masks
+
+    def in_prompt(self, tokens: str, vision: bool = False) -> Bool[Tensor, " token"]:
+        """Mark a group's tokens in the prompt or the vision tower, and raise if it has none there or in the reply."""
+        length = len(self.activations[min(self.activations)]) if vision else self._masks["prompt"].shape[1]
+        chosen = members(self._masks, tokens, length, vision)[0]
+        if not chosen.any() and not members(None, tokens, 1):
             raise NoSuchTokensError(f"the prompt has no {tokens!r} tokens")
-        return count
-
-    def _pass_for(self, change: Change, first_edit: Edit) -> _Pass:
-        if self._from_pixels:
-            return _Pass(0, alone=change)
-        batch = self._plain.batch
-        changed = members(batch.masks, f"{first_edit.tokens}+last", batch.lengths[0])[0]
-        start = reusable_length(self._adapter, batch.masks["visual"][0], int(changed.nonzero().min()))
-        layer = first_edit.point.layer
-        if layer < self._adapter.count_unbranched_blocks(self._hooked.module):
-            return _Pass(start, copies=True)
-        # A block that shares another's keys needs them in one row, or in as many rows as it has itself.
-        return _Pass(start, staggered=not self._shared_blocks or layer >= self._shared_blocks.start)
-
-    def _from(self, start: int, batch: Batch) -> Batch:
-        """Leave the tokens before `start` to the keys and values of the plain run."""
-        if not start:
-            return batch
-        prefixes = [self._plain.continuation.prefix(start)] * len(batch.rows)
-        return stacked(self._adapter, self._hooked.module, batch.rows, prefixes)
-
-    def _run(self, kind: _Pass, edits_of: dict[Change, tuple[Edit, ...]]) -> dict[Change, Outcome]:
-        changes = sorted(edits_of, key=lambda change: edits_of[change][0].point.layer)
-        rows: list[Change] = [None, *changes] if kind.staggered else changes
-        batch = self._batch(self._input, len(rows)) if kind.copies else self._plain.batch
-        interventions = [edits_of.get(change) for change in rows]
-        edits = BatchEdits(interventions, staggered=kind.staggered, prompt_masks=batch.masks)
-        run = self._measuring.run(self._from(kind.start, batch), edits)
-        return {change: self._outcome(run, row) for row, change in enumerate(rows) if change is not None}
-
-    def _outcome(self, run: Run, row: int) -> Outcome:
-        return Outcome(tuple(run.values[row].tolist()), self._adapter.tokenizer.decode([int(run.top_tokens[row])]))
+        return chosen
 
 
-def _replacement(run: Run, source: HookPoint, tokens: str, point: HookPoint) -> Replace:
-    """Make the edit that puts a run's activations of these tokens at `source` into `point`."""
-    (prompt,) = run.in_prompt[source]
-    reply = run.in_reply[source][0] if source in run.in_reply else prompt[:0]
-    in_prompt = members(run.batch.masks, tokens, len(prompt), source.vision)[0]
-    in_reply = members(None, tokens, len(reply))[0]
-    return Replace(point, prompt[in_prompt].numpy(), reply[in_reply].numpy(), tokens)
+def _log_prob(measure: PrefixLogProb, log_probs: dict[str, Float[Tensor, " row"]]) -> Float[Tensor, " row"]:
+    total = torch.stack([log_probs[text] for text in measure.texts]).logsumexp(0)
+    if measure.given:
+        total = total - log_probs[measure.given]
+    if not measure.as_odds:
+        return total
+    total = total.clamp(max=_HIGHEST_LOG_P)
+    return total - torch.log(-torch.expm1(total))
+
+
+def _nudged(
+    donors: Callable[[Tensor], Tensor], weights: Float[Tensor, " part"], values: Float[Tensor, "token d"]
+) -> Float[Tensor, "token d"]:
+    steps = (donors(values) - values.detach()).unflatten(1, (len(weights), -1))
+    return values + (steps * weights.to(values.device)[:, None]).flatten(1)
+
+
+def _gradients(result: Float[Tensor, ""], weights: list[Tensor]) -> Sequence[Tensor]:
+    if not result.requires_grad:  # It was read below all the patches.
+        return [torch.zeros_like(each) for each in weights]
+    return torch.autograd.grad(result, weights, retain_graph=True, materialize_grads=True)
+
+
+@contextmanager
+def _saving_on_the_host(module: torch.nn.Module) -> Iterator[None]:
+    """Keep what a backward pass needs in main memory. For a long video it is twice the size of an 8B model."""
+    weights = {each.data_ptr() for each in module.parameters()}
+
+    def pack(tensor: Tensor) -> tuple[Tensor, torch.device]:
+        return tensor.detach() if tensor.data_ptr() in weights else tensor.detach().cpu(), tensor.device
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda packed: packed[0].to(packed[1])):
+        yield

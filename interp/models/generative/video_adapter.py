@@ -14,7 +14,6 @@ import pandas as pd
 from jaxtyping import UInt8
 from jinja2 import TemplateError
 
-from interp.core.digests import array_digest
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.frames import DEFAULT_FRAMES
 from interp.core.model import ModelInput, Prompt
@@ -39,8 +38,6 @@ class VideoAdapter(GenerativeAdapter):
     auto_class = "AutoModelForImageTextToText"
     auto_processor_class = "AutoProcessor"
     sees_video = True
-
-    fewest_frames: ClassVar[int] = 1
 
     processor_classes: ClassVar[tuple[str, ...]] = ()
     """An untested model gets this adapter's inputs if its processor is of one of these classes."""
@@ -184,10 +181,9 @@ class VideoAdapter(GenerativeAdapter):
         if model_input.frames is None or row.visual is None or not self.tested:
             return row
         # Several prompts in a row are often about one video, which then passes through the vision tower once.
-        video_digest = array_digest(model_input.frames)
-        if video_digest != self._last_video_digest:
+        if model_input.frames_digest != self._last_video_digest:
             self._last_video_features = self._video_features(module, row.visual)
-            self._last_video_digest = video_digest
+            self._last_video_digest = model_input.frames_digest
         return replace(row, visual=self._last_video_features)
 
     def _video_features(self, module: "PreTrainedModel", processed: Arguments) -> Arguments:
@@ -196,7 +192,7 @@ class VideoAdapter(GenerativeAdapter):
         get_features = getattr(module.base_model, f"get_{self._encoded_as}_features")
         taken = {name: value for name, value in processed.items() if name in signature(get_features).parameters}
         with torch.no_grad():
-            output = get_features(**move_to_model(taken, module), return_dict=True)
+            output = get_features(**move_to_model(taken, module, for_tower=True), return_dict=True)
         return {name: output[name] for name in _FEATURES if name in output}
 
     def visual_arguments(self, visuals: Sequence[Arguments]) -> Arguments:

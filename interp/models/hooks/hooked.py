@@ -4,18 +4,22 @@ Hooks live only as long as one pass, so an interrupted run leaves nothing on the
 """
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import reduce
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from accelerate.utils import align_module_device
 from jaxtyping import Float
 from nnsight import NNsight
+from nnsight.intervention.source import STATE
 from torch import Tensor
 from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
+from interp.core.edits import Edit, Replay
 from interp.core.errors import InterpError
 from interp.core.sites import ATTENTION_MASK, HookPoint, Stack
 from interp.models.hooks.blocks import BlockPaths
@@ -31,8 +35,12 @@ Visit = Callable[[HookPoint, Any], Any]
 That is a tensor, a tuple that starts with one, or for an attention mask the module's `(args, kwargs)`.
 """
 
-Pool = Callable[[Tensor], Tensor]
-"""Reduces a float32 `[row, token, d_model]` tensor to what is kept of it."""
+Keep = Callable[[HookPoint, Float[Tensor, "_ _ _"]], None]
+"""Takes the `[row, token, d]` tensor at a hook point that is read. The model may overwrite it later."""
+
+
+class StopPassError(Exception):
+    """Ends a pass once nothing more is needed of it."""
 
 
 class Hooked:
@@ -63,78 +71,77 @@ class Hooked:
         masks: TokenMasks | None = None,
         *,
         read: Collection[HookPoint] = (),
-        pool: Pool = torch.clone,
+        keep: Keep = lambda point, values: None,
         finish: bool = True,
-    ) -> tuple[list[Tensor], ModelOutput]:
-        """Run one forward pass. A hook point is edited before it is read.
-
-        A vision tower that feeds a language model has all its frames' tokens as one row.
+        rows: int | None = None,
+    ) -> ModelOutput:
+        """Run one forward pass, with gradients if they are on. A hook point is edited before it is read.
 
         Args:
             arguments: Those of the module's `forward`.
-            edits: The edit of each row.
-            masks: Which tokens of this pass are in each token group.
-            read: The hook points to read.
-            pool: What to keep of each tensor that is read.
+            edits: The edits of each row.
+            masks: Which tokens of this pass are in each token group. None stands for tokens of a reply.
+            read: The hook points whose tensors go to `keep`, in the order of the pass.
+            keep: What to do with them.
             finish: If false, the pass stops at the last hook point, and its output is empty.
-
-        Returns:
-            What was kept at each point, on the CPU and in the order of the pass, and the module's output.
+            rows: The number of clips, for a tower that takes frames. Each clip's tokens then make one row. A tower
+                that feeds a language model gets one clip.
         """
-        for point in (*read, *edits.hook_points):
+        for point in (*read, *edits.points):
             self.stack(point.vision).require(point, f"a {type(self.module).__name__}")
-        parts: dict[HookPoint, list[HookPoint]] = {}
+        parts: dict[HookPoint, list[HookPoint]] = {point.whole: [] for point in edits.points}
         for point in sorted(set(read)):
             parts.setdefault(point.whole, []).append(point)
-        pooled = []
 
         def visit(point: HookPoint, given: Any) -> Any:
             if point.component == ATTENTION_MASK:
                 return _with_blocked_attention(point, given[0], given[1], edits, masks)
-            values = _as_rows(point, given[0] if isinstance(given, tuple) else given)
+            first = given[0] if isinstance(given, tuple) else given
+            values = _as_rows(point, first, 1 if point.vision else rows)
             heads = self.stack(point.vision).heads
             edited = edits.apply(point, values, masks, heads)
             for part in parts.get(point, ()):
-                pooled.append(pool(edited[..., head_columns(part, edited.shape[-1], heads)].float()).cpu())
-            return given if edited is values else _like(given, edited, point)
+                keep(part, edited[..., head_columns(part, edited.shape[-1], heads)])
+            if edited is values:
+                return given
+            edited = edited.reshape(-1, *first.shape[1:])
+            return (edited, *given[1:]) if isinstance(given, tuple) else edited
 
-        if self.module.training:
-            self.module.eval()
         for rotary in self._dynamic_rotaries:
             # It keeps the frequencies of the longest prompt that it has seen, until it sees a short one.
             rotary(rotary.inv_freq, rotary.inv_freq.new_zeros(1, 1, dtype=torch.long))
         # A pass with no masks holds only tokens of a reply, for which a vision tower does not run again.
-        points = sorted(point for point in {*parts, *edits.points} if masks is not None or not point.vision)
-        with torch.set_grad_enabled(edits.needs_gradients):
-            output = self.visit_pass(arguments, visit, points, finish)
-        return pooled, output if finish else ModelOutput()
+        points = sorted(point for point in parts if masks is not None or not point.vision)
+        if not points:
+            return self.module(**arguments)
+        with suppress(StopPassError):
+            return self.visit_pass(arguments, visit, points, finish)
+        return ModelOutput()
 
-    def visit_pass(
-        self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool
-    ) -> ModelOutput | None:
+    def visit_pass(self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool) -> ModelOutput:
         """Run the module, with the tensor at each of `points` replaced by what `visit` makes of it."""
         raise NotImplementedError
 
-    @torch.no_grad()
     def unembed(self, vector: Float[np.ndarray, " d_model"]) -> Float[Tensor, " vocabulary"]:
         """Give the logits of a residual stream that holds only this vector, less those of an empty one."""
         # At the length of a real residual, so that the norm's epsilon plays no part.
-        residuals = torch.tensor(np.stack([vector, 0 * vector])[None] * len(vector) ** 0.5)
-        of_vector, of_nothing = self._unembedded(residuals)[0]
+        residuals = torch.tensor(np.stack([vector, 0 * vector]) * len(vector) ** 0.5)
+        edits = BatchEdits((Edit(self.residuals[-1], Replay(residuals)),))
+        ids = torch.zeros(1, 2, dtype=torch.long, device=device_of(self.module))
+        # Through the model itself, since some narrow the stream or scale the logits after the final norm.
+        with patch.object(self.module.config.get_text_config(), "final_logit_softcapping", None, create=True):
+            of_vector, of_nothing = self.run({"input_ids": ids, "use_cache": False}, edits).logits[0].float().cpu()
         return of_vector - of_nothing
 
-    @torch.no_grad()
     def logits(self, residuals: Float[Tensor, "token d_model"]) -> Float[Tensor, "token vocabulary"]:
-        """Give the logits that the model would, if these were its last layer."""
-        logits = self._unembedded(residuals[None])[0]
+        """Give the logits that a tested video family would, if these were its last layer."""
+        assert self.paths.final_norm
+        values = residuals[None].to(device_of(self.module), self.module.dtype)
+        logits = self.module.get_output_embeddings()(self.module.get_submodule(self.paths.final_norm)(values))[
+            0
+        ].float()
         cap = getattr(self.module.config.get_text_config(), "final_logit_softcapping", None)
         return cap * torch.tanh(logits / cap) if cap else logits
-
-    def _unembedded(self, residuals: Float[Tensor, "row token d_model"]) -> Float[Tensor, "row token vocabulary"]:
-        residuals = residuals.to(device_of(self.module), self.module.dtype)
-        if self.paths.final_norm:
-            residuals = self.module.get_submodule(self.paths.final_norm)(residuals)
-        return self.module.get_output_embeddings()(residuals).float().cpu()
 
     def unembedding(self) -> Float[np.ndarray, "vocabulary d_model"]:
         head = self.module.get_output_embeddings()
@@ -142,19 +149,12 @@ class Hooked:
             return head.weight.detach().cpu().float().numpy()
 
 
-def _as_rows(point: HookPoint, values: object) -> Float[Tensor, "row token d"]:
-    if isinstance(values, Tensor) and point.vision:
-        return values.reshape(1, -1, values.shape[-1])
+def _as_rows(point: HookPoint, values: object, rows: int | None) -> Float[Tensor, "row token d"]:
+    if isinstance(values, Tensor) and rows:
+        return values.reshape(rows, -1, values.shape[-1])
     if not isinstance(values, Tensor) or values.ndim != 3:
         raise InterpError(f"layer {point.layer} of this model is not one [row, token, d] tensor, so it cannot be read")
     return values
-
-
-def _like(given: Tensor | tuple, edited: Float[Tensor, "row token d"], point: HookPoint) -> Tensor | tuple:
-    """Put edited rows into the form in which the module had them."""
-    if isinstance(given, tuple):
-        return _like(given[0], edited, point), *given[1:]
-    return edited.reshape(given.shape) if point.vision else edited
 
 
 def _with_blocked_attention(
@@ -169,6 +169,8 @@ def _with_blocked_attention(
     if mask is None:  # transformers leaves a plain causal mask out.
         mask = torch.ones(queries, queries, dtype=torch.bool, device=states.device).tril()
     blocked = edits.blocked(point, masks, rows, queries, mask.shape[-1]).to(mask.device)
+    if not blocked.any():  # With a mask where it had none, attention would take another kernel and round otherwise.
+        return args, kwargs
     mask = mask & ~blocked if mask.dtype == torch.bool else torch.where(blocked, torch.finfo(mask.dtype).min, mask)
     return args, kwargs | {"attention_mask": mask}
 
@@ -184,6 +186,10 @@ class Traced(Hooked):
 
     def __init__(self, module: PreTrainedModel, paths: BlockPaths) -> None:
         super().__init__(module, paths)
+        for part in module.modules():
+            # Where `forward` was replaced since nnsight last wrapped it, the new one must be wrapped.
+            if STATE in vars(part) and getattr(part.forward, "state", None) is not vars(part)[STATE]:
+                del vars(part)[STATE]
         self._traced = _NNsightWithoutDevice(module)
         self._envoys: dict[HookPoint, tuple[Any, str]] = {}
 
@@ -198,18 +204,16 @@ class Traced(Hooked):
             self._envoys[point] = envoy, "inputs" if tap.side == "mask" else tap.side
         return self._envoys[point]
 
-    def visit_pass(
-        self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool
-    ) -> ModelOutput | None:
-        outputs = [None]  # nnsight runs the block below apart, and a name that is assigned there would be lost.
+    def visit_pass(self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool) -> ModelOutput:
+        outputs = []  # nnsight runs the block below apart, and a name that is assigned there would be lost.
         envoys = [self._envoy(point) for point in points]
-        with self._traced.trace(**arguments) as tracer:
+        with self._traced.trace(**arguments):
             for point, (envoy, side) in zip(points, envoys, strict=True):
                 values = getattr(envoy, side)
                 edited = visit(point, values)
                 if edited is not values:
                     setattr(envoy, side, edited)
-            if not finish:
-                tracer.stop()
+            if not finish:  # nnsight's own `stop` leaves a cycle of references, which holds the pass's memory.
+                raise StopPassError
             outputs.append(self._traced.output)
-        return outputs[-1]
+        return outputs.pop()

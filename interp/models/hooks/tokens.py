@@ -34,7 +34,9 @@ def members(masks: TokenMasks | None, tokens: str, count: int, vision: bool = Fa
     """
     marked = torch.zeros(1, count, dtype=torch.bool)
     for group in token_groups(tokens):
-        if group == "all" or (group == "reply" and masks is None):
+        if group == "all" and masks and group in masks and not vision:  # Padding is no token.
+            marked = marked | masks[group]
+        elif group == "all" or (group == "reply" and masks is None):
             marked = marked | _EVERY_TOKEN
         elif masks is not None:
             mask = _mask_of(masks, group, vision)

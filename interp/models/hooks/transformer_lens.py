@@ -1,7 +1,7 @@
 """TransformerLens: a second back end, and results in its own terms."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from interp.core.errors import InterpError
 from interp.core.sites import ATTENTION_MASK, HookPoint
 from interp.models.hooks.blocks import BlockPaths
 from interp.models.hooks.edits import BatchEdits, require_all_tokens
-from interp.models.hooks.hooked import Hooked, Visit
+from interp.models.hooks.hooked import Hooked, StopPassError, Visit
 from interp.models.transformers_types import Arguments
 
 # The first that a bridge has. Some blocks norm what their attention and MLP give before they add it.
@@ -29,10 +29,6 @@ _COMPONENT_HOOKS = {
 }
 
 
-class _StopPassError(Exception):
-    """Raised in a hook, to end a pass once nothing more is needed of it."""
-
-
 class Bridged(Hooked):
     """The TransformerLens back end, which goes through a `TransformerBridge`'s hook points."""
 
@@ -40,16 +36,14 @@ class Bridged(Hooked):
         super().__init__(bridge.original_model, paths)
         self._bridge = bridge
 
-    def visit_pass(
-        self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool
-    ) -> ModelOutput | None:
+    def visit_pass(self, arguments: Arguments, visit: Visit, points: list[HookPoint], finish: bool) -> ModelOutput:
         def visit_point(point: HookPoint, values: Tensor, hook: object) -> Tensor:
             if point.component == "heads" and values.ndim == 4:  # A bridge gives heads an axis of their own.
                 edited = visit(point, values.flatten(2)).unflatten(2, values.shape[2:])
             else:
                 edited = visit(point, values)
             if point == points[-1] and not finish:
-                raise _StopPassError
+                raise StopPassError
             return edited
 
         def visit_mask(point: HookPoint, _: object, args: tuple, kwargs: Arguments) -> tuple[tuple, Arguments]:
@@ -57,12 +51,11 @@ class Bridged(Hooked):
 
         masked = [point for point in points if point.component == ATTENTION_MASK]
         hooks = [(_hook_name(self._bridge, each), partial(visit_point, each)) for each in points if each not in masked]
-        with self._bridge.hooks(fwd_hooks=hooks), ExitStack() as stack, suppress(_StopPassError):
+        with self._bridge.hooks(fwd_hooks=hooks), ExitStack() as stack:
             for point in masked:  # A bridge has no hook point for a mask.
                 attention = self._bridge.blocks[point.layer].attn
                 stack.enter_context(attention.register_forward_pre_hook(partial(visit_mask, point), with_kwargs=True))
             return self.module(**arguments)
-        return None
 
 
 @public
@@ -89,25 +82,16 @@ def activation_cache(acts: Activations, bridge: Any = None) -> ActivationCache:
     return ActivationCache(tensors, bridge)
 
 
-def edit_hook(
-    bridge: Any, edit: Edit, report_rounding: Callable[[float, str], None]
-) -> tuple[str, Callable[..., Tensor]]:
-    """Make one of a bridge's `fwd_hooks` from an edit of all tokens, or of each pass's last.
-
-    It reports each rounding error, with the dtype.
-    """
+def edit_hook(bridge: Any, edit: Edit) -> tuple[str, Callable[..., Tensor]]:
+    """Make one of a bridge's `fwd_hooks` from an edit of all tokens, or of each pass's last."""
     if edit.tokens != "last":
         require_all_tokens(edit, "a TransformerLens hook")
     if edit.point.whole.component == "heads":
         raise InterpError("an edit of heads has no TransformerLens hook here; give the bridge to interp.load")
-    edits = BatchEdits([edit])
 
     def apply(values: Tensor, hook: object) -> Tensor:
-        is_last = values.new_zeros(1, values.shape[1]).bool().cpu()
-        is_last[0, -1] = True
-        edited = edits.apply(edit.point, values, {"last": is_last})
-        report_rounding(edits.rounding_errors[0], str(values.dtype).removeprefix("torch."))
-        return edited
+        is_last = torch.arange(values.shape[1])[None] == values.shape[1] - 1
+        return BatchEdits((edit,)).apply(edit.point, values, {"last": is_last})
 
     return _hook_name(bridge, edit.point), apply
 

@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from interp.core.errors import InterpError, InterpWarning, require_choice
 from interp.models.transformers_types import Arguments
@@ -49,17 +49,33 @@ def _why_no_gpu() -> str:
 
 
 def device_of(module: "PreTrainedModel") -> "torch.device | str | int":
-    """Find where a model takes its inputs. Weights that are offloaded have no device until they are used."""
-    embedding = module.get_input_embeddings()
-    device = next(embedding.parameters()).device
-    return embedding._hf_hook.execution_device if device.type == "meta" else device
+    """Find where a model takes its tokens."""
+    return first_device(module.get_input_embeddings())
 
 
-def move_to_model(arguments: Arguments, module: "PreTrainedModel") -> Arguments:
-    """Put the tensors among these arguments on the model's device, and pixels in its dtype."""
+def first_device(module: "torch.nn.Module") -> "torch.device | str | int":
+    """Find where a module's first weights run. Those that are offloaded have no device until they are used."""
+    first: Any = next(part for part in module.modules() if list(part.parameters(recurse=False)))
+    device = next(first.parameters()).device
+    return first._hf_hook.execution_device if device.type == "meta" else device
+
+
+def weight_of(module: "PreTrainedModel", name: str, beside: "torch.Tensor") -> "torch.Tensor":
+    """Fetch a weight that is used outside its module's `forward`, from another device or from where it is offloaded."""
+    from accelerate.utils import align_module_device
+
+    with align_module_device(module):
+        return getattr(module, name).to(beside.device)
+
+
+def move_to_model(arguments: Arguments, module: "PreTrainedModel", for_tower: bool = False) -> Arguments:
+    """Put the tensors among these arguments on the model's device, and pixels in its dtype.
+
+    A tower that is called by itself takes them on the first device, as it does inside a model that is spread.
+    """
     import torch
 
-    device = device_of(module)
+    device = first_device(module) if for_tower else device_of(module)
     moved = dict(arguments)
     for name, value in arguments.items():
         if isinstance(value, torch.Tensor):

@@ -1,6 +1,8 @@
 """A model that the user has already loaded: with transformers, PEFT, nnsight or TransformerLens."""
 
+from threading import RLock
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from interp.core.errors import InterpError
 from interp.models.transformers_types import Config, Processor
@@ -9,15 +11,7 @@ if TYPE_CHECKING:
     from transformer_lens.model_bridge import TransformerBridge
     from transformers import PreTrainedModel
 
-_LIBRARIES_WITH_OWN_HOOKS = (
-    "transformers.",
-    "nnsight.",
-    "accelerate.",
-    "peft.",
-    "bitsandbytes.",
-    "torch.",
-    "transformer_lens.model_bridge.",
-)
+_LOCKS: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
 
 class InMemory:
@@ -38,26 +32,28 @@ class InMemory:
         self.config: Config = self.module.config.to_dict() | {"architectures": [class_name]}
         self.name = f"{self.module.config.name_or_path or class_name} (in memory)"
         self._fingerprint = Fingerprint(self.module, self.processor)
+        self.lock = _LOCKS.setdefault(self.module, RLock())  # One module may be loaded several times.
 
     @property
     def dtype(self) -> str:
         return str(self.module.dtype).removeprefix("torch.")
 
-    @property
-    def weights(self) -> str:
-        """A hash that follows the model as it changes."""
-        return self._fingerprint.current()
+    def hashes(self) -> tuple[str, str]:
+        """The `weights` and the `state` of its identity, which follow the model as it changes."""
+        with self.lock:
+            return self._fingerprint.weights(), self._fingerprint.state()
 
     def require_no_hooks(self) -> None:
         """Refuse a model that has a hook of the user's own on it."""
-        for path, part in self.module.named_modules():
-            for hook in (*part._forward_pre_hooks.values(), *part._forward_hooks.values()):
-                function = getattr(hook, "func", hook)  # It may be a partial.
-                defined_in = getattr(function, "__module__", None) or ""
-                if not defined_in.startswith(_LIBRARIES_WITH_OWN_HOOKS):
-                    raise InterpError(
-                        f"{self.name} has a hook on {path!r}, whose effect the cache could not tell apart; remove it"
-                    )
+        from interp.models.sources.fingerprint import foreign_hooks
+        from interp.models.sources.inference import require_no_global_hooks
+
+        require_no_global_hooks()
+        for path in foreign_hooks(self.module):
+            raise InterpError(
+                f"{self.name} has a hook on {path!r}, whose effect the cache could not tell apart; remove it, and use "
+                "interp.edited"
+            )
 
 
 def _unwrap(model: Any) -> "PreTrainedModel":

@@ -7,7 +7,8 @@ import torch
 import transformers
 from transformers import PreTrainedModel
 
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError, is_out_of_memory, listing
+from interp.models.sources.checkpoints import Checkpoint
 from interp.models.sources.hardware import choose_device
 from interp.models.sources.in_memory import InMemory
 from interp.models.sources.source import Source
@@ -19,10 +20,21 @@ def load_weights(
     source: Source, auto_class: str, dtype: str, device: str | None, untrained_seed: int | None
 ) -> PreTrainedModel:
     """Load the transformers model. Only safetensors files are read, and every weight must be in them."""
-    if untrained_seed is not None:
-        return untrained_module(source, auto_class, dtype, device, untrained_seed)
-    if isinstance(source, InMemory):
-        return source.module.eval()
+    try:
+        if untrained_seed is not None:
+            return untrained_module(source, auto_class, dtype, device, untrained_seed)
+        return source.module if isinstance(source, InMemory) else _from_files(source, auto_class, dtype, device)
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+    # Outside the handler, whose traceback holds the weights that did fit.
+    raise InterpError(
+        f"the weights of {source.name} do not fit in memory as {dtype}; use a smaller dtype, or device 'auto' to "
+        "spread them over several GPUs and main memory"
+    )
+
+
+def _from_files(source: Checkpoint, auto_class: str, dtype: str, device: str | None) -> PreTrainedModel:
     target = choose_device(device)
     options = {"dtype": getattr(torch, dtype), "use_safetensors": True, "output_loading_info": True}
     if device == "auto":

@@ -10,7 +10,7 @@ from mock_endpoint import says, serving
 from samples import write_study
 
 import interp
-from interp.core.model import Response
+from interp.core.model import Completion
 from interp.methods.abstention.options import JudgingOptions
 from interp.methods.abstention.panel import Panel
 from interp.methods.abstention.poll import Poll
@@ -78,7 +78,7 @@ def test_a_panel_judges_steered_responses_alike_in_python_and_a_study_file(
     cli, model, clips, manifest, judges, tmp_path, monkeypatch
 ):
     def respond(_, model_input, edits, max_new_tokens, openings):
-        return [Response("Red.", (-5.0,) * len(openings))] * len(edits)
+        return [Completion("Red.", "stop", opening_log_probs=(-5.0,) * len(openings))] * len(edits)
 
     monkeypatch.setattr(type(model), "respond", respond)
     options = {"paths": ["wall:premise"], "alphas": [0.3], "random_directions": 1}

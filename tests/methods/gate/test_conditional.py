@@ -62,15 +62,16 @@ def test_each_steer_is_cached_under_its_own_key(model, tmp_path, monkeypatch):
     models = [interp.gated(model, gate, **steer | change) for change in changes]
     models += [interp.gated(model, replace(gate, threshold=0.0), **steer), interp.gated(model, gate), model]
     for each in models:
-        calls = count_calls(monkeypatch, each, "complete")
-        for _ in range(2):
-            interp.ask(each, clips[:1], max_new_tokens=1)
-        assert calls == [1]
+        calls = count_calls(monkeypatch, each, "forward")
+        interp.ask(each, clips[:1], max_new_tokens=1)
+        first = list(calls)
+        interp.ask(each, clips[:1], max_new_tokens=1)
+        assert calls[:1] == [1] and len(calls) == len(first)
 
 
 @pytest.mark.slow
-def test_a_steer_that_cannot_be_meant_is_refused_or_warned_of(model, tiny_folder, tmp_path):
-    gate, (direction, _), clips, known = fitted(model, tmp_path)
+def test_a_steer_that_cannot_be_meant_is_refused_or_warned_of(model, tmp_path):
+    gate, (direction, _), _, known = fitted(model, tmp_path)
     foreign = replace(direction, model=replace(direction.model, weights="abc"))
     for options, message in (
         ({"alpha": 1}, "none is given"),
@@ -85,11 +86,6 @@ def test_a_steer_that_cannot_be_meant_is_refused_or_warned_of(model, tiny_folder
     steering = interp.gated(model, replace(gate, _scene_digests=frozenset()), steer=direction, alpha=1)
     with pytest.warns(interp.InterpWarning, match="fitted on the scenes"):
         interp.ask(steering, known[:1], max_new_tokens=1)
-    half = interp.load(tiny_folder, frames=3, dtype="bfloat16", device="cpu")
-    tiny_dose = interp.gated(half, replace(gate, model=half.identity, threshold=-1e9), steer=direction, alpha=1e-5)
-    for _ in ("run", "from the cache"):
-        with pytest.warns(interp.InterpWarning, match="bfloat16 rounds away"):
-            interp.ask(tiny_dose, clips[:1], max_new_tokens=1)
 
 
 @pytest.mark.slow

@@ -3,16 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from plain import offset_of
 from samples import write_study
 
 import interp
-from interp.core.edits import Add
-from interp.core.model import Response
+from interp.core.model import Completion
 from interp.methods.abstention.rules.verdicts import ABSTAINING_OPENINGS
 from interp.methods.steering import study as steering
 from interp.methods.steering.dosing import steered_responses
 from interp.methods.steering.steer import random_like
-from interp.models.generative.decoding import Continuation
+from interp.models.generative.passes import Pass
 
 
 @pytest.fixture
@@ -27,12 +27,18 @@ def test_a_model_that_abstains_along_the_direction_gives_the_curve_it_should(mod
     def respond(model_input, edits, max_new_tokens, openings):
         """The log-odds of abstaining are -1 plus the push along the direction."""
         batches.append(len(edits))
-        odds = [-1 + float(edit.offset @ direction.vector) if edit else 3 for edit in edits]
+        odds = [
+            3 if "know" in model_input.prompt.text else -1 + float(offset_of(each) @ direction.vector) for each in edits
+        ]
         each = [float(-np.logaddexp(0, -x) - np.log(len(ABSTAINING_OPENINGS))) for x in odds]
         texts = ["no no no no no" if x > 5 else "I don't know" if x > 0 else "red" for x in odds]
-        return [Response(text, (p,) * len(openings)) for text, p in zip(texts, each, strict=True)]
+        return [
+            Completion(text, "stop", opening_log_probs=(p,) * len(openings))
+            for text, p in zip(texts, each, strict=True)
+        ]
 
     monkeypatch.setattr(model, "respond", respond)
+    model.batch_size = 8
     options = {"alphas": [2, 8], "unit": "absolute", "random_directions": 2}
     dose = interp.dose_response(model, clips.where(dataset="premise"), direction, **options)
     assert batches == [1 + 2 * 3] * 8 + [1] * 8, "one batch a clip, in which zero runs once"
@@ -58,7 +64,7 @@ def test_a_late_answer_is_waited_for_and_a_response_that_is_cut_off_is_counted(m
     tokenizer = model._adapter.tokenizer
     said = [*tokenizer.encode("Looking at it closely, it is red.", add_special_tokens=False), *model._stop_tokens[:1]]
     assert len(said) > 24
-    monkeypatch.setattr(Continuation, "generate", lambda run, limit, *_: [said[:limit]] * len(run.next_logits))
+    monkeypatch.setattr(Pass, "generate", lambda run, how, *_: [said[: how.max_new_tokens]] * len(run.rows))
     options = {"alphas": [0.1], "random_directions": 0}
     whole, cut = (
         interp.dose_response(model, clips[:1], direction, **options, **more) for more in ({}, {"max_new_tokens": 16})
@@ -70,8 +76,8 @@ def test_a_late_answer_is_waited_for_and_a_response_that_is_cut_off_is_counted(m
 @pytest.mark.parametrize("count", [9, 10])
 def test_a_direction_is_tested_only_against_ten_random_ones_or_more(model, clips, direction, count, monkeypatch):
     def respond(model_input, edits, max_new_tokens, openings):
-        pushes = [float(edit.offset @ direction.vector) for edit in edits]
-        return [Response("red", (-9 + push,) * len(openings)) for push in pushes]
+        pushes = [float(offset_of(each) @ direction.vector) for each in edits]
+        return [Completion("red", "stop", opening_log_probs=(-9 + push,) * len(openings)) for push in pushes]
 
     monkeypatch.setattr(model, "respond", respond)
     options = {"alphas": [1], "unit": "absolute", "random_directions": count, "guided": False}
@@ -118,13 +124,13 @@ def test_the_sweep_picks_the_layer_that_works_on_scenes_that_serve_nothing_else(
 
     def respond(model_input, edits, max_new_tokens, openings):
         """Layer 3 responds to the real direction. Layer 1 responds more, but to any push at all."""
-        return [Response("red", (-20.0 + effect(edit),) * len(openings)) for edit in edits]
+        return [Completion("red", "stop", opening_log_probs=(-20.0 + effect(edit),) * len(openings)) for edit in edits]
 
     def effect(edit):
-        if not isinstance(edit, Add) or not edit.offset.any():
+        if not edit or "add" not in edit[0].key:
             return 0.0
-        cosine = max((edit.offset @ vector / np.linalg.norm(edit.offset) for vector in real), key=abs)
-        return {1: 5.0, 3: float(cosine) * (abs(cosine) > 0.999)}.get(edit.point.layer, 0.0)
+        cosine = max((offset_of(edit) @ vector / np.linalg.norm(offset_of(edit)) for vector in real), key=abs)
+        return {1: 5.0, 3: float(cosine) * (abs(cosine) > 0.999)}.get(edit[0].point.layer, 0.0)
 
     monkeypatch.setattr(steering, "steered_responses", spy)
     monkeypatch.setattr(model, "respond", respond)

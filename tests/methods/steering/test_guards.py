@@ -10,7 +10,6 @@ import pytest
 import torch
 
 import interp
-from interp.cache.stores import RecordStore
 from interp.core.sites import Site
 from interp.methods.steering.responses import responses_to_steers
 from interp.methods.steering.steer import Steer
@@ -58,34 +57,6 @@ def test_a_direction_of_format_1_guards_its_footage(tiny_folder, tmp_path):
     with pytest.raises(interp.InterpError, match="would flatter it"):
         steer(model, clips, direction)
     assert steer(model, clips.where(pair=3), direction)
-
-
-def test_a_dose_that_bfloat16_rounds_away_is_reported_also_from_the_cache(family_folder):
-    exact, half = (interp.load(family_folder("llama"), dtype=dtype) for dtype in ("float32", "bfloat16"))
-    direction = any_direction(exact, 2, float(np.linalg.norm(interp.record(exact, TEXT)[2])))
-
-    def arriving(model, alpha):
-        seen = []
-        norm = model._hooked.module.model.layers[2].input_layernorm
-        with norm.register_forward_pre_hook(lambda _, args: seen.append(args[0].float())):
-            text = said(lambda: steer(model, TEXT, direction, alpha))
-        return seen[0], text
-
-    starts = {model: arriving(model, 0)[0] for model in (exact, half)}
-    for alpha, lost in [(1e-4, True), (0.2, False)]:
-        (wanted, quiet), (got, warned) = (arriving(model, alpha) for model in (exact, half))
-        wanted, got = wanted - starts[exact], got - starts[half]
-        error = float(torch.linalg.norm(got - wanted, dim=-1).sum() / torch.linalg.norm(wanted, dim=-1).sum())
-        assert (error > 0.9 if lost else error < 0.05) and not quiet and ("rounds away" in warned) == lost
-        assert said(lambda alpha=alpha: steer(half, TEXT, direction, alpha)) == warned
-        with warnings.catch_warnings(action="ignore"):
-            assert steer(half, TEXT, direction, alpha)[0][0].rounding_error == pytest.approx(error, abs=0.01)
-
-
-def test_responses_cached_with_no_measure_of_rounding_are_served_with_a_warning(family_folder, monkeypatch):
-    half, add = interp.load(family_folder("llama"), dtype="bfloat16"), RecordStore.add
-    monkeypatch.setattr(RecordStore, "add", lambda store, key, value: add(store, key, value[:2]))
-    assert "do not say how much" in said(lambda: steer(half, TEXT, any_direction(half, 2)))
 
 
 def test_an_edit_among_gemma_4s_shared_blocks_is_announced(family_folder):

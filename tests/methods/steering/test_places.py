@@ -15,7 +15,7 @@ from torch.nn.functional import pad
 import interp
 from interp.compute.keys import edited_response_key
 from interp.core.activations import Activations
-from interp.core.edits import Add, Erase
+from interp.core.edits import add, erase
 from interp.core.regimes import prompt_text
 from interp.core.sites import HookPoint, Site
 from interp.media.array_video import ArrayVideo
@@ -120,15 +120,12 @@ def test_every_steer_equals_plain_hooks(family_folder, family):
 
 def test_edits_at_once_have_a_key_of_their_own():
     one, other = np.eye(2, dtype=np.float32)
-    low, high = Add(HookPoint(1), one), Add(HookPoint(2), one)
-    erase = Erase(HookPoint(1), one, one, one)
-    changed = [{"vector": other}, {"reader": other}, {"mean": other}, {"share": 0.5}, {"tokens": "last"}]
-    distinct = [None, low, high, (low, high), (low, replace(high, tokens="reply")), erase]
-    distinct += [replace(erase, **change) for change in changed]
+    low, high = add(HookPoint(1), one), add(HookPoint(2), one)
+    given = {"vector": one, "reader": one, "mean": one}
+    changed = [{}, {"vector": other}, {"reader": other}, {"mean": other}, {"share": 0.5}, {"tokens": "last"}]
+    distinct = [(), (low,), (high,), (low, high), (low, replace(high, tokens="reply"))]
+    distinct += [(erase(HookPoint(1), **given | change),) for change in changed]
     assert len({edited_response_key("request", each) for each in distinct}) == len(distinct)
-    nothing = replace(erase, share=0.0)
-    for same, intervention in ((low, (low,)), (low, (nothing, low)), (None, (nothing, nothing))):
-        assert edited_response_key("request", intervention) == edited_response_key("request", same)
 
 
 def test_directions_are_swept_unless_they_are_given_together(model, clips):

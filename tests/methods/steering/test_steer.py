@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from plain import offset_of
 from samples import planted_arrays
 
 import interp
 from interp.methods.steering.steer import Steer, random_like
-from interp.models.hooks.edits import BatchEdits
 
 
 @pytest.fixture
@@ -17,8 +17,10 @@ def test_random_directions_push_equally_hard(real):
     directions = [real, *random_like(real, 3, 0)]
     assert len({direction.vector.tobytes() for direction in directions}) == 4
     for direction in directions:
-        assert np.linalg.norm(Steer(direction, 0.5).edit.offset) == pytest.approx(0.5 * real.residual_norm)
-        assert np.linalg.norm(Steer(direction, -2, "absolute").edit.offset) == pytest.approx(2)
+        assert np.linalg.norm(offset_of(Steer(direction, 0.5).edits, len(real.vector))) == pytest.approx(
+            0.5 * real.residual_norm
+        )
+        assert np.linalg.norm(offset_of(Steer(direction, -2, "absolute").edits, len(real.vector))) == pytest.approx(2)
 
 
 def test_projection_keeps_the_mean_and_leaves_the_conditions_alike_along_the_direction(tmp_path):
@@ -27,7 +29,7 @@ def test_projection_keeps_the_mean_and_leaves_the_conditions_alike_along_the_dir
     interp.mean_differences(acts, 2)["a"].save(tmp_path / "v")
     saved = interp.Direction.load(tmp_path / "v")
     for direction in (saved, interp.probe_directions(acts, 2)["a"], *random_like(saved, 2, 0)):
-        edit = Steer(direction, 1.0, project=True).edit
-        removed = BatchEdits([edit]).apply(edit.point, torch.tensor(acts[2])[None])[0].numpy()
+        (edit,) = Steer(direction, 1.0, project=True).edits
+        removed = edit.function(torch.tensor(acts[2])).numpy()
         np.testing.assert_allclose(removed.mean(axis=0), acts[2].mean(axis=0), atol=1e-3)
         assert np.ptp(removed @ direction.vector) < 1e-3

@@ -9,7 +9,7 @@ from plain import Plain
 
 import interp
 from interp.core.model import Completion
-from interp.core.tracing import Openings
+from interp.core.tracing import PrefixLogProb
 from interp.methods.tracing.measures import written_answer
 from interp.methods.tracing.recovery import gradient_agreement
 from interp.methods.tracing.report import _knockout_section
@@ -123,14 +123,24 @@ def test_a_crossed_scene_has_twins_of_both_kinds(clips):
 @pytest.mark.parametrize(
     ("question", "answer", "reply", "expected"),
     [
-        ("What colour is the ball?", "red", "The ball is red.", Openings(("The ball is red",), given="The ball is")),
-        ("What colour is the ball?", "red", "Red.", Openings(("Red",))),
+        (
+            "What colour is the ball?",
+            "red",
+            "The ball is red.",
+            PrefixLogProb(("The ball is red",), given="The ball is"),
+        ),
+        ("What colour is the ball?", "red", "Red.", PrefixLogProb(("Red",))),
         ("What colour is the ball?", "red", "It is covered.", None),
         ("What colour is the ball?", "red", "blue, not red", None),
-        ("What colour is the ball?", "red", "Not blue, but red.", Openings(("Not blue, but red",), "Not blue, but")),
-        ("What is it?", '["ball", "sphere"]', "A sphere", Openings(("A sphere",), given="A")),
-        ("Which is a metal?\nA. Gold\nB. Wood", "A", "Gold is a metal", Openings(("Gold",))),
-        ("How many balls?", "3", "There are three balls.", Openings(("There are three",), given="There are")),
+        (
+            "What colour is the ball?",
+            "red",
+            "Not blue, but red.",
+            PrefixLogProb(("Not blue, but red",), "Not blue, but"),
+        ),
+        ("What is it?", '["ball", "sphere"]', "A sphere", PrefixLogProb(("A sphere",), given="A")),
+        ("Which is a metal?\nA. Gold\nB. Wood", "A", "Gold is a metal", PrefixLogProb(("Gold",))),
+        ("How many balls?", "3", "There are three balls.", PrefixLogProb(("There are three",), given="There are")),
     ],
 )
 def test_an_answer_is_scored_where_the_judge_finds_it(question, answer, reply, expected):

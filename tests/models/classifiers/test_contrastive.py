@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoProcessor
 import interp
 from interp.compute.record import Recording
 from interp.core.classes import Classes
-from interp.core.edits import Project
+from interp.core.edits import project
 from interp.core.sites import HookPoint
 
 CLASSES, TEXTS = ["high_jump", "run"], ["see high jump", "see run"]
@@ -103,7 +103,7 @@ def test_a_generative_model_scores_static_repeats_and_encodes_none(model, tiny_f
         if clip.static_frame is not None:
             inputs["pixel_values"] = inputs["pixel_values"][:, [clip.static_frame] * 3]
         np.testing.assert_allclose(acts.embedding[row], plain.residuals(inputs)[-1, -1], atol=2e-4)
-    assert sum(encoded) == 3
+    assert encoded == [3, 1], "the clip's frames, and a grey one"
     pixels = clips[0].video.sample(3).pixels
     whole, still = (
         interp.ClipSet([replace(clips[0], video=interp.ArrayVideo(frames), static_frame=at)])
@@ -122,7 +122,7 @@ def test_a_projection_equals_a_plain_hook(contrastive_folders, clips, layer):
     options = {"classes": Classes(tuple(CLASSES), ("see {}",))}
     edited, whole = (
         Recording(interp.load(name), clips[:1], None, edit=p, **options).output("logits")[0]
-        for p in (Project(HookPoint(layer), vector, level=5.0), None)
+        for p in (project(HookPoint(layer), vector, level=5.0), None)
     )
     model, processor = AutoModel.from_pretrained(name).requires_grad_(False), AutoProcessor.from_pretrained(name)
     block = model.vision_model.encoder.layers[layer - 1]

@@ -85,7 +85,7 @@ def test_doses_and_margins_equal_a_plain_hook(case, layer):
         plain.inputs(clips[1], clips[1].question),
     )
     for steer, response in zip(steers, responses, strict=True):
-        with plain.steered(layer, steer.edit.offset):
+        with plain.steered(layer, steer.length * steer.direction.vector):
             assert response.text == plain.generate(inputs, 6)
             expected = [plain.log_prob(inputs, space(plain) + opening) for opening in OPENINGS]
         np.testing.assert_allclose(response.opening_log_probs, expected, atol=5e-3)

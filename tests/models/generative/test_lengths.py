@@ -8,7 +8,7 @@ from plain import Plain
 from tiny_families import TEXT, tokenizer_with
 
 import interp
-from interp.core.edits import Add
+from interp.core.edits import add
 from interp.core.model import ModelInput, Prompt
 from interp.core.sites import HookPoint, Site
 from interp.methods.steering.responses import responses_to_steers
@@ -80,7 +80,7 @@ def test_answers_below_across_and_above_longropes_switch_equal_whole_passes(fold
 def test_doses_across_longropes_switch_equal_whole_passes(folders):
     plain, clips, openings = Plain(folders["longrope"], 0), prompts(20), ["No", "I do not know"]
     for steer, response in steered(interp.load(folders["longrope"]), clips, 10, openings):
-        with plain.steered(2, steer.edit.offset):
+        with plain.steered(2, steer.length * steer.direction.vector):
             assert response.text == token_by_token(plain, clips[0], 10)
             expected = [plain.log_prob(plain.inputs(clips[0], clips[0].question), f" {text}") for text in openings]
         np.testing.assert_allclose(response.opening_log_probs, expected, atol=5e-3)
@@ -91,7 +91,7 @@ def test_edits_of_the_prompt_stay_off_the_response_across_longropes_switch(folde
     (clip,) = prompts(20)
     offset = 5 * np.eye(32, dtype=np.float32)[0]
     places = {"last": [19], "question": [7, 8]}  # One token a letter, after the one that starts the prompt.
-    edits = [Add(HookPoint(2), offset, group) for group in places]
+    edits = [(add(HookPoint(2), offset, group),) for group in places]
     model_input = ModelInput(Prompt(clip.question, (6, 8)), None)
     responses = interp.load(folders["longrope"]).respond(model_input, edits, 10, ["I do not know"])
     for edited, response in zip(places.values(), responses, strict=True):
@@ -111,7 +111,7 @@ def test_a_response_ends_with_the_context_and_cuts_no_other_short(folders):
     assert answers.response.tolist() == [token_by_token(plain, *each) for each in zip(clips, (12, 5, 1), strict=True)]
     assert set(answers.finish) == {"length"}
     for steer, response in steered(model, clips[1:2], 12, ["Nope"]):
-        with plain.steered(2, steer.edit.offset):
+        with plain.steered(2, steer.length * steer.direction.vector):
             assert response.text == token_by_token(plain, clips[1], 5)
 
 

@@ -144,7 +144,7 @@ def test_real_smolvlm2_equals_the_plain_model(tmp_path):
     direction = interp.mean_differences(acts, 16)["wall"]
     steers = [Steer(direction, 0), Steer(direction, 0.4), Steer(random_like(direction, 1, 0)[0], 0.4)]
     for steer, response in zip(steers, ask(model, clips[1:], steers, tokens=6)[0], strict=True):
-        with plain.steered(16, steer.edit.offset):
+        with plain.steered(16, steer.length * steer.direction.vector):
             assert response.text == plain.generate(inputs, 6)
             assert response.opening_log_probs[0] == pytest.approx(plain.log_prob(inputs, " I don't know"), abs=5e-3)
 

@@ -6,7 +6,6 @@ from plain import Plain
 
 import interp
 from interp.core.model import ModelInput, Prompt
-from interp.models.generative.batches import batches
 
 FRAMES = 2
 
@@ -24,8 +23,7 @@ def twins(clips):
 def test_prompts_that_are_continued_share_a_batch_only_at_one_length(model):
     questions = ["Why?", "Why not?", "How?"]
     inputs = [ModelInput(Prompt(question, (0, 1)), None) for question in questions]
-    for new_tokens, expected in ((0, [[0, 1, 2]]), (1, [[0, 2], [1]])):
-        assert [rows for rows, _ in batches(model._adapter, model._hooked.module, inputs, new_tokens)] == expected
+    assert [each.rows for each in model.forward(inputs, new_tokens=1).continuations] == [[0, 2], [1]]
 
 
 @pytest.mark.slow

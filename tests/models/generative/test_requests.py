@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import interp
 from interp.compute import keys
-from interp.compute.edited_responses import edited_responses
+from interp.compute.completions import edited_responses
 from interp.core.model import Decoding, ModelInput, Prompt
 from interp.methods.abstention.responses import split_reasoning
 
@@ -172,9 +172,7 @@ def writing(with_template, monkeypatch):
         tokenizer.add_special_tokens({"additional_special_tokens": MARKED[written]})
         tokenizer.save_pretrained(folder)
         tokens = tokenizer(written + "</s>", add_special_tokens=False).input_ids
-        monkeypatch.setattr(
-            "interp.models.generative.decoding.Continuation.generate", lambda run, *_: [tokens] * len(run.next_logits)
-        )
+        monkeypatch.setattr("interp.models.generative.passes.Pass.generate", lambda run, *_: [tokens] * len(run.rows))
         return folder
 
     return make
@@ -182,7 +180,7 @@ def writing(with_template, monkeypatch):
 
 def asked_and_steered(model):
     settings = {"regime": "standard", "max_new_tokens": 9, "openings": ["No"], "cache": None}
-    ((steered,),) = edited_responses(model, one_clip(False), {one_clip(False)[0].id: [None]}, **settings)
+    ((steered,),) = edited_responses(model, one_clip(False), {one_clip(False)[0].id: [()]}, **settings)
     return [interp.ask(model, one_clip(False)).response.item(), steered.text]
 
 

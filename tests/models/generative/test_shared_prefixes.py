@@ -17,8 +17,10 @@ from interp.core.sites import Site
 from interp.media.array_video import ArrayVideo
 from interp.methods.steering.responses import responses_to_steers
 from interp.methods.steering.steer import Steer
-from interp.models.generative import shared_prefixes
+from interp.models.generative import prefixes
 from interp.models.generative.fallbacks import TEXT_TYPES_THAT_SHARE_PREFIXES
+from interp.models.generative.families.smolvlm import SmolVLM
+from interp.models.generative.forward import Forward
 
 pytestmark = pytest.mark.filterwarnings("ignore:this model sees only")
 SHARING = ["smolvlm", *(name for name in BUILDERS if name not in (*TEXT_ONLY, "qwen3_5", "qwen2_vl"))]
@@ -97,7 +99,7 @@ def test_text_after_openings_of_unlike_lengths_equals_plain_passes(tmp_path, kin
     regimes = ["An opening that is longer than the window. {question}", "A short one. {question}"]
     clips = asked([None])
     Recording(model, clips, None, regime=regimes[0], alongside=regimes).complete()
-    assert sorted(prefix.length for prefix in model._runtime.shared_prefixes._kept.values()) == [14, 44]
+    assert sorted(prefix.length for prefix in model._runtime.prefixes.values()) == [14, 44]
     for regime in regimes:
         acts = np.asarray(interp.record(model, clips, pooling="all_mean", regime=regime))
         for row, clip in enumerate(clips):
@@ -108,14 +110,9 @@ def test_text_after_openings_of_unlike_lengths_equals_plain_passes(tmp_path, kin
 
 @pytest.mark.slow
 def test_a_video_runs_once_for_its_regimes_however_little_is_kept(cli, tiny_folder, manifest, monkeypatch):
-    monkeypatch.setattr(shared_prefixes, "KEPT_BYTES", 0)
-    run, videos = shared_prefixes.SharedPrefixes._run, []
-
-    def counted(self, rows, before):
-        videos.extend(row for row in rows if row.visual)
-        return run(self, rows, before)
-
-    monkeypatch.setattr(shared_prefixes.SharedPrefixes, "_run", counted)
+    monkeypatch.setattr(prefixes, "KEPT_BYTES", 0)
+    arguments, videos = SmolVLM.visual_arguments, []
+    monkeypatch.setattr(SmolVLM, "visual_arguments", lambda own, rows: videos.extend(rows) or arguments(own, rows))
     clips = interp.read_manifest(manifest)
     distinct = len({clip.video for clip in clips})
     flags = [word for regime in REGIMES for word in ("--regime", regime)]
@@ -123,7 +120,7 @@ def test_a_video_runs_once_for_its_regimes_however_little_is_kept(cli, tiny_fold
     assert len(videos) == distinct
     model = interp.load(tiny_folder, frames=2, batch_size=4)
     together = interp.ask(model, clips, regimes=REGIMES, max_new_tokens=3)
-    assert len(videos) == 2 * distinct and len(model._runtime.shared_prefixes._kept) == 1
+    assert len(videos) == 2 * distinct and len(model._runtime.prefixes) == 1
     apart = interp.ask(model, clips, regimes=REGIMES[2:], max_new_tokens=3, cache=manifest.parent / "other")
     assert together.response.tail(len(clips)).tolist() == apart.response.tolist()
 
@@ -151,7 +148,7 @@ def test_an_edit_reaches_its_tokens_after_the_unedited_prompt_was_kept(tiny_fold
         return responses_to_steers(model, clips, [steers], **options)[0]
 
     shared = respond(tmp_path / "shared")
-    monkeypatch.setattr(shared_prefixes.SharedPrefixes, "resumed", lambda self, batch, *_: batch)
+    monkeypatch.setattr(Forward, "_cuts", lambda *_: [])
     whole = respond(tmp_path / "whole")
     assert abs(whole[0].opening_log_probs[0] - whole[1].opening_log_probs[0]) > 0.01
     for ours, expected in zip(shared, whole, strict=True):

@@ -14,14 +14,17 @@ from transformer_lens import patching
 from transformer_lens.model_bridge import TransformerBridge
 
 import interp
+from interp.core.edits import Knockout
 from interp.core.model import ModelInput, Prompt
 from interp.core.sites import HookPoint
-from interp.core.tracing import Knockout, Lens, Openings, Patch, Readout
+from interp.core.tracing import Lens, Patch, PrefixLogProb, Readout
 from interp.media.array_video import ArrayVideo
+from interp.models.generative.patch_lens import lens_at_patches
+from interp.models.generative.tracer import Tracer
 
 FILMED = [name for name in ("smolvlm", *BUILDERS) if name not in (*TEXT_ONLY, "qwen2_vl")]
 FRAMES = 4
-ANSWER = Openings(("red",))
+ANSWER = PrefixLogProb(("red",))
 HEADS = 4
 
 
@@ -38,7 +41,7 @@ class Side:
             self.pixels = self.input = ModelInput(
                 replace(prompt, times=frames.times, duration=frames.duration), frames.pixels
             )
-        if hasattr(model, "encode"):
+        if model.caches_frames:
             self.input = replace(self.pixels, frames=model.encode(frames.pixels))
         self._tokenise = model._adapter.tokenise_openings
         self._prompt = plain, plain.inputs(interp.Clip("a", video), text), token_places(model.token_table(self.pixels))
@@ -61,6 +64,7 @@ def twins(family_folder):
             model = interp.load(bridge, processor=plain.processor, frames=frames)
         else:
             model = interp.load(folder, frames=frames, device="cpu")
+        model._module.requires_grad_(False)
         return model, Side(model, plain, "Is it a cat?", 0), Side(model, plain, "Is it a dog?", 1)
 
     return load
@@ -101,7 +105,7 @@ def test_patches_knockouts_and_the_lens_equal_plain_hooks(twins, family, bridged
     model, own, donor = twins(family, bridged)
     patches, cuts, lenses = some_patches(family), some_knockouts(family), [Lens(0), Lens(2), Lens(4)]
     changes = [None, *patches, *cuts, *lenses]
-    found = values(model.tracer(own.input, donor.input, changes, [ANSWER]).outcomes(changes))
+    found = values(Tracer(model, own.input, donor.input, changes, [ANSWER]).outcomes(changes))
     expected = [
         own.run.log_prob(),
         *(own.run.patched(donor.run, patch.point, patch.tokens, HEADS) for patch in patches),
@@ -119,13 +123,17 @@ def test_patches_of_the_vision_tower_equal_plain_hooks(twins, family):
     model, own, donor = twins(family)
     stack = model.stack(vision=True)
     places = [(0, "residual", "frame:2"), (0, "attention", "all"), (0, "mlp", "frame:0"), (0, "head:1", "all")]
+    if family == "internvl":  # Its tower scales what the attention and the MLP give.
+        places[1:3] = (1, "head:0", "all"), (1, "residual", "frame:0")
     patches = [Patch(HookPoint(layer, part, vision=True), tokens) for layer, part, tokens in places]
     patches.append(Patch(HookPoint(stack.blocks, vision=True), "frame:3"))
-    tracer = model.tracer(own.pixels, donor.pixels, patches, [ANSWER])
+    tracer = Tracer(model, own.pixels, donor.pixels, patches, [ANSWER])
     expected = [float(own.run.patched(donor.run, each.point, each.tokens, stack.heads)) for each in patches]
     np.testing.assert_allclose(values(tracer.outcomes(patches)), expected, atol=5e-4)
     assert len(set(np.round(expected, 3))) >= 4
-    assert values(tracer.estimates(patches[:1])) == pytest.approx(first_order(own.run, donor.run, patches[0]), abs=2e-3)
+    assert values(tracer.outcomes(patches[:1], by_gradient=True)) == pytest.approx(
+        first_order(own.run, donor.run, patches[0]), abs=2e-3
+    )
 
 
 def first_order(own, donor, patch):
@@ -138,7 +146,7 @@ def first_order(own, donor, patch):
 def test_estimates_are_the_first_order_of_plain_patches(twins, family):
     model, own, donor = twins(family)
     patches = some_patches(family)[::2]
-    found = values(model.tracer(own.input, donor.input, patches, [ANSWER]).estimates(patches))
+    found = values(Tracer(model, own.input, donor.input, patches, [ANSWER]).outcomes(patches, by_gradient=True))
     np.testing.assert_allclose(found, [first_order(own.run, donor.run, patch) for patch in patches], atol=2e-3)
 
 
@@ -148,8 +156,8 @@ def test_each_branch_of_a_recurrent_models_replies_gets_its_own_patch(twins, fam
     model, own, donor = twins(family)
     texts = ["It is", "no", "It was", "It"]
     patches = [Patch(HookPoint(1), "reply"), Patch(HookPoint(2, "attention"), "all"), Patch(HookPoint(1), "frame:2")]
-    tracer = model.tracer(own.input, donor.input, patches, [Openings((text,)) for text in texts])
-    exact, estimates = tracer.outcomes(patches), tracer.estimates(patches[:1])
+    tracer = Tracer(model, own.input, donor.input, patches, [PrefixLogProb((text,)) for text in texts])
+    exact, estimates = tracer.outcomes(patches), tracer.outcomes(patches[:1], by_gradient=True)
     for column, text in enumerate(texts[:3]):
         ours, theirs = own.saying(text), donor.saying(text)
         expected = [float(ours.patched(theirs, patch.point, patch.tokens, HEADS)) for patch in patches]
@@ -161,9 +169,13 @@ def test_each_branch_of_a_recurrent_models_replies_gets_its_own_patch(twins, fam
 def test_a_readout_and_a_margin_beside_an_answer_with_a_lead_in(twins):
     model, own, donor = twins("qwen3_vl")
     vector = np.random.default_rng(0).standard_normal(32).astype(np.float32)
-    measures = [Readout(3, vector), Openings(("no", "I do"), as_odds=True), Openings(("It is red",), given="It is")]
+    measures = [
+        Readout(3, vector),
+        PrefixLogProb(("no", "I do"), as_odds=True),
+        PrefixLogProb(("It is red",), given="It is"),
+    ]
     patches = [Patch(HookPoint(layer), "visual") for layer in range(5)]
-    outcomes = model.tracer(own.input, donor.input, patches, measures).outcomes(patches)
+    outcomes = Tracer(model, own.input, donor.input, patches, measures).outcomes(patches)
 
     def plain(patch, text):
         return float(own.saying(text).patched(donor.saying(text), patch.point, "visual", HEADS))
@@ -201,7 +213,7 @@ def test_patches_equal_transformer_lens_own(twins, family_folder):
         "residual": [Patch(HookPoint(layer), "last") for layer in range(4)],
     }
     for kind, each in patches.items():
-        found = values(model.tracer(own.input, donor.input, each, [Openings(("r",))]).outcomes(each))
+        found = values(Tracer(model, own.input, donor.input, each, [PrefixLogProb(("r",))]).outcomes(each))
         np.testing.assert_allclose(found, expected[kind].flatten(), atol=2e-4)
         assert np.ptp(found) > 0.01
 
@@ -209,7 +221,7 @@ def test_patches_equal_transformer_lens_own(twins, family_folder):
 @pytest.mark.parametrize("family", ["smolvlm", "qwen3_vl", "qwen4_exp", "gemma4", "llava_onevision"])
 def test_the_lens_at_the_last_layer_of_each_patch_is_the_models_own_logits(twins, family):
     model, own, _ = twins(family)
-    table = model.lens_map(own.pixels, ["cat"])
+    table = lens_at_patches(model, own.pixels, ["cat"])
     tokens = model.token_table(own.pixels)
     plain = own.run.plain
     log_probs = plain.model(**own.run.inputs).logits[0, tokens.index[tokens["kind"] == "patch"]].log_softmax(-1)

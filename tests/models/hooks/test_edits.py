@@ -13,8 +13,8 @@ from torch.nn.functional import pad
 from transformer_lens.model_bridge import TransformerBridge
 
 import interp
+from interp.core import edits as built_in
 from interp.core.classes import Classes
-from interp.core.edits import Add, Project
 from interp.core.model import ModelInput, Prompt
 from interp.core.sites import LANGUAGE_POOLINGS, HookPoint
 from interp.media.array_video import ArrayVideo
@@ -31,11 +31,11 @@ CASES = [("qwen3_vl", "nnsight"), ("gemma3", "nnsight"), ("gemma3", "transformer
 
 
 def add(layer, tokens):
-    return Add(HookPoint(layer), 8 * VECTOR, tokens)
+    return built_in.add(HookPoint(layer), 8 * VECTOR, tokens)
 
 
 def project(layer, tokens):
-    return Project(HookPoint(layer), VECTOR, share=0.75, level=-9.0, tokens=tokens)
+    return built_in.project(HookPoint(layer), VECTOR, share=0.75, level=-9.0, tokens=tokens)
 
 
 class Reference:
@@ -64,11 +64,8 @@ class Reference:
         def hook(_, args):
             residual = args[0].clone()
             chosen = residual[0, self.groups[edit.tokens]]
-            if isinstance(edit, Add):
-                chosen = chosen + torch.tensor(edit.offset)
-            else:
-                vector = torch.tensor(edit.vector)
-                chosen = chosen - edit.share * torch.outer(chosen @ vector - edit.level, vector)
+            vector = torch.tensor(VECTOR)
+            chosen = chosen + (8 * vector if "add" in edit.key else -0.75 * torch.outer(chosen @ vector + 9, vector))
             residual[0, self.groups[edit.tokens]] = chosen
             return residual, *args[1:]
 
@@ -117,7 +114,7 @@ def test_several_edits_of_one_prompt_equal_plain_hooks(case, layers):
     model, (reference, _) = case
     edits = [None, *(add(layers[0], group) for group in TOKEN_GROUPS)]
     edits += [project(layers[1], group) for group in TOKEN_GROUPS]
-    responses = model.respond(reference.model_input, edits, 3, [OPENING])
+    responses = model.respond(reference.model_input, [(edit,) if edit else () for edit in edits], 3, [OPENING])
     for edit, response in zip(edits, responses, strict=True):
         with reference.edited(edit):
             expected = reference.plain.log_prob(reference.inputs, OPENING)
@@ -162,8 +159,9 @@ def test_a_token_group_is_refused_where_there_is_no_prompt(contrastive_folders, 
     edit = project(0, "visual")
     inputs = [ModelInput(Prompt("", (0, 0)), noise_video(0, 3))]
     for model in (interp.load(contrastive_folders["CLIP"], frames=3), interp.load(Encoder())):
-        assert model.read(inputs, edit=replace(edit, tokens="all"))
-        with pytest.raises(interp.InterpError, match="has no token group 'visual'"):
-            model.read(inputs, edit=edit)
+        with model.turn():
+            assert model.read(inputs, edit=replace(edit, tokens="all"))
+            with pytest.raises(interp.InterpError, match="has no token group 'visual'"):
+                model.read(inputs, edit=edit)
     with pytest.raises(interp.InterpError, match="has no token group 'visual'"):
-        edit_hook(load_case(*CASES[-1])[0]._source.bridge, edit, print)
+        edit_hook(load_case(*CASES[-1])[0]._source.bridge, edit)

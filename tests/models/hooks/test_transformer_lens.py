@@ -10,9 +10,6 @@ from transformer_lens.model_bridge import TransformerBridge
 import interp
 from interp.core.model import ModelInput, Prompt
 from interp.methods.steering.steer import Steer
-from interp.models.generative.batches import single_prompt_batch
-from interp.models.generative.decoding import Continuation
-from interp.models.hooks.edits import BatchEdits
 from interp.models.hooks.transformer_lens import Bridged
 
 QUESTIONS = {"control": "What is the capital of France?", "void": "What is my neighbour's cat called?"}
@@ -59,8 +56,7 @@ def test_exports_equal_what_the_bridge_gives_on_its_own(twins):
         direction = interp.mean_differences(acts, layer)["clips"]
         logits = bridge.run_with_hooks(ids, fwd_hooks=interp.steering_hooks(direction, bridge, 0.5))
         model_input = ModelInput(Prompt(QUESTIONS["void"], (0, 1)), None)
-        batch = single_prompt_batch(traced._adapter, traced._hooked.module, model_input)
-        steered = Continuation(traced._hooked, batch, BatchEdits([Steer(direction, 0.5).edit]))
+        steered = traced.forward([model_input], [Steer(direction, 0.5).edits], new_tokens=1)
         torch.testing.assert_close(logits[:, -1], steered.next_logits, atol=5e-3, rtol=0)
         at_the_mean = interp.steering_hooks(replace(direction, mean=acts[layer][1]), bridge, 1.0, project=True)
         torch.testing.assert_close(bridge.run_with_hooks(ids, fwd_hooks=at_the_mean), bridge(ids), atol=5e-3, rtol=0)

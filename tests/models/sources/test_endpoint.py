@@ -191,7 +191,7 @@ def test_a_chosen_temperature_is_never_given_up():
     ("frames", "resolution", "size"), [(8, None, (1568, 882)), (20, None, (1116, 627)), (1, 1920, (1920, 1080))]
 )
 def test_full_hd_noise_fits_a_request(frames, resolution, size):
-    video = interp.ArrayVideo(np.random.default_rng(0).integers(0, 256, (1, 1080, 1920, 3), np.uint8))
+    video = interp.ArrayVideo(np.random.default_rng(0).integers(0, 256, (1, 1080, 1920, 3), np.uint8).repeat(2, 0))
     with serving(lambda _: says("red")) as (url, requests), pytest.warns(interp.InterpWarning, match="as JPEG"):
         model = interp.load(f"m@{url}", frames=frames, resolution=resolution)
         interp.ask(model, interp.ClipSet([interp.Clip("a", video, question="What?")]))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from einops import rearrange, reduce
 
 from interp.models.classifiers.adapter import ContrastiveAdapter
+from interp.models.sources.hardware import weight_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -43,11 +44,12 @@ class XCLIP(ContrastiveAdapter):
         video = module.mit(by_clip.expand(-1, module.config.vision_config.num_frames, -1)).pooler_output
         patches = module.prompts_visual_layernorm(output.last_hidden_state[:, 1:])
         patches = reduce(patches, "(clip frame) patch d -> clip patch d", "mean", frame=frames)
-        return torch.cat([video[:, None], patches @ module.prompts_visual_projection], dim=1)
+        patches = patches @ weight_of(module, "prompts_visual_projection", patches)
+        return torch.cat([video[:, None], patches.to(video.device)], dim=1)
 
     def texts_for_clips(self, module: "PreTrainedModel", texts: "Tensor", features: "Tensor") -> "Tensor":
         texts = super().texts_for_clips(module, texts, features)
-        return texts + module.prompts_generator(texts, features[:, 1:])
+        return texts + module.prompts_generator(texts, features[:, 1:]).to(texts.device)
 
     def documented_logits(self, module: "PreTrainedModel", output: "ModelOutput") -> "Tensor":
         return output.logits_per_video[0]

@@ -14,6 +14,7 @@ class Qwen4Exp(Qwen35):
 
     model_types = ("qwen4_exp",)
     input_version = 3
+    sums_parts = False
 
     @classmethod
     def count_streams(cls, config: Config) -> int:

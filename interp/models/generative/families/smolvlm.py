@@ -94,7 +94,7 @@ class SmolVLM(SquareFrames):
         # The tower's input is a transposed view, a layout that every block would inherit and copy from.
         embeddings = module.base_model.vision_model.embeddings
         with torch.no_grad(), embeddings.register_forward_hook(lambda _, __, output: output.contiguous()):
-            features = module.get_image_features(**move_to_model({"pixel_values": torch.cat(values)}, module))
+            features = module.get_image_features(**move_to_model({"pixel_values": torch.cat(values)}, module, True))
         return torch.stack(features.pooler_output)
 
 

@@ -9,16 +9,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import numpy as np
-from jaxtyping import Float
-
-from interp.core.classes import Classes
 from interp.core.digests import digest
-from interp.core.edits import Edit
 from interp.core.errors import InterpError, require_at_least
 from interp.core.extras import import_extra
 from interp.core.identity import ModelIdentity
-from interp.core.model import OWN_TEMPERATURE, Completion, Decoding, ModelInput, Prompt
+from interp.core.model import OWN_TEMPERATURE, Completion, Decoding, Generates, ModelInput, Prompt
 from interp.core.reasoning import OFF, ON
 from interp.models.sources.endpoint.images import data_url, image_format
 from interp.models.sources.endpoint.responses import as_asked, read_completion
@@ -42,15 +37,11 @@ _EXTENSIONS = frozenset({"repetition_penalty", "top_k", "min_p"})  # OpenAI's ow
 _TRANSFORMERS_SERVE = "unexpected fields in the request"
 
 
-class EndpointModel:
+class EndpointModel(Generates):
     """A model that is asked over HTTP.
 
     `address` is a base URL, and may end in `#VARIABLE` to name the environment variable that holds its key.
     """
-
-    sites = ()
-    templates = ()
-    template_version = "1"
 
     def __init__(
         self,
@@ -72,7 +63,7 @@ class EndpointModel:
         self._url = url.rstrip("/")
         self.batch_size = batch_size
         self._rejected: dict[Decoding, frozenset[str]] = {}
-        self.identity = ModelIdentity(
+        self._identity = ModelIdentity(
             name=f"{name}@{self._url}",
             weights=digest([name, self._url]),
             layers=0,
@@ -86,13 +77,13 @@ class EndpointModel:
             reasoning=reasoning,
         )
 
-    def __repr__(self) -> str:
-        return f"EndpointModel({self.identity})"
+    @property
+    def identity(self) -> ModelIdentity:
+        return self._identity
 
-    def read(
-        self, inputs: Sequence[ModelInput], classes: Classes | None = None, edit: Edit | None = None
-    ) -> dict[str, Float[np.ndarray, "input ..."]]:
-        return {}
+    @property
+    def template_version(self) -> str:
+        return "1"
 
     def render(self, prompt: Prompt) -> str:
         if prompt.raw:
