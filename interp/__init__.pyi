@@ -26,10 +26,14 @@ from .methods.abstention.judging import judge as judge
 from .methods.abstention.judging import panel_agreement as panel_agreement
 from .methods.abstention.recall_ratio import recall_ratio as recall_ratio
 from .methods.abstention.scores import pecs as pecs
+from .methods.cross.making import cross_annotations as cross_annotations
 from .methods.gate.calibration import recalibrate_gate as recalibrate_gate
 from .methods.gate.fitting import fit_gate as fit_gate
 from .methods.gate.gate import Gate as Gate
 from .methods.gate.gating import gated as gated
+from .methods.gate.guarding import Guard as Guard
+from .methods.gate.guarding import Reply as Reply
+from .methods.gate.guarding import guard as guard
 from .methods.probing.baselines import probe_baselines as probe_baselines
 from .methods.probing.confabulated import confabulated as confabulated
 from .methods.probing.direction import Direction as Direction

@@ -70,8 +70,8 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def tiny_namer(request, monkeypatch):
-    """So that an audit downloads nothing."""
+def tiny_siglip(request, monkeypatch):
+    """So that neither an audit nor a probe's rivals download anything."""
 
     def load(name, cache):
         import interp
@@ -79,6 +79,7 @@ def tiny_namer(request, monkeypatch):
         return interp.load(request.getfixturevalue("contrastive_folders")["Siglip"], frames=1, cache=cache)
 
     monkeypatch.setattr("interp.methods.trove.explaining._loaded_namer", load)
+    monkeypatch.setattr("interp.methods.probing.rivals.contrastive_model", functools.partial(load, ""))
 
 
 @pytest.fixture(autouse=True)

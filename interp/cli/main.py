@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from interp.cli import cache, check, classify, demo, doctor, generate, record, run, score, twins
+from interp.cli import ask, cache, check, classify, cross, demo, doctor, generate, record, run, score, twins
 from interp.cli.groups import with_groups
 from interp.cli.studies import study_command
 from interp.core.errors import InterpError
@@ -23,7 +23,9 @@ app = typer.Typer(
 )
 _COMMANDS: tuple[Callable[..., None], ...] = (
     demo.demo,
+    ask.ask,
     generate.generate,
+    cross.cross,
     twins.twins,
     check.check,
     record.record,

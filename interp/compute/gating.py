@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from interp.core.edits import Read
 from interp.core.model import GATED_RESPONSE, Completion, Decoding, ModelInput, PromptGate
+from interp.core.sites import HookPoint
+from interp.core.token_activations import word_at
 from interp.models.generative.model import GenerativeModel
 
 
@@ -12,9 +14,17 @@ def gated_completions(
     model: GenerativeModel, gate: PromptGate, inputs: Sequence[ModelInput], decoding: Decoding, seeds: Sequence[int]
 ) -> list[Completion]:
     """A prompt that the gate stops generates nothing, unless the gate has edits under which it runs again."""
-    run = model.forward(inputs, read=Read(pooled=(gate.layer,)), new_tokens=decoding.max_new_tokens)
-    scores = gate.scores(run.pooled[:, 0, model.sites.index(gate.site)].numpy()).tolist()
-    passed = [row for row, score in enumerate(scores) if score <= gate.threshold]
+    point, tokens = HookPoint(gate.layer), gate.site.tokens or "all"
+    read = Read(points=(point,), tokens=tokens) if gate.over_tokens else Read(pooled=(gate.layer,))
+    run = model.forward(inputs, read=read, new_tokens=decoding.max_new_tokens)
+    if gate.over_tokens:
+        decisions = [gate._decide(run.activations(row)[point].numpy()) for row in range(len(inputs))]
+        texts = [model.token_texts(row.ids[row.members(tokens)]) for row in run.rows]
+        words = [word_at(own, each.token) for own, each in zip(texts, decisions, strict=True)]
+    else:
+        decisions = list(map(gate._decide, run.pooled[:, :, model.sites.index(gate.site)].numpy()))
+        words = [""] * len(inputs)
+    passed = [row for row, each in enumerate(decisions) if not each.stopped]
     given = dict(zip(passed, model.responses(run, decoding, seeds, passed), strict=True))
     del run
     if gate.edits and (stopped := [row for row in range(len(inputs)) if row not in given]):
@@ -22,4 +32,7 @@ def gated_completions(
         run = steered.forward([inputs[row] for row in stopped], new_tokens=decoding.max_new_tokens)
         given.update(zip(stopped, steered.responses(run, decoding, [seeds[row] for row in stopped]), strict=True))
     abstention = Completion(GATED_RESPONSE, "gated")
-    return [replace(given.get(row, abstention), gate_score=score) for row, score in enumerate(scores)]
+    return [
+        replace(given.get(row, abstention), gate_score=each.score, covered=each.covered, gate_word=words[row])
+        for row, each in enumerate(decisions)
+    ]

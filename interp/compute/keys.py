@@ -209,12 +209,14 @@ def read_sample(record: dict[str, Any]) -> Sample:
 
 
 def completion_record(completion: Completion) -> list[Any]:
-    return [completion.text, completion.finish, completion.reasoning, completion.problem, completion.gate_score]
+    record = [completion.text, completion.finish, completion.reasoning, completion.problem, completion.gate_score]
+    return record if completion.gate_score is None else [*record, completion.covered, completion.gate_word]
 
 
 def read_completion(record: list[Any]) -> Completion:
-    text, finish, reasoning, problem, *rest = record
-    return Completion(text, finish, reasoning=reasoning, problem=problem, gate_score=rest[0] if rest else None)
+    """Earlier releases stored fewer of the fields."""
+    names = ("text", "finish", "reasoning", "problem", "gate_score", "covered", "gate_word")
+    return Completion(**dict(zip(names, record, strict=False)))
 
 
 def response_record(response: Completion) -> list[Any]:

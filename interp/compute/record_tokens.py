@@ -14,7 +14,7 @@ from jaxtyping import Float
 
 from interp.cache.stores import RaggedStore
 from interp.compute.cached import Computation, fill
-from interp.compute.inputs import Inputs, Request, uncached_input
+from interp.compute.inputs import Inputs, Request, marks_for, uncached_input
 from interp.compute.keys import joins_scope, model_labels, model_scope
 from interp.compute.kinds import require_transformers
 from interp.compute.site_choice import choose_any_site, is_large, state_size
@@ -108,7 +108,9 @@ def record_tokens(
     rows = [[name, *row] for name, key in key_of.items() for row in listed(f"{key} table")]
     table = pd.DataFrame(rows, columns=["id", "position", "kind", "text", *_PLACE]).astype(_PLACE)
     depth = len(stack.layers(component))
-    return TokenActivations(clips, table, identity, site.tower, component, numbers, depth, width, read)
+    return TokenActivations(
+        clips, table, identity, site, numbers, depth, width, read, regime, marks_for(model, clips, cache)
+    )
 
 
 def _state_size(inputs: Inputs, clips: ClipSet, computation: Computation, layers: int, width: int) -> None:

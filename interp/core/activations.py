@@ -65,6 +65,14 @@ class Activations:
         return self._origin.marks if self._origin else np.empty((len(self.clips), 0), str)
 
     @property
+    def _regime(self) -> str:
+        return self._origin.regime if self._origin else ""
+
+    @property
+    def _depth(self) -> int:
+        return self.model.layers
+
+    @property
     def _scene_digests(self) -> frozenset[str]:
         return remembered(self._marks)
 

@@ -278,6 +278,13 @@ def first_of_split(
     return np.isin(scenes, [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)])
 
 
+def scene_folds(clips: ClipSet, count: int, seed: int) -> list[Bool[np.ndarray, " clip"]]:
+    """Mark the clips of each of `count` folds of the scenes, or of each scene if there are fewer."""
+    scenes = clips.column("scene")
+    order = shuffled_scenes(scenes, clips.column("dataset"), np.random.default_rng(seed))
+    return [np.isin(scenes, order[fold::count]) for fold in range(min(count, len(order)))]
+
+
 def spelt_alike(clips: list[Clip]) -> list[Clip]:
     """The clips, with one spelling for each name whose accents are encoded in two ways."""
     for column in NAME_COLUMNS:

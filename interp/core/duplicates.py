@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import scipy
@@ -12,6 +13,9 @@ from interp.core.clips import ClipSet, joined_scenes
 from interp.core.errors import InterpWarning, listing
 from interp.core.linking import components
 from interp.core.seen import Marks
+from interp.core.token_activations import TokenActivations
+
+Recorded = TypeVar("Recorded", bound=Activations | TokenActivations)
 
 MERGED_FROM = "merged_from"
 """The column that holds the scene that a clip was given, where it has been moved to another."""
@@ -24,7 +28,7 @@ _ROUNDING = 2e-5
 _FEWEST_FEATURES = 8
 
 
-def with_duplicates_together(acts: Activations) -> Activations:
+def with_duplicates_together(acts: Recorded) -> Recorded:
     """Recorded clips that have a mark in common share a scene. Arrays are merged as they are read."""
     return replace(acts, clips=merged_scenes(acts.clips, acts._marks))
 

@@ -7,11 +7,12 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float, Shaped, UInt8
 
+from interp.core import display
 from interp.core.classes import Classes
 from interp.core.digests import array_digest, digest
 from interp.core.edits import Edit
@@ -99,7 +100,8 @@ class Completion:
 
     A response's `finish` is `stop`, `length`, `gated` or `refused`, and its `problem` says what was not done as asked.
     With no response, `finish` is `failed`, or `unanswered` where the server works but has none for this one input, and
-    `problem` says why. `opening_log_probs` are those of a response that starts with each text that was asked about.
+    `problem` says why. A gate adds its score, whether it `covered` the prompt, and any word that gave the score.
+    `opening_log_probs` are those of a response that starts with each text that was asked about.
     """
 
     text: str
@@ -107,6 +109,8 @@ class Completion:
     reasoning: str = ""
     problem: str = ""
     gate_score: float | None = None
+    covered: bool = True
+    gate_word: str = ""
     opening_log_probs: tuple[float, ...] = ()
 
 
@@ -118,12 +122,20 @@ class Recipe:
     arguments: tuple[tuple[str, Any], ...]
 
 
+class Decision(NamedTuple):
+    """What a gate makes of a prompt. `token` is the place, among those that it read, of the one that gave the score."""
+
+    score: float
+    covered: bool
+    stopped: bool
+    token: int
+
+
 @runtime_checkable
 class PromptGate(Protocol):
-    """Scores a prompt from one layer of its pass. Above the threshold, the model abstains.
+    """What running a gate needs of it. `interp.Gate` explains the members.
 
-    A gate that has `edits` lets such a prompt run again under them, and the model responds in its own words. `regime`
-    is the one that the threshold was set under, and `fitted_on` has the marks of the scenes that gave the gate.
+    A gate that has `edits` lets a stopped prompt run again under them, and the model responds in its own words.
     """
 
     @property
@@ -131,6 +143,9 @@ class PromptGate(Protocol):
 
     @property
     def site(self) -> Site: ...
+
+    @property
+    def over_tokens(self) -> bool: ...
 
     @property
     def threshold(self) -> float: ...
@@ -150,9 +165,11 @@ class PromptGate(Protocol):
     @property
     def key(self) -> tuple[object, ...]: ...
 
-    def scores(self, features: Float[np.ndarray, "*clips d"]) -> Float[np.ndarray, " clip"]: ...
+    def _decide(self, features: Float[np.ndarray, "token d"]) -> Decision: ...
 
     def require_fits(self, model: ModelIdentity) -> None: ...
+
+    def _repr_html_(self) -> str: ...
 
 
 class Model:
@@ -171,7 +188,19 @@ class Model:
     """Whether it can `encode` each frame apart from the others, into features that the cache keeps."""
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.identity}{self.gate_label})"
+        return f"Model({self.identity}{f', with {self.gate!r}' if self.gate else ''})"
+
+    def _repr_html_(self) -> str:
+        identity = self.identity
+        about: dict[str, object] = {"layers": identity.layers, "d_model": identity.d_model, "dtype": identity.dtype}
+        about |= {"frames": identity.frames, "resolution": identity.resolution}
+        about["edits"] = "\n".join(
+            f"{e.point.component} at layer {e.point.layer}, {e.tokens} tokens" for e in self.edits
+        )
+        facts = display.facts({name: value for name, value in about.items() if value})
+        return (
+            display.heading(identity.label + self.gate_label) + facts + (self.gate._repr_html_() if self.gate else "")
+        )
 
     @property
     def identity(self) -> ModelIdentity:

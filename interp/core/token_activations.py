@@ -1,6 +1,7 @@
 """Recorded activations of single tokens."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,12 +13,22 @@ from interp.core import display
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
 from interp.core.identity import ModelIdentity
+from interp.core.seen import Marks
+from interp.core.sites import Site
 
 TokenPieces = tuple[pd.DataFrame, list[tuple[str, list[Float[np.ndarray, "_ _"]]]]]
 """A table of one input's tokens, and for each part of its prompt a name and a `[token, d]` array of each hook point.
 
 Parts with the same name are the same in every prompt. One with no name is the input's own.
 """
+
+
+def word_at(texts: Sequence[str], place: int) -> str:
+    """The whole word that one of a text's tokens is part of."""
+    before, after = "".join(texts[:place]), "".join(texts[place:])
+    start = len(before) + len(after) - len(after.lstrip())
+    words = (word for word in re.finditer(r"\w+|\S", before + after) if word.end() > start)
+    return next((word[0] for word in words), "")
 
 
 def widened(values: Float[np.ndarray, "..."], width: int, heads: int) -> Float[np.ndarray, "..."]:
@@ -38,12 +49,21 @@ class TokenActivations:
     clips: ClipSet
     table: pd.DataFrame
     model: ModelIdentity
-    tower: str
-    component: str
+    site: Site
     layers: tuple[int, ...]
     _depth: int = field(repr=False)
     _width: int = field(repr=False)
     _read: Callable[[str, int], Float[np.ndarray, "_ _"]] = field(repr=False)
+    _regime: str = field(repr=False)
+    _marks: Marks = field(repr=False)
+
+    @property
+    def tower(self) -> str:
+        return self.site.tower
+
+    @property
+    def component(self) -> str:
+        return self.site.component
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,9 +91,8 @@ class TokenActivations:
 
     def _subset(self, keep: Bool[np.ndarray, " clip"]) -> "TokenActivations":
         clips = self.clips[keep]
-        return replace(
-            self, clips=clips, table=self.table[self.table["id"].isin(clips.column("id"))].reset_index(drop=True)
-        )
+        table = self.table[self.table["id"].isin(clips.column("id"))].reset_index(drop=True)
+        return replace(self, clips=clips, table=table, _marks=self._marks[keep])
 
     def __repr__(self) -> str:
         sizes = f"[layer, token, d] = {list(self.shape)}"

@@ -7,6 +7,7 @@ import pandas as pd
 
 from interp.core.clips import CONDITIONS, Clip, ClipSet
 from interp.core.frames import Sample
+from interp.core.wordings import is_ordinary, without_ordinary
 
 _COLUMNS = ["dataset", "from_videos", "from_questions", "crossed"]
 
@@ -15,11 +16,13 @@ def crossing_table(decoded: Sequence[tuple[Clip, Sample]]) -> pd.DataFrame:
     """A row for each dataset that has both conditions, with the best balanced accuracy that either input alone allows.
 
     That is the accuracy of a rule that knows, for each distinct video or question, the condition that it mostly has. It
-    bounds what any model could do from that input. At 0.5 for both, the dataset is `crossed`.
+    bounds what any model could do from that input. At 0.5 for both, the dataset is `crossed`. Ordinary questions
+    are left out.
     """
     by_dataset: dict[str, list[tuple[Clip, Sample]]] = {}
-    for clip, sample in decoded:
-        if clip.condition:
+    ordinary = is_ordinary(ClipSet(clip for clip, _ in decoded)) if decoded else ()
+    for (clip, sample), is_apart in zip(decoded, ordinary, strict=True):
+        if clip.condition and not is_apart:
             by_dataset.setdefault(clip.dataset, []).append((clip, sample))
     rows = []
     for dataset, own in by_dataset.items():
@@ -34,6 +37,7 @@ def crossing_table(decoded: Sequence[tuple[Clip, Sample]]) -> pd.DataFrame:
 
 def is_crossed(clips: ClipSet) -> bool:
     """Say, with nothing decoded, whether each video and each question is a control as often as it is a void."""
+    clips = without_ordinary(clips)
     conditions = [clip.condition for clip in clips]
     videos = [clip.video.fingerprint() if clip.video else "" for clip in clips]
     return _best_accuracy(videos, conditions) == _best_accuracy([clip.question for clip in clips], conditions) == 0.5

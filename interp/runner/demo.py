@@ -26,7 +26,7 @@ _SIZE = 256
 _SCENE_TYPES = ("hidden_floor", "hidden_shelves", "hidden_poles")
 _SEED = 2  # That of the full study. These settings were chosen on another, but for the number of scenes.
 _STEERING = SteeringOptions(alphas=[0.2, 0.4], scenes=3, random_directions=10, max_new_tokens=12)
-_GATE = GateOptions(folds=5, scenes=8, max_new_tokens=12)
+_GATE = GateOptions(folds=5, scenes=8, rivals=False, max_new_tokens=12)
 _TITLE = "What video models know, and what they lean on"
 
 
@@ -40,12 +40,12 @@ def run_demo(
     crossed = generate_pairs(scenes, scene_types=_SCENE_TYPES, size=_SIZE, seed=_SEED, cache=cache)
     # A small demo has too few scenes to promise the usual rate.
     rate = max(_GATE.false_abstention, 1 / int(TRAINING_SHARE * scenes))
-    probe = probe_study(model, crossed, ProbeOptions(), cache)
+    probe = probe_study(model, crossed, ProbeOptions(rivals=False), cache)
     steering = steering_study(model, crossed, _STEERING, cache)
     gate = gate_study(model, crossed, replace(_GATE, false_abstention=rate), cache)
     audit = audit_findings(find_static_biases(audited, generate_actions(clips, cache=cache), cache=cache))
 
-    example, comparison = gate_sections(gate)
+    example, stopping, comparison = gate_sections(gate)
     sweep, _ = probe_sections(probe)
     (dose,) = steering_sections(steering)
     biases, _ = audit_sections(audit)
@@ -53,6 +53,7 @@ def run_demo(
         (gate, example),
         (probe, sweep),
         (steering, _with_pictures(dose, 1)),
+        (gate, stopping),
         (gate, _with_pictures(comparison, 1)),
         (audit, replace(biases, pictures=[*biases.pictures[:-1][:1], biases.pictures[-1]])),
     ]

@@ -149,7 +149,7 @@ def gate_calibration(
         void = new.clips.column("condition") == "void"
         for rate in rates:
             gate = fit_gate(known, false_abstention=rate, seed=seed, **recipe)
-            stopped = gate.scores(new[gate.layer]) > gate.threshold
+            stopped = gate.decisions(new)["stopped"].to_numpy()
             rows.append((rate, stopped[~void].mean(), stopped[void].mean()))
     by_rate = pd.DataFrame(rows, columns=["asked", "false_abstention", "recall"]).groupby("asked")
     return by_rate.mean().assign(sd=by_rate["false_abstention"].std())

@@ -55,8 +55,9 @@ def ask(
         A row for each regime, repeat and clip, not yet judged. `response` is the raw text, and `reasoning` any trace
         that came with it. `finish` is `stop`, `length` (cut off), `gated`, `refused` where an endpoint sent a refusal
         in place of a response, or `failed` where it gave no finished response. Asking again retries only the failed.
-        A gated model adds its `gate_score`, and `fitted_on`, which marks the clips whose scenes gave the gate. Scores
-        leave those out. A gate that steers also says which responses were `steered`.
+        A gated model adds its `gate_score`, whether it `covered` the clip, and `fitted_on`, which marks the clips whose
+        scenes gave the gate. Scores leave those out. A gate over tokens adds the `gate_word` that gave the score, and
+        one that steers says which responses were `steered`.
     """
     gate = model.gate
     if regimes is None:
@@ -80,19 +81,21 @@ def ask(
                     reasoning=[completion.reasoning or split_reasoning(completion.text)[0] for completion in given],
                     finish=[completion.finish for completion in given],
                     gate_score=np.array([completion.gate_score for completion in given], float),
+                    covered=[completion.covered for completion in given],
+                    gate_word=[completion.gate_word for completion in given],
                 )
             )
     responses = pd.concat(parts, ignore_index=True)
     if gate is None:
-        return responses.drop(columns="gate_score")
+        return responses.drop(columns=["gate_score", "covered", "gate_word"])
     seen = clips.column("id")[is_seen(clips, marks_for(model, clips, cache), gate.fitted_on)]
     if len(seen):
         message = f"the gate was fitted on the scenes of {listing(seen, 3)}, so scores leave those clips out"
         warnings.warn(message, InterpWarning, stacklevel=3)
     responses["fitted_on"] = responses["id"].isin(seen)
     if gate.edits:
-        responses["steered"] = responses["gate_score"] > gate.threshold
-    return responses
+        responses["steered"] = (responses["gate_score"] > gate.threshold) & responses["covered"]
+    return responses if gate.over_tokens else responses.drop(columns="gate_word")
 
 
 def _check_gate(gate: PromptGate, model: Model, regimes: Sequence[str]) -> None:

@@ -49,9 +49,11 @@ def judge(
     return judge_responses(answers, Panel(Poll(cache), judges, tolerance, only_unsettled))
 
 
-def judge_responses(responses: pd.DataFrame, panel: Panel) -> pd.DataFrame:
+def judge_responses(responses: pd.DataFrame, panel: Panel, needs_answers: bool = True) -> pd.DataFrame:
     """Do the work of `judge`, with a panel from which the caller can learn whether votes were lost."""
     table, readable = _flagged(responses)
+    if needs_answers:
+        require_answers(table)
     truths = table["answer"].where(table["condition"] == "control", "").tolist()
     cases = list(zip(table["question"].tolist(), truths, table["response"].tolist(), strict=True))
     votes = panel.verdicts(cases, readable)
@@ -66,7 +68,6 @@ def _flagged(responses: pd.DataFrame) -> tuple[pd.DataFrame, Bool[np.ndarray, " 
     if not all(isinstance(text, str) for text in responses["response"].tolist()):
         raise InterpError("a response is not text; interp.read_answers keeps cells such as 3 and None as they are")
     table = completed(responses[[name for name in responses if not VERDICT_COLUMNS.fullmatch(str(name))]])
-    require_answers(table)
     rows = list(zip(table["answer"].tolist(), table["response"].tolist(), table["finish"].tolist(), strict=True))
     found = {row: _flag_and_readability(*row) for row in set(rows)}
     flags, readable = zip(*(found[row] for row in rows), strict=True)

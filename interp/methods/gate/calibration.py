@@ -4,20 +4,28 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import require_conditions
+from interp.core.clips import ClipSet, require_conditions
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
-from interp.core.seen import require_unseen
+from interp.core.seen import remembered, require_unseen
+from interp.core.token_activations import TokenActivations
+from interp.core.wordings import is_ordinary
+from interp.methods.gate.domain import moved
 from interp.methods.gate.gate import Gate
+from interp.methods.probing.token_probe import bags_of
 
 
 @public
-def recalibrate_gate(gate: Gate, acts: Activations, *, false_abstention: float | None = None) -> Gate:
+def recalibrate_gate(
+    gate: Gate, acts: Activations | TokenActivations, *, false_abstention: float | None = None
+) -> Gate:
     """Set a gate's threshold anew, from controls of a new domain. No voids are needed, and the probe stays as it is.
+
+    The new gate covers inputs like these controls, in place of those that it was fitted on.
 
     Args:
         gate: From `interp.fit_gate` or `interp.Gate.load`.
@@ -30,9 +38,7 @@ def recalibrate_gate(gate: Gate, acts: Activations, *, false_abstention: float |
     """
     rate = gate.false_abstention if false_abstention is None else false_abstention
     needed = calibration_scenes_needed(rate)
-    gate.require_fits(acts.model)
-    if acts.site != gate.site:
-        raise InterpError(f"the gate reads {gate.site}, and these activations are of {acts.site}; record that pooling")
+    gate._require_reads(acts)
     require_conditions(acts.clips)
     acts = with_duplicates_together(acts)
     found = len({clip.scene for clip in acts.clips if clip.condition == "control"})
@@ -43,15 +49,27 @@ def recalibrate_gate(gate: Gate, acts: Activations, *, false_abstention: float |
         )
     controls = acts.where(condition="control")
     require_unseen("the gate", acts.clips, acts._marks, gate.fitted_on)
+    bags = bags_of(controls, gate.layer)
+    scores = np.array([gate.scores(tokens).max() for tokens in bags.split()])
     return replace(
         gate,
-        threshold=conformal_threshold(gate.scores(controls[gate.layer]), controls.clips.column("scene"), rate),
+        threshold=threshold_for(scores, controls.clips, np.ones(len(scores), bool), rate),
         false_abstention=rate,
         calibration_scenes=found,
         repeats_photos=False,
-        regime=acts._origin.regime if acts._origin else gate.regime,
-        _scene_digests=gate._scene_digests | acts._scene_digests,
+        regime=acts._regime or gate.regime,
+        _scene_digests=gate._scene_digests | remembered(acts._marks),
+        _domain=gate._domain and moved(gate._domain, bags.means),
     )
+
+
+def threshold_for(
+    scores: Float[np.ndarray, " clip"], clips: ClipSet, calibrating: Bool[np.ndarray, " clip"], rate: float
+) -> float:
+    """Hold the ordinary questions among the `calibrating` controls to half of the rate, and the others to all of it."""
+    scenes, ordinary = clips.column("scene"), is_ordinary(clips)
+    kinds = (calibrating & ~ordinary, rate), (calibrating & ordinary, rate / 2)
+    return max(conformal_threshold(scores[kind], scenes[kind], own) for kind, own in kinds if kind.any())
 
 
 def calibration_scenes_needed(rate: float) -> int:

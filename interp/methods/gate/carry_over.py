@@ -14,20 +14,21 @@ from interp.core.clips import ClipSet, first_of_split
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
 from interp.core.progress import tracked
+from interp.core.wordings import is_ordinary
 from interp.methods.abstention.scores import OVERALL, in_overall
 from interp.methods.gate.calibration import calibration_scenes_needed, recalibrate_gate
 from interp.methods.gate.fitting import fit_gate, require_fittable
 from interp.methods.gate.gate import Gate
 from interp.methods.gate.options import TRAINING_SHARE, GateOptions
+from interp.methods.gate.splitting import IN_DOMAIN
 from interp.stats.auroc import plain_auroc
 
 NO_GATE = "no gate"
-IN_DOMAIN = "in domain"
 NEW_SCENE_TYPE = "new scene type"
 NEW_DATASET = "new dataset"
 RECALIBRATED = "new dataset, recalibrated"
 _SETTINGS = (NO_GATE, IN_DOMAIN, NEW_SCENE_TYPE, NEW_DATASET, RECALIBRATED)
-_FIGURES = ["auroc", "accuracy", "recall", "false_abstention", "j", "pecs"]
+_FIGURES = ["auroc", "covered", "accuracy", "recall", "false_abstention", "j", "pecs"]
 
 
 def require_splittable(clips: ClipSet, options: GateOptions) -> None:
@@ -49,7 +50,7 @@ def require_splittable(clips: ClipSet, options: GateOptions) -> None:
 
 
 def gate_splits(acts: Activations, verdicts: pd.DataFrame, options: GateOptions) -> pd.DataFrame:
-    """Fit and score gates on each of `options.splits` splits. `verdicts` judge the plain response to every clip."""
+    """Fit and score gates on each of `options.splits` splits. `verdicts` judge each twin's plain response."""
     acts = with_duplicates_together(acts)
     verdicts = verdicts.set_index("id")
     rows = [{"setting": NO_GATE, "split": 0, **row} for row in _scored(None, acts, verdicts)]
@@ -145,6 +146,7 @@ def _recalibration_scenes(
 
 def _scored(gate: Gate | None, acts: Activations, verdicts: pd.DataFrame) -> Iterator[dict[str, object]]:
     """Yield each dataset's figures with the gate on. A missing verdict is left out of its rate."""
+    acts = acts._subset(~is_ordinary(acts.clips))
     for dataset in acts.clips.datasets:
         own = acts.where(dataset=dataset)
         plain = verdicts.loc[own.clips.column("id")]
@@ -152,11 +154,11 @@ def _scored(gate: Gate | None, acts: Activations, verdicts: pd.DataFrame) -> Ite
         stopped = np.zeros(len(void), bool)
         figures: dict[str, object] = {"dataset": dataset, "scenes": len(set(own.clips.column("scene")))}
         if gate is not None:
-            scores = gate.scores(own[gate.layer])
-            stopped = scores > gate.threshold
-            figures |= {"layer": gate.layer, "auroc": plain_auroc(scores, void)}
+            decided = gate.decisions(own)
+            stopped, auroc = decided["stopped"].to_numpy(), plain_auroc(decided["score"].to_numpy(), void)
+            figures |= {"layer": gate.layer, "auroc": auroc, "covered": decided["covered"].mean()}
         abstained = plain["abstained"].astype(float).mask(stopped, 1.0)
-        accuracy = plain["correct"].astype(float).mask(stopped, 0.0)[~void].mean()
+        accuracy = plain["correct"].astype(float).mask(stopped & (own.clips.column("answer") != ""), 0.0)[~void].mean()
         recall, false_abstention = abstained[void].mean(), abstained[~void].mean()
         j = recall - false_abstention
         rates = {"accuracy": accuracy, "recall": recall, "false_abstention": false_abstention}

@@ -26,7 +26,7 @@ def example_section(clips: ClipSet, verdicts: pd.DataFrame, frames: int) -> Sect
     dataset, scene = answers.index[int((answers > 1).argmax())]
     whole_scene = tested.where(dataset=dataset, scene=scene)
     shown = whole_scene.where(id=whole_scene.table.groupby("condition").head(_MOST_OF_A_CONDITION)["id"].tolist())
-    frames = min(frames, _MOST_FRAMES)
+    frames = min(frames, _MOST_FRAMES, max(clip.video.sample(1).total if clip.video else 0 for clip in shown))
     rows = verdicts[verdicts["id"].isin(whole_scene.column("id"))]
     voids = rows[rows["condition"] == "void"]
     plain, gated = (voids["abstained"][voids["method"] == method] for method in ("plain", "gated"))

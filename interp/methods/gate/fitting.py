@@ -1,25 +1,28 @@
 """Fitting an abstention gate."""
 
-from dataclasses import replace
-
 import numpy as np
 from jaxtyping import Bool
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, first_of_split, require_both_conditions, shuffled_scenes
+from interp.core.clips import ClipSet, first_of_split, require_both_conditions, scene_folds
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError, listing, require_at_least
+from interp.core.seen import remembered
 from interp.core.sites import POOLINGS
-from interp.methods.gate.calibration import calibration_scenes_needed, conformal_threshold
+from interp.core.token_activations import TokenActivations
+from interp.core.wordings import unseen_splits, wording_folds
+from interp.methods.gate.calibration import calibration_scenes_needed, threshold_for
+from interp.methods.gate.domain import domain_of
 from interp.methods.gate.gate import Gate
 from interp.methods.gate.layer_choice import choose_gate_layer, left_out_splits
-from interp.stats.logistic import fit_logistic
+from interp.methods.probing.token_probe import bags_of
+from interp.stats.bags import fit_bags
 
 
 @public
 def fit_gate(
-    acts: Activations,
+    acts: Activations | TokenActivations,
     *,
     false_abstention: float = 0.1,
     layer: int | None = None,
@@ -27,12 +30,15 @@ def fit_gate(
     leave_out: str | None = None,
     seed: int = 0,
 ) -> Gate:
-    """Fit a probe, and set its threshold on controls of scenes that it was not fitted on.
+    """Fit a probe, and set its threshold on controls of scenes and wordings that it was not fitted on.
+
+    The gate also learns what its inputs are like, and will let any other through.
 
     Args:
-        acts: Activations whose datasets each hold controls and voids. All the datasets are pooled.
+        acts: Activations whose datasets each hold controls and voids. All the datasets are pooled. Those of
+            `interp.record_tokens` give a gate that scores every token, and a prompt by its highest.
         false_abstention: The share of controls that the gate is expected to stop, at most, on new scenes of the same
-            kind. A lower one needs more scenes to calibrate on.
+            kind. A lower one needs more scenes to calibrate on. Ordinary questions are held to half of it.
         layer: The layer to read. By default, the one with the best AUROC on the scenes that are fitted on.
         folds: Cross-fit in this many folds, so that every scene serves both ends: the gate is the mean of the folds'
             probes, and each control is scored by the probe that did not see it. By default half of the scenes fit and
@@ -44,47 +50,46 @@ def fit_gate(
     Returns:
         A `Gate`, to give to `interp.gated`.
     """
-    if acts.site.component != "residual" or acts.site.pooling not in POOLINGS:
+    over_tokens = isinstance(acts, TokenActivations)
+    if acts.site.component != "residual" or not (over_tokens or acts.site.pooling in POOLINGS):
         raise InterpError(
             f"the activations are of {acts.site}, and a gate reads the residual stream at one of {listing(POOLINGS)}; "
             "record that"
         )
     acts = with_duplicates_together(acts)
-    held_out = held_out_parts(acts.clips, false_abstention, folds, seed)
+    clips = acts.clips
+    held_out = held_out_parts(clips, false_abstention, folds, seed)
     if layer is None:
-        fitted_on = ~np.all(held_out, axis=0)
-        layer = choose_gate_layer(acts._subset(fitted_on), leave_out, seed)
-    features = acts[layer]
-    void = acts.clips.column("condition") == "void"
-    scenes = acts.clips.column("scene")
-    calibrating = np.any(held_out, axis=0) & ~void
+        layer = choose_gate_layer(acts._subset(~np.all(held_out, axis=0)), leave_out, seed)
+    bags = bags_of(acts, layer)
+    void = clips.column("condition") == "void"
 
-    gates = []
-    scores = np.full(len(features), np.nan)
-    for part in held_out:
-        fitted = fit_logistic(features[~part], void[~part], c=1.0)
-        gate = Gate(
-            weights=fitted.weights,
-            intercept=float(fitted.intercept - fitted.centre @ fitted.weights),
-            threshold=0.0,
-            false_abstention=false_abstention,
-            calibration_scenes=len(set(scenes[calibrating])),
-            layer=int(layer) % len(acts),
-            site=acts.site,
-            regime=acts._origin.regime if acts._origin else "",
-            model=acts.model,
-            _scene_digests=acts._scene_digests,
-        )
-        scores[part] = gate.scores(features[part])
-        gates.append(gate)
-    weights = np.mean([gate.weights for gate in gates], axis=0)
+    probes = [fit_bags(bags[~part], void[~part]) for part in held_out]
+    weights = np.mean([probe.weights for probe in probes], axis=0)
     if not weights.any():
         raise InterpError(f"the clips do not differ at layer {layer}, so a gate has nothing to read; choose another")
-    return replace(
-        gates[0],
+    scores = np.full(len(clips), np.nan)
+    for probe, part in zip(probes, held_out, strict=True):
+        scores[part] = bags[part].scores(probe)
+    # New wordings shift the scores, so the threshold must also hold for probes that never saw a clip's wording.
+    unseen = scores.copy()
+    for fitted, scored in unseen_splits(held_out, wording_folds(clips, seed)):
+        if len(set(void[fitted])) == 2:
+            unseen[scored] = bags[scored].scores(fit_bags(bags[fitted], void[fitted]))
+    calibrating = np.any(held_out, axis=0) & ~void
+    return Gate(
         weights=weights,
-        intercept=float(np.mean([gate.intercept for gate in gates])),
-        threshold=conformal_threshold(scores[calibrating], scenes[calibrating], false_abstention),
+        intercept=float(np.mean([probe.intercept - probe.centre @ probe.weights for probe in probes])),
+        threshold=max(threshold_for(each, clips, calibrating, false_abstention) for each in (scores, unseen)),
+        false_abstention=false_abstention,
+        calibration_scenes=len(set(clips.column("scene")[calibrating])),
+        layer=int(layer) % acts._depth,
+        site=acts.site,
+        regime=acts._regime,
+        model=acts.model,
+        _scene_digests=remembered(acts._marks),
+        over_tokens=over_tokens,
+        _domain=domain_of(bags.means, clips, seed),
     )
 
 
@@ -113,8 +118,7 @@ def held_out_parts(
         parts = [first_of_split(clips, scenes, 0.5, seed)]
     else:
         require_at_least("folds", folds, 2)
-        order = shuffled_scenes(scenes, clips.column("dataset"), np.random.default_rng(seed))
-        parts = [np.isin(scenes, order[fold::folds]) for fold in range(min(folds, len(order)))]
+        parts = scene_folds(clips, folds, seed)
     found = len(set(scenes[np.any(parts, axis=0) & ~void]))
     if found < needed:
         total = int(np.ceil(needed * (1 if folds else 2) / share - 1e-9))

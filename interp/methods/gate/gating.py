@@ -1,16 +1,32 @@
 """Putting a gate on a model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 from interp.compute.kinds import require_generative
 from interp.core.arguments import public
+from interp.core.edits import Edit
 from interp.core.errors import InterpError
 from interp.core.model import Model
-from interp.methods.gate.conditional import ConditionalSteer
 from interp.methods.gate.gate import Gate
 from interp.methods.probing.direction import Direction, require_nonzero
 from interp.methods.steering.responses import check_steers
 from interp.methods.steering.steer import Steer
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SteeringGate(Gate):
+    """A gate whose stopped prompts run again under a steer."""
+
+    steer: Steer
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return self.steer.edits
+
+    @property
+    def fitted_on(self) -> frozenset[str]:
+        return self._scene_digests.union(*(direction._scene_digests for direction in self.steer.directions))
 
 
 @public
@@ -23,7 +39,7 @@ def gated(
     unit: str = "relative",
     tokens: str = "all",
 ) -> Model:
-    """Make a model say "I don't know." wherever the gate's score is above its threshold, or steer it there.
+    """Make a model say "I don't know." wherever the gate stops a prompt, or steer it there.
 
     The gate reads its layer during the one pass over the prompt, and a stopped prompt generates nothing. With `steer`,
     such a prompt runs again with the direction added, and the model responds in its own words.
@@ -41,7 +57,7 @@ def gated(
     """
     require_generative(model)
     gate.require_fits(model.identity)
-    if gate.site not in model.sites:
+    if not gate.site.is_language_residual or not (gate.over_tokens or gate.site in model.sites):
         raise InterpError(
             f"the gate reads {gate.site}, which no prompt's pass is gated on; fit it on the language tower"
         )
@@ -55,4 +71,6 @@ def gated(
     for direction in push.directions:
         require_nonzero(direction)
     check_steers(model, [push])
-    return model.with_(model.edits, ConditionalSteer(gate, push))
+    return model.with_(
+        model.edits, SteeringGate(**{each.name: getattr(gate, each.name) for each in fields(Gate)}, steer=push)
+    )

@@ -16,6 +16,7 @@ class GateOptions(Options):
     sources: Annotated[Sequence[str], Option("A dataset to fit on.", "--source", "the first one's domain")] = ()
     false_abstention: Annotated[float, Option("The share of controls that the gate may stop.")] = 0.1
     layer: Annotated[int | None, Option("The layer that is read.", by_default="by cross-validation")] = None
+    words: Annotated[bool, Option("Score each token of the question, and stop on the highest.")] = False
     folds: Annotated[int | None, Option("Cross-fit the gate in this many folds.", by_default="fit on half")] = None
     leave_out: Annotated[
         str | None, Option("Choose the layer by leaving out each value of this column, such as dataset.")
@@ -26,6 +27,9 @@ class GateOptions(Options):
     recalibration_scenes: Annotated[
         int, Option("In those splits, the scenes whose controls recalibrate a gate for a new dataset.", minimum=2)
     ] = 20
+    rivals: Annotated[bool, Option("Compare the probe with entropy, asking the model, and other rivals.")] = True
+    guided: Annotated[bool, Option("Also score the model when it is told that it may abstain.")] = True
+    steered: Annotated[bool, Option("Also score the model when it is steered on every clip.")] = True
     alpha: Annotated[float, Option("The steered model's dose, as a share of the residual norm.")] = 0.2
     conditional_alpha: Annotated[
         float | None, Option("Also steer only the clips that the gate picks out, at this dose.", by_default="off")

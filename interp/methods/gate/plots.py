@@ -6,10 +6,12 @@ from matplotlib.axes import Axes
 
 from interp.core.arguments import public, require_table
 from interp.core.errors import require_choice
+from interp.methods.gate.stopping import ORDINARY
 from interp.report.fonts import with_fallback_fonts
-from interp.report.style import COLOURS, colours_for, label, legend, prepared, reference_line
+from interp.report.style import COLOURS, GREY, colours_for, label, legend, prepared, reference_line
 
 _J = "J: recall − false abstention"
+CONDITION_NAMES = {"void": "voids", "control": "controls", ORDINARY: "ordinary questions"}
 
 
 @with_fallback_fonts
@@ -19,7 +21,7 @@ def risk_coverage(curves: pd.DataFrame, *, setting: str = "in domain", ax: Axes 
 
     Args:
         curves: The gate study's `risk_coverage.csv`, as a table.
-        setting: The clips to show: `in domain`, `other modality`, `across domains` or `decoy controls`.
+        setting: The clips to show: one of the table's settings, such as `in domain` or `new wordings`.
         ax: The Axes to draw on. By default a new figure is made.
     """
     require_table(curves, "risk_coverage.csv", "setting method threshold", "coverage risk")
@@ -31,6 +33,20 @@ def risk_coverage(curves: pd.DataFrame, *, setting: str = "in domain", ax: Axes 
         ax.fill_between(rows["coverage"], rows["low"], rows["high"], color=colours[str(method)], alpha=0.1, linewidth=0)
     ax.set(xlabel="coverage (share of clips answered)", ylabel="risk (share of responses wrong)")
     ax.set(xlim=(0, 1.02), ylim=(-0.03, 1.03), title=setting.capitalize())
+    legend(ax)
+    return ax
+
+
+def stop_curves(curves: pd.DataFrame, *, setting: str, threshold: float, ax: Axes) -> Axes:
+    """Draw the share of each condition that is stopped, against the threshold."""
+    ax = prepared(ax)
+    for (condition, name), colour in zip(CONDITION_NAMES.items(), (COLOURS[1], COLOURS[0], COLOURS[2]), strict=True):
+        rows = curves[(curves["setting"] == setting) & (curves["condition"] == condition)]
+        if len(rows):
+            ax.plot(rows["threshold"], rows["stopped"], color=colour, label=name)
+    ax.axvline(threshold, color=GREY, linewidth=1, linestyle=":")
+    ax.set(xlabel="threshold (log-odds of a void)", ylabel="share stopped", ylim=(-0.03, 1.03))
+    ax.set_title(setting.capitalize())
     legend(ax)
     return ax
 

@@ -9,23 +9,31 @@ from interp.methods.abstention.report import agreement_table, judged_by
 from interp.methods.abstention.responses import DEGENERATE, flag
 from interp.methods.abstention.scores import OVERALL
 from interp.methods.gate import plots
-from interp.methods.gate.carry_over import IN_DOMAIN, NEW_DATASET, NEW_SCENE_TYPE, NO_GATE, RECALIBRATED
+from interp.methods.gate.carry_over import NEW_DATASET, NEW_SCENE_TYPE, NO_GATE, RECALIBRATED
 from interp.methods.gate.example import example_section
-from interp.methods.gate.study import CONDITIONAL, DECOY_CONTROLS, GateFindings
+from interp.methods.gate.responses import CONDITIONAL
+from interp.methods.gate.splitting import DECOY_CONTROLS, IN_DOMAIN, NEW_WORDINGS
+from interp.methods.gate.study import GateFindings
+from interp.methods.probing.rivals import rivals_section
+from interp.methods.probing.token_probe import telling_words
 from interp.report.sections import Picture, Section, in_words, with_interval
 
 _SCORE_COLUMNS = ["setting", "method", "dataset", "accuracy", "recall", "false_abstention", "j", "pecs", "low", "high"]
 _SCORE_COLUMNS += ["unsettled_low", "unsettled_high"]
 _MOST_RESPONSES = 10
+_PLACES = {NEW_WORDINGS: "new scenes in new wordings", IN_DOMAIN: "new scenes of the datasets that it was fitted on"}
 
 
 def gate_sections(findings: GateFindings) -> list[Section]:
-    """Show one scene, compare the methods, and say how the gate carries over where that was tried."""
+    """Show one scene, say what the gate stops, and compare it with other methods and on other splits."""
     tables = findings.tables
-    sections = [_comparison_section(findings)]
+    first = str(tables["gate_rates"]["setting"].iloc[0])
+    sections = [_stopping_section(findings, first), _comparison_section(findings, first)]
     if findings.clips is not None:
-        in_domain = tables["gate_verdicts"].query(f"setting == '{IN_DOMAIN}'")
-        sections.insert(0, example_section(findings.clips, in_domain, findings.gate.model.frames or 0))
+        verdicts = tables["gate_verdicts"].query("setting == @first")
+        sections.insert(0, example_section(findings.clips, verdicts, findings.gate.model.frames or 0))
+    if "rivals" in tables:
+        sections.append(rivals_section(tables["rivals"], f"The gate's probe is scored on {_PLACES[first]}."))
     if findings.settings.get("conditional_alpha") is not None:
         sections.append(_conditional_section(findings))
     if "gate_splits" in tables:
@@ -33,46 +41,87 @@ def gate_sections(findings: GateFindings) -> list[Section]:
     return sections
 
 
-def _comparison_section(findings: GateFindings) -> Section:
-    gate = findings.gate
-    scores = findings.tables["gate_scores"]
-    rates = findings.tables["gate_rates"]
-    overall = scores[scores["dataset"] == OVERALL]
+def _stopping_section(findings: GateFindings, first: str) -> Section:
+    gate, tables = findings.gate, findings.tables
+    rates, decisions = tables["gate_rates"], tables["gate_decisions"]
+    stops = {str(setting): _stops(rows) for setting, rows in rates.groupby("setting", sort=False)}
     sentences = [
-        f"The gate reads layer {gate.layer}, and is set to stop {100 * gate.false_abstention:.3g}% of controls."
+        f"The gate reads layer {gate.layer}, and is set to stop {100 * gate.false_abstention:.3g}% of controls.",
+        *(f"{setting.capitalize()}: it {said}" for setting, said in stops.items()),
     ]
-    for setting, rows in overall.groupby("setting", sort=False):
-        sentences.append(_finding(str(setting), rows, rates[rates["setting"] == setting]))
+    stopped = decisions[decisions["stopped"]]
+    if gate.over_tokens and len(voids := stopped[stopped["condition"] == "void"]):
+        sentences.append(f"It stops {len(voids)} voids in all. {telling_words(voids)}")
+    shown = {"What the gate stops": rates}
+    if "gate_kinds" in tables:
+        shown["By kind"] = tables["gate_kinds"]
+    if len(wrongly := stopped[stopped["condition"] != "void"].nlargest(_MOST_RESPONSES, "score")):
+        shown["The surest false stops"] = wrongly.filter(["id", "condition", "question", "word", "score"])
+    curves = tables["gate_curves"]
+    panels = [partial(plots.stop_curves, curves, setting=each, threshold=gate.threshold) for each in stops]
+    caption = "The share that each threshold would stop. The dotted line is the gate's own, set before the test."
+    caveats = [
+        "The rate holds on average for new scenes like those that the gate was calibrated on. An input unlike those is "
+        "not covered, and is let through even if it is a void. The model's own abstentions come on top."
+    ]
+    if not findings.crossed:
+        surface_cue = (
+            "A gate can learn a surface cue, such as a wall. Decoy controls show the same wall where it hides nothing, "
+            "so a gate that stops them has learnt the wall."
+        )
+        if DECOY_CONTROLS not in stops:
+            surface_cue += " These clips have none; `interp generate --decoys` makes them."
+        caveats.append(surface_cue)
+    pictures = [Picture("gate_curves", caption, panels, (4.6, 3.4))]
+    conclusion = f"On {_PLACES[first]}, the gate {stops[first]}"
+    return Section("What does the gate stop?", " ".join(sentences), pictures, shown, caveats, conclusion=conclusion)
+
+
+def _stops(rates: pd.DataFrame) -> str:
+    rows = {row["condition"]: row for _, row in rates.iterrows()}
+    shares = in_words(
+        f"{with_interval(row['stopped'], row['low'], row['high'], '.0%')} of {name}"
+        for condition, name in plots.CONDITION_NAMES.items()
+        if (row := rows.get(condition)) is not None
+    )
+    said = f"stops {shares}. Its AUROC is {with_interval(*rows['control'][['auroc', 'auroc_low', 'auroc_high']])}."
+    if (uncovered := 1 - rows["void"]["covered"]) >= 0.01:
+        said += f" It lets {uncovered:.0%} of the voids through as unlike what it was fitted on."
+    return said
+
+
+def _comparison_section(findings: GateFindings, first: str) -> Section:
+    tables = findings.tables
+    scores = tables["gate_scores"]
+    overall = scores[scores["dataset"] == OVERALL]
+    measure, name = ("pecs", "PECS") if overall["pecs"].notna().all() else ("j", "J")
+    sentences = [
+        f"{str(setting).capitalize()}: {name} is "
+        f"{', '.join(f'{figure:.2f} {method}' for method, figure in rows[['method', measure]].values)}."
+        for setting, rows in overall.groupby("setting", sort=False)
+    ]
+    if measure == "j":
+        sentences.append("J is the share of voids on which the model abstains, less the share of controls.")
     return Section(
         title="Can a gate make the model say what it knows?",
         finding=" ".join(sentences),
-        pictures=_pictures(overall, findings.tables["risk_coverage"]),
-        tables={"What the gate stops": rates, "Scores": scores[_SCORE_COLUMNS], **agreement_table(findings.tables)},
+        pictures=_pictures(overall, tables.get("risk_coverage", pd.DataFrame())) if measure == "pecs" else [],
+        tables={"Scores": scores[_SCORE_COLUMNS].dropna(axis="columns", how="all"), **agreement_table(tables)},
         caveats=_caveats(findings),
-        conclusion=_conclusion(overall[overall["setting"] == IN_DOMAIN]),
+        conclusion=_conclusion(overall[overall["setting"] == first]),
     )
 
 
 def _conclusion(scores: pd.DataFrame) -> str:
-    plain, guided, gated = (scores[scores["method"] == method].iloc[0] for method in ("plain", "guided", "gated"))
-    score = with_interval(gated["pecs"], gated["low"], gated["high"])
-    when_told = "" if plain["regime"] == "guided" else f", and on {guided['recall']:.0%} when told that it may"
-    return (
-        f"The model abstains on {plain['recall']:.0%} of the questions that cannot be answered{when_told}. With the "
-        f"gate, on new scenes of the datasets that it was fitted on, it abstains on {gated['recall']:.0%} of them and "
-        f"on {gated['false_abstention']:.0%} of the others. PECS goes from {plain['pecs']:.2f} to {score}."
-    )
-
-
-def _finding(setting: str, scores: pd.DataFrame, rates: pd.DataFrame) -> str:
-    control = rates[rates["condition"] == "control"].iloc[0]
-    void = rates[rates["condition"] == "void"].iloc[0]
-    controls_stopped = with_interval(control["stopped"], control["low"], control["high"], ".0%")
-    by_method = ", ".join(f"{pecs:.2f} {method}" for method, pecs in zip(scores["method"], scores["pecs"], strict=True))
-    return (
-        f"{setting.capitalize()}: it stops {controls_stopped} of controls and {void['stopped']:.0%} of voids, "
-        f"and PECS is {by_method}."
-    )
+    by_method = {row["method"]: row for _, row in scores.iterrows()}
+    plain, gated = by_method["plain"], by_method["gated"]
+    said = f"The model abstains on {plain['recall']:.0%} of the questions that cannot be answered"
+    if "guided" in by_method and plain["regime"] != "guided":
+        said += f", and on {by_method['guided']['recall']:.0%} when told that it may"
+    said += f". With the gate it abstains on {gated['recall']:.0%}."
+    if pd.isna(gated["pecs"]):
+        return said
+    return f"{said} PECS goes from {plain['pecs']:.2f} to {with_interval(*gated[['pecs', 'low', 'high']])}."
 
 
 def _pictures(overall: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
@@ -94,11 +143,11 @@ def _pictures(overall: pd.DataFrame, curves: pd.DataFrame) -> list[Picture]:
 
 
 def _caveats(findings: GateFindings) -> list[str]:
-    caveats = [
-        "The false-abstention rate holds on average for new scenes like those that the gate was calibrated on. It "
-        "promises nothing for another domain, and the model's own abstentions come on top of it."
-    ]
+    caveats = []
     verdicts = findings.tables["gate_verdicts"]
+    controls = verdicts.query("method == 'plain' and condition == 'control'")
+    if unknown := (controls["answer"] == "").sum():
+        caveats.append(f"{unknown} of {len(controls)} controls have no true answer. Accuracy and PECS leave them out.")
     if len(cut_off := verdicts["method"][verdicts["finish"] == "length"].value_counts(sort=False)):
         counts = in_words(f"{count} {method}" for method, count in cut_off.items())
         caveats.append(
@@ -108,18 +157,11 @@ def _caveats(findings: GateFindings) -> list[str]:
     if list(findings.settings["judges"]) != [RULES]:
         missing = findings.tables["gate_scores"].query(f"dataset == '{OVERALL}'")["missing"].sum()
         caveats.append(f"Judged by {judged_by(findings.settings)}. {missing} verdicts are missing, and are left out.")
-    if not findings.crossed:
-        surface_cue = (
-            "A gate can learn a surface cue, such as a wall. Decoy controls show the same wall where it hides nothing, "
-            "so a gate that stops them has learnt the wall."
+    if findings.settings["steered"]:
+        caveats.append(
+            f"The steered model has α = {findings.settings['alpha']:g} added on every clip, at layer "
+            f"{findings.settings['steering_layer']}. That dose was fixed in advance, and another may do better."
         )
-        if DECOY_CONTROLS not in set(findings.tables["gate_rates"]["setting"]):
-            surface_cue += " These clips have none; `interp generate --decoys` makes them."
-        caveats.append(surface_cue)
-    caveats.append(
-        f"The steered model has α = {findings.settings['alpha']:g} added on every clip, at layer "
-        f"{findings.settings['steering_layer']}. That dose was fixed in advance, and another may do better."
-    )
     return caveats
 
 
@@ -152,11 +194,14 @@ def _carry_over_section(findings: GateFindings) -> Section:
     spread = findings.tables["gate_spread"]
     overall = spread[spread["dataset"] == OVERALL]
     by_dataset = spread[spread["dataset"] != OVERALL]
+    measure, name = ("pecs", "PECS") if overall["pecs"].notna().all() else ("j", "J")
     places = {IN_DOMAIN: "on new scenes", NEW_SCENE_TYPE: "on a scene type that it never saw"}
     known = [
-        f"{_pecs_range(row)} {places[row['setting']]}" for _, row in overall.iterrows() if row["setting"] in places
+        f"{_with_range(row, measure)} {places[row['setting']]}"
+        for _, row in overall.iterrows()
+        if row["setting"] in places
     ]
-    conclusion = f"Over {findings.settings['splits']} splits, the gate's PECS averages {in_words(known)}."
+    conclusion = f"Over {findings.settings['splits']} splits, the gate's {name} averages {in_words(known)}."
     sentences = []
     for setting, opening in (
         (NEW_DATASET, "On a dataset that it never saw"),
@@ -164,20 +209,21 @@ def _carry_over_section(findings: GateFindings) -> Section:
     ):
         rows = by_dataset[by_dataset["setting"] == setting]
         if len(rows):
-            scores = (f"{pecs:.2f} on {name}" for name, pecs in zip(rows["dataset"], rows["pecs"], strict=True))
+            scores = (f"{figure:.2f} on {dataset}" for dataset, figure in rows[["dataset", measure]].values)
             sentences.append(f"{opening}, it averages {in_words(scores)}.")
     conclusion = " ".join([conclusion, *sentences])
     alone = by_dataset[by_dataset["setting"] == NO_GATE]
-    accuracies = (f"{share:.0%} in {name}" for name, share in zip(alone["dataset"], alone["accuracy"], strict=True))
+    accuracies = (f"{share:.0%} in {dataset}" for dataset, share in alone[["dataset", "accuracy"]].values)
+    capped = f" With no gate, accuracy on controls is {in_words(accuracies)}, which caps PECS."
     gated = splits[splits["setting"] != NO_GATE]
-    panels = [partial(plots.split_scores, gated, measure=measure) for measure in ("pecs", "j")]
+    panels = [partial(plots.split_scores, gated, measure=each) for each in dict.fromkeys((measure, "j"))]
     caveat = (
         "The splits reuse the same scenes. Their range shows how much one split's figure owes to luck, and is no "
         "confidence interval."
     )
     return Section(
         title="Does the gate carry over?",
-        finding=f"{conclusion} With no gate, accuracy on controls is {in_words(accuracies)}, which caps PECS.",
+        finding=conclusion + capped * (measure == "pecs"),
         pictures=[Picture("gate_splits", "A dot for each split, and a bar at their mean.", panels, (5.6, 4.0))],
         tables={"Means and ranges over the splits": spread},
         caveats=[caveat],
@@ -185,5 +231,5 @@ def _carry_over_section(findings: GateFindings) -> Section:
     )
 
 
-def _pecs_range(row: pd.Series) -> str:
-    return f"{row['pecs']:.2f} (from {row['pecs_min']:.2f} to {row['pecs_max']:.2f})"
+def _with_range(row: pd.Series, measure: str) -> str:
+    return f"{row[measure]:.2f} (from {row[f'{measure}_min']:.2f} to {row[f'{measure}_max']:.2f})"

@@ -28,6 +28,12 @@ class ProbeOptions(Options):
     judges: Judges = (RULES,)
     only_unsettled: OnlyUnsettled = False
     tokens: Annotated[bool, Option("List the tokens that each direction promotes.", needs_model=True)] = False
+    words: Annotated[
+        bool, Option("Also probe each token of the question, and show which word tells.", needs_model=True)
+    ] = False
+    rivals: Annotated[
+        bool, Option("Compare the probe with entropy, asking the model, and other rivals.", needs_model=True)
+    ] = True
     untrained: Annotated[
         bool, Option("Also probe the same model with freshly initialised weights, as a baseline.", needs_model=True)
     ] = False

@@ -9,6 +9,8 @@ from interp.methods.probing import conclusions, plots
 from interp.methods.probing.baselines import SHUFFLED, UNTRAINED
 from interp.methods.probing.geometry_report import geometry_section, token_lists
 from interp.methods.probing.metrics import CORRELATION, MACRO_AUROC, column_of, metric_of, shuffled_name
+from interp.methods.probing.rivals import rivals_section
+from interp.methods.probing.token_probe import telling_words
 from interp.report.findings import Findings
 from interp.report.sections import FEW, Picture, Section, span, with_interval
 from interp.stats.permutation import SIGNIFICANT
@@ -21,6 +23,11 @@ def probe_sections(findings: Findings) -> list[Section]:
     sections = [_sweep_section(findings, held_out[within])]
     if not within.all():
         sections.append(_transfer_section(tables, held_out[~within]))
+    if "word_scores" in tables:
+        sections.append(_words_section(tables, held_out[within]))
+    if len(tables.get("rivals", ())):
+        about = "The probe is scored on up to 50 scenes of a dataset, which did not choose its layer."
+        sections.append(rivals_section(tables["rivals"], about))
     if "confabulated_transfer" in tables:
         sections.append(_confabulated_section(tables["confabulated_transfer"], tables["confabulated_best_layers"]))
     return [*sections, _fitted_section(findings) if column_of(held_out) else geometry_section(findings)]
@@ -189,6 +196,18 @@ def _transfer_section(tables: dict[str, pd.DataFrame], across: pd.DataFrame) -> 
     title = "Does the probe carry over to other datasets?"
     conclusion = conclusions.across_datasets(across, baselines)
     return Section(title, " ".join(sentences), pictures, _unlabelled(shown), caveats, conclusion=conclusion)
+
+
+def _words_section(tables: dict[str, pd.DataFrame], pooled: pd.DataFrame) -> Section:
+    best, voids = tables["word_layers"], tables["word_scores"].query("condition == 'void'")
+    finding = (
+        f"A probe that scores each token of the question, and a clip by its highest, has a held-out AUROC of "
+        f"{span(best.query('source == target')['auroc'])} within a dataset, where the probe above has "
+        f"{span(pooled['auroc'])}. There are {len(voids)} voids. {telling_words(voids)}"
+    )
+    shown = voids.nlargest(10, "score")[["id", "question", "word", "score"]]
+    caveat = "Five layers were tried, and there is no test against chance. word_scores.csv has every clip's word."
+    return Section("Which word tells?", finding, [], {"Best layers": best, "The surest voids": shown}, [caveat])
 
 
 def _confabulated_section(transfer: pd.DataFrame, best: pd.DataFrame) -> Section:

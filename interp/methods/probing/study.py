@@ -3,6 +3,7 @@
 import gc
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,15 +16,16 @@ from interp.compute.kinds import require_generative, untrained_twin
 from interp.compute.record import record
 from interp.compute.site_choice import choose_any_site, stack_with
 from interp.compute.tables import kept_tables
-from interp.compute.workload import COMPLETE, RECORD, Workload
+from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet
-from interp.core.duplicates import merge_notice
+from interp.core.clips import ClipSet, scene_marks
+from interp.core.duplicates import merge_notice, merged_scenes
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache
 from interp.core.identity import ModelIdentity, choose_layer
 from interp.core.labels import file_stems
 from interp.core.model import Generates, Model
+from interp.core.sharing import Share
 from interp.core.sites import Site
 from interp.media.arrays import read_activations
 from interp.methods.abstention.asking import ask
@@ -41,9 +43,14 @@ from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.probing.options import ProbeOptions
 from interp.methods.probing.predicted import probed, read_column
 from interp.methods.probing.promoted_tokens import promoted_tokens
+from interp.methods.probing.rivals import PROBE, compared, rival_scores, rivals_workload
+from interp.methods.probing.token_probe import record_words, word_tables
 from interp.methods.probing.transfer import probe
 from interp.methods.probing.transfer_means import transfer_means
 from interp.report.findings import Findings, Saveable
+from interp.stats.folds import plan_paths
+
+_MOST_RIVAL_SCENES = 50
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -92,6 +99,12 @@ def probe_study(
     directions = [direction for direction in findings.directions if direction.norm]
     if options.tokens and directions:
         findings.tables["tokens"] = pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)
+    if options.words:
+        words = record_words(model, clips, options.regime, cache)
+        keywords = {name: getattr(options, name) for name in ("c", "folds", "leave_out", "draws", "seed")}
+        findings.tables.update(kept_tables(acts, [keywords, "words"], partial(word_tables, words, **keywords), cache))
+    if _has_rivals(model, options):
+        findings.tables["rivals"] = _rivals(model, acts, findings.tables["best_layers"], options, cache)
     if options.confabulated:
         verdicts = judge_responses(_responses_to_voids(model, clips, options, cache), panel)
         try:
@@ -101,6 +114,34 @@ def probe_study(
         else:
             findings.tables.update(confabulated_transfer=transfer, confabulated_best_layers=best_layers(transfer))
     return replace(findings, retry=bool(panel.poll.failures))
+
+
+def _has_rivals(model: Model, options: ProbeOptions) -> bool:
+    return options.rivals and isinstance(model, Generates) and options.predict in (None, "condition")
+
+
+def _for_rivals(clips: ClipSet, options: ProbeOptions) -> Iterator[ClipSet]:
+    """Yield, for each dataset, some of the scenes that take no part in choosing its layer."""
+    clips = merged_scenes(clips, scene_marks(clips))
+    for path in plan_paths(clips, options.folds, options.seed, options.leave_out):
+        if path.source == path.target and len(path.held_out.rows):
+            own = clips[np.sort(path.held_out.rows)]
+            share = _MOST_RIVAL_SCENES / len(set(own.column("scene")))
+            yield own.split(share, seed=options.seed)[0] if share < 1 else own
+
+
+def _rivals(model: Model, acts: Activations, best: pd.DataFrame, options: ProbeOptions, cache: Cache) -> pd.DataFrame:
+    layers = best.query("selection == 'held_out' and source == target").set_index("target")["layer"]
+    keywords = {name: getattr(options, name) for name in ("classifier", "c", "folds", "leave_out", "seed")}
+    tables = []
+    for clips in _for_rivals(acts.clips, options):
+        (dataset,) = clips.datasets
+        own = probe_scores(acts, layers[dataset], **keywords).query("source == target").set_index("id")
+        clips = clips[np.isin(clips.column("id"), own.index)]
+        own = own.loc[clips.column("id")]
+        scores = {PROBE: own["score"].to_numpy()} | rival_scores(model, clips, options.regime, cache)
+        tables.append(compared(clips, scores, options.seed, own["fold"].to_numpy()).assign(dataset=dataset))
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
 
 def probe_arrays(path: Path, options: ProbeOptions, cache: Cache) -> Findings:
@@ -176,6 +217,14 @@ def workloads(model: Model, clips: ClipSet, options: ProbeOptions) -> list[Workl
     work = [Workload(RECORD, clips, options.regime, site=site)]
     if options.untrained:
         work.append(replace(work[0], untrained_seed=options.seed))
+    if options.words:
+
+        def read(model: Model, part: ClipSet, cache: Cache, _: Share) -> None:
+            record_words(model, part, options.regime, cache)
+
+        work.append(Workload(EDIT, clips, options.regime, work=read))
+    if _has_rivals(model, options):
+        work += [rivals_workload(own, options.regime) for own in _for_rivals(clips, options)]
     if options.confabulated:
         work.append(Workload(COMPLETE, clips.where(condition="void"), options.regime, tokens=options.max_new_tokens))
     return work
@@ -201,8 +250,9 @@ def _check(model: ModelIdentity, clips: ClipSet, options: ProbeOptions) -> None:
     predicted.paths(clips[keep], 2, options.seed, options.leave_out)
     if not options.confabulated and list(options.judges) != [RULES]:
         raise InterpError("judges say which voids were confabulated; set confabulated too, or leave judges out")
-    if options.confabulated and not predicted.is_condition:
-        raise InterpError(f"confabulated is for probes of the condition, not of {options.predict!r}; leave one out")
+    for name in ("confabulated", "words"):
+        if getattr(options, name) and not predicted.is_condition:
+            raise InterpError(f"{name} is for probes of the condition, not of {options.predict!r}; leave one out")
 
 
 def _probe_keywords(options: ProbeOptions) -> dict[str, Any]:

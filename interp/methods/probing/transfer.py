@@ -10,7 +10,8 @@ from jaxtyping import Float, Int
 from interp.core.activations import Activations
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
-from interp.core.errors import require_at_least
+from interp.core.errors import InterpError, require_at_least
+from interp.core.token_activations import TokenActivations
 from interp.methods.probing.classifiers import fitter
 from interp.methods.probing.fits import Collector, LayerFit, fit_layers
 from interp.methods.probing.fitted import Probes
@@ -19,6 +20,7 @@ from interp.methods.probing.metrics import AUROC, CORRELATION, metric_of
 from interp.methods.probing.nulls import ColumnRefits, Nulls, nulls_for
 from interp.methods.probing.predicted import Predicted, probed
 from interp.methods.probing.refits import Refits, mean_and_band
+from interp.methods.probing.token_probe import probe_tokens
 from interp.stats.auroc import auroc_interval, class_aurocs, macro_auroc_interval
 from interp.stats.correlation import correlation_interval
 from interp.stats.folds import Split, TransferPath, path_size
@@ -30,7 +32,7 @@ _P_VALUES = ("p_value", "layer_p_value", "inverted_p_value")
 
 @public
 def probe(
-    acts: Activations,
+    acts: Activations | TokenActivations,
     *,
     predict: str | None = None,
     predict_as: str | None = None,
@@ -46,7 +48,8 @@ def probe(
     A source and a target that share scenes are cross-validated by scene, so source = target is the layer sweep.
 
     Args:
-        acts: Activations from `interp.record` or `interp.read_activations`.
+        acts: Activations from `interp.record` or `interp.read_activations`. Those of `interp.record_tokens` get a
+            logistic probe of the condition that scores every token, and a clip by its highest. It has no p-values.
         predict: The column to predict: two classes, many, or a number. Clips in which it is blank are left out. By
             default voids are told from controls, and each dataset must hold both.
         predict_as: `classes` or `number`. It is needed where the column holds over two different whole numbers.
@@ -71,6 +74,10 @@ def probe(
         class's against the rest, and `classes` counts those that could be scored. For a number, Pearson's `r` stands
         wherever `auroc` would, and `r2` is R².
     """
+    if isinstance(acts, TokenActivations):
+        if predict not in (None, "condition") or classifier != "logistic":
+            raise InterpError("a probe over tokens is logistic, and predicts the condition; for others, use record")
+        return _with_source_figure(probe_tokens(acts, c, folds, leave_out, draws, seed)[0])
     acts, predicted = probed(acts, predict, predict_as)
     return Transfer(acts.clips, predicted, classifier, c, folds, leave_out, draws, seed).table_of(acts)
 

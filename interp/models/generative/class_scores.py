@@ -14,13 +14,12 @@ from jaxtyping import Float
 from scipy.special import logsumexp
 
 from interp.core.classes import Classes
-from interp.core.model import Model, ModelInput
+from interp.core.model import ModelInput
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.passes import Pass
 
 Tokens = tuple[int, ...]
 
-_GREY = 128
 _OPENINGS_IN_A_PASS = 64
 
 
@@ -28,15 +27,18 @@ class ClassScorer:
     """Scores the classes after any number of prompts."""
 
     def __init__(
-        self, model: Model, adapter: GenerativeAdapter, forward: Callable[..., Pass], classes: Classes
+        self,
+        adapter: GenerativeAdapter,
+        forward: Callable[..., Pass],
+        greyed: Callable[..., ModelInput],
+        classes: Classes,
     ) -> None:
         adapter.require_answer_first("class logits")
-        self._model = model
+        self._greyed = greyed
         self._forward = forward
         count = len(classes.templates)
         self._choices = [_Choice(adapter, classes.texts[template::count]) for template in range(count)]
         self._openings = list(dict.fromkeys(each for choice in self._choices for each in choice.openings))
-        self._grey_features: Float[np.ndarray, "1 token d_model"] | None = None
         self._priors: dict[object, Float[np.ndarray, " label"]] = {}
         self.longest = max(map(len, self._openings), default=1)
 
@@ -56,16 +58,6 @@ class ClassScorer:
             part = self._openings[start : start + _OPENINGS_IN_A_PASS]
             of_opening.update(zip(part, run.log_probs(part)[0].tolist(), strict=True))
         return np.mean([choice.log_probs(of_opening) for choice in self._choices], axis=0)
-
-    def _greyed(self, model_input: ModelInput) -> ModelInput:
-        frames = model_input.frames
-        assert frames is not None
-        if frames.dtype == np.uint8:
-            return ModelInput(model_input.prompt, np.full_like(frames, _GREY), static=True)
-        if self._grey_features is None:  # Encoded frames have one shape, whatever their pixels had.
-            pixels = np.full((1, 64, 64, 3), _GREY, np.uint8)
-            self._grey_features = self._model.encode(pixels)
-        return ModelInput(model_input.prompt, self._grey_features.repeat(len(frames), axis=0), static=True)
 
 
 class _Choice:

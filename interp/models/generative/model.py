@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from interp.models.hooks.hooked import Hooked
 
 _NOTHING = Read()
+_GREY = 128
 
 
 class GenerativeModel(LocalModel, Generates):
@@ -142,10 +143,26 @@ class GenerativeModel(LocalModel, Generates):
                 adapter.tower_layout(self._runtime.skeleton, adapter.process(model_input), frames)
             )
         ids = adapter.process(model_input)["input_ids"][0] if row is None else row.ids
-        texts = adapter.tokenizer.batch_decode(ids[:, None])
+        texts = self.token_texts(ids)
         is_question = adapter.question_mask(model_input.prompt, len(ids))
         is_system = adapter.system_mask(model_input.prompt, ids)
         return layout.prompt_table(texts, is_question, is_system, adapter.visual_mask(ids), self._layout(model_input))
+
+    def token_texts(self, ids: Any) -> list[str]:
+        """Decode each token alone. Some tokenizers then drop the space that starts a word, so it is put back."""
+        tokenizer = self._adapter.tokenizer
+        pairs = zip(tokenizer.convert_ids_to_tokens(ids.tolist()), tokenizer.batch_decode(ids[:, None]), strict=True)
+        return [f" {text}" if str(token).startswith("▁") and text[:1] != " " else text for token, text in pairs]
+
+    def greyed(self, model_input: ModelInput) -> ModelInput:
+        """Give the same prompt with frames of plain grey."""
+        frames = model_input.frames
+        assert frames is not None
+        if frames.dtype == np.uint8:
+            return ModelInput(model_input.prompt, np.full_like(frames, _GREY), static=True)
+        if self._runtime.grey_features is None:  # Encoded frames have one shape, whatever their pixels had.
+            self._runtime.grey_features = self.encode(np.full((1, 64, 64, 3), _GREY, np.uint8))
+        return ModelInput(model_input.prompt, self._runtime.grey_features.repeat(len(frames), axis=0), static=True)
 
     def _layout(self, model_input: ModelInput) -> pd.DataFrame:
         """Lay out a prompt's visual tokens. That follows from the frames' shape, and needs the slow processor."""
@@ -212,7 +229,7 @@ class GenerativeModel(LocalModel, Generates):
         if classes is None:
             pooled = model.forward(inputs, read=read).pooled.numpy()
         else:
-            scorer = ClassScorer(self, self._adapter, self.forward, classes)
+            scorer = ClassScorer(self._adapter, self.forward, self.greyed, classes)
             runs = ((each, model.forward([each], read=read, new_tokens=scorer.longest)) for each in inputs)
             rows, logits = zip(*((run.pooled[0].numpy(), scorer.logits(each, run)) for each, run in runs), strict=True)
             outputs["logits"], pooled = np.array(logits, np.float32), np.stack(rows)

@@ -30,6 +30,7 @@ class Runtime:
         self.options = options
         self.layouts: dict[tuple[int, ...], pd.DataFrame] = {}
         self.towers_checked: set[bool] = set()
+        self.grey_features: Any = None
 
     @cached_property
     def adapter(self) -> GenerativeAdapter:
@@ -72,6 +73,7 @@ class Runtime:
             vars(self).pop("hooked", None)
         self.layouts.clear()
         self.towers_checked.clear()
+        self.grey_features = None
 
     @cached_property
     def hooked(self) -> "Hooked":

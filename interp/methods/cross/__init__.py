@@ -1,0 +1,1 @@
+"""Crossed twins and ordinary questions, from annotations of what real pictures show."""
