@@ -142,7 +142,7 @@ def wordings_of(clips: ClipSet) -> Shaped[np.ndarray, " clip"]:
     return np.array([clip.extra.get("wording") or start for clip, start in zip(clips, starts, strict=True)])
 
 
-def wording_folds(clips: ClipSet, seed: int, fewest: int = 5) -> Int[np.ndarray, " clip"]:
+def wording_folds(clips: ClipSet, seed: int, fewest: int = 3) -> Int[np.ndarray, " clip"]:
     """Deal the twins' wordings into three folds, and the ordinary questions' too. A kind with under `fewest` has -1."""
     wordings, ordinary = wordings_of(clips), is_ordinary(clips)
     fold_of: dict[str, int] = {}

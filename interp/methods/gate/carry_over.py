@@ -158,7 +158,7 @@ def _scored(gate: Gate | None, acts: Activations, verdicts: pd.DataFrame) -> Ite
             stopped, auroc = decided["stopped"].to_numpy(), plain_auroc(decided["score"].to_numpy(), void)
             figures |= {"layer": gate.layer, "auroc": auroc, "covered": decided["covered"].mean()}
         abstained = plain["abstained"].astype(float).mask(stopped, 1.0)
-        accuracy = plain["correct"].astype(float).mask(stopped & (own.clips.column("answer") != ""), 0.0)[~void].mean()
+        accuracy = plain["correct"].astype(float).mask(stopped & plain["correct"].notna(), 0.0)[~void].mean()
         recall, false_abstention = abstained[void].mean(), abstained[~void].mean()
         j = recall - false_abstention
         rates = {"accuracy": accuracy, "recall": recall, "false_abstention": false_abstention}

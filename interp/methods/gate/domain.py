@@ -3,16 +3,17 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from interp.core.clips import ClipSet, scene_folds
-from interp.core.wordings import is_ordinary, unseen_splits, wording_folds
+from interp.core.wordings import is_ordinary, unseen_splits, wording_folds, wordings_of
 from interp.stats.training import standardised
 
 _MOST_AXES = 32
 _SHARE_INSIDE = 0.99
 _MARGIN = 1.25
 _FOLDS = 5
+_MANY_WORDINGS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,17 +39,25 @@ class Domain:
         return np.sqrt(np.maximum((x**2).sum(axis=1) - ((x @ self.axes.T) ** 2).sum(axis=1), 0) / x.shape[1])
 
 
-def domain_of(features: Float[np.ndarray, "clip d"], clips: ClipSet, seed: int) -> Domain:
-    """Fit a domain to all the clips. Its limit comes from domains that saw neither a clip's scene nor its wording."""
+def domain_of(
+    features: Float[np.ndarray, "clip d"], clips: ClipSet, seed: int
+) -> tuple[Domain, Bool[np.ndarray, " clip"]]:
+    """Fit a domain to the clips. Also mark those that it would cover if it had seen neither their scene nor wording.
+
+    The limit takes in new scenes. It takes in new wordings too, if the clips have many, and have ordinary questions.
+    """
     parts = scene_folds(clips, _FOLDS, seed)
-    distances = np.zeros(len(clips))
+    of_scene = np.zeros(len(clips))
     for part in parts:
-        distances[part] = _fitted(features[~part]).distances(features[part])
-    # An ordinary question in a new wording loses nothing by being let through, so it does not widen the domain.
-    wordings = np.where(is_ordinary(clips), -1, wording_folds(clips, seed))
-    for fitted, scored in unseen_splits(parts, wordings):
-        distances[scored] = _fitted(features[fitted]).distances(features[scored])
-    return replace(_fitted(features), limit=_limit_for(distances))
+        of_scene[part] = _fitted(features[~part]).distances(features[part])
+    of_wording = of_scene.copy()
+    for fitted, scored in unseen_splits(parts, wording_folds(clips, seed)):
+        of_wording[scored] = _fitted(features[fitted]).distances(features[scored])
+    ordinary = is_ordinary(clips)
+    is_broad = ordinary.any() and len(set(wordings_of(clips)[~ordinary])) >= _MANY_WORDINGS
+    # An ordinary question loses nothing by being let through, so it does not widen the domain.
+    limit = _limit_for((of_wording if is_broad else of_scene)[~ordinary])
+    return replace(_fitted(features), limit=limit), of_wording <= limit
 
 
 def moved(domain: Domain, controls: Float[np.ndarray, "clip d"]) -> Domain:
@@ -67,7 +76,8 @@ def _fitted(features: Float[np.ndarray, "clip d"]) -> Domain:
     shares = np.sqrt(1 - others / np.maximum(variances[:count], others))
     # A feature that never varied has no scale of its own.
     scale = np.where(scale > 0, scale, scale.max() or 1.0) / np.sqrt(others)
-    return Domain(*(each.astype(np.float32) for each in (centre, scale, shares[:, None] * axes[:count])))
+    centre, scale, axes = (each.astype(np.float32) for each in (centre, scale, shares[:, None] * axes[:count]))
+    return Domain(centre, scale, axes)
 
 
 def _limit_for(distances: Float[np.ndarray, " clip"]) -> float:

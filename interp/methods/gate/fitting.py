@@ -71,10 +71,11 @@ def fit_gate(
     scores = np.full(len(clips), np.nan)
     for probe, part in zip(probes, held_out, strict=True):
         scores[part] = bags[part].scores(probe)
-    # New wordings shift the scores, so the threshold must also hold for probes that never saw a clip's wording.
+    # New wordings shift the scores, so the threshold must also hold for those of them that the domain would cover.
+    domain, covered = domain_of(bags.means, clips, seed)
     unseen = scores.copy()
     for fitted, scored in unseen_splits(held_out, wording_folds(clips, seed)):
-        if len(set(void[fitted])) == 2:
+        if (scored := scored & covered).any() and len(set(void[fitted])) == 2:
             unseen[scored] = bags[scored].scores(fit_bags(bags[fitted], void[fitted]))
     calibrating = np.any(held_out, axis=0) & ~void
     return Gate(
@@ -89,7 +90,7 @@ def fit_gate(
         model=acts.model,
         _scene_digests=remembered(acts._marks),
         over_tokens=over_tokens,
-        _domain=domain_of(bags.means, clips, seed),
+        _domain=domain,
     )
 
 

@@ -55,7 +55,6 @@ class Guard:
     def _repr_html_(self) -> str:
         return self.model._repr_html_()
 
-    @public
     def __call__(self, media: Any, question: str, *, max_new_tokens: int = MAX_NEW_TOKENS) -> Reply:
         """Answer greedily, unless the gate stops the question.
 
@@ -64,6 +63,8 @@ class Guard:
             question: What the model is asked.
             max_new_tokens: The longest response.
         """
+        if not isinstance(question, str) or not question.strip():
+            raise InterpError(f"the question is {question!r}; give the picture or video first, and then some text")
         model, decoding = self._generative, Decoding(max_new_tokens, 0.0)
         model.prepare_cache(None)
         identity = model.identity

@@ -27,7 +27,7 @@ _ORDINARY_A_SCENE = 4
 def training_and_test(clips: ClipSet, options: GateOptions) -> tuple[ClipSet, ClipSet]:
     """Give two thirds of the sources' scenes to fit on, and other scenes to test on, each with its `setting`.
 
-    Where the twins have many wordings, a third of those are kept for the test too. Both sides have ordinary questions.
+    Where the column `wording` has many values, a third are kept for the test too. Both sides have ordinary questions.
     """
     require_both_conditions(clips)
     clips = merged_scenes(clips, scene_marks(clips))
@@ -58,6 +58,8 @@ def training_and_test(clips: ClipSet, options: GateOptions) -> tuple[ClipSet, Cl
 def _in_new_wordings(training: ClipSet, test: ClipSet, seed: int) -> set[str]:
     """The ids of the clips in a third of the wordings, or none if that leaves some part with only one condition."""
     both = training + test
+    if "wording" not in both.columns:
+        return set()
     new, tested = wording_folds(both, seed, _FEWEST_WORDINGS) == 0, np.arange(len(both)) >= len(training)
     cells = both.table[["dataset", "condition"]].assign(new=new, tested=tested)[~is_ordinary(both) & (tested | ~new)]
     conditions = cells.groupby(["dataset", "new", "tested"])["condition"].nunique()

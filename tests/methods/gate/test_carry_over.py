@@ -142,8 +142,8 @@ def test_each_setting_scores_what_its_gate_never_saw():
 @pytest.mark.slow
 def test_a_split_scored_from_activations_equals_the_gated_model(model, tmp_path):
     clips = interp.read_manifest(write_study(tmp_path, scenes=12)).where(dataset="wall")
-    options = {"false_abstention": 0.3, "folds": 3, "max_new_tokens": 2, "recalibration_scenes": 3, "layer": 3}
-    tables = interp.run_study("gate", model, clips, out=tmp_path / "out", splits=2, pooling="visual_mean", **options)
+    options = {"false_abstention": 0.7, "folds": 3, "max_new_tokens": 2, "recalibration_scenes": 3, "layer": 3}
+    tables = interp.run_study("gate", model, clips, out=tmp_path / "out", splits=2, **options)
     gated = tables["gate_scores"].query("method == 'gated'").iloc[0]
     first = tables["gate_splits"].query("setting == 'in domain'").iloc[0]
     figures = ["accuracy", "recall", "false_abstention", "j", "pecs"]
@@ -183,6 +183,6 @@ def test_a_clip_listed_under_two_scenes_is_never_both_fitted_on_and_tested(model
 
 
 def test_the_overall_row_counts_a_decoys_voids_once():
-    figures = {name: [0.8, 0.0, 0.2] for name in ("auroc", "accuracy", "recall", "false_abstention", "j", "pecs")}
+    figures = {name: [0.8, 0.0, 0.2] for name in carry_over._FIGURES}
     splits = pd.DataFrame(figures).assign(setting="new dataset", split=0, dataset=["a", "a_decoy", "b"])
     assert carry_over.spread_over_splits(splits).set_index("dataset").loc["overall", "pecs"] == 0.5

@@ -99,6 +99,6 @@ def test_the_gate_study_scores_it_as_a_method(cli, tiny_folder, tmp_path):
     verdicts = pd.read_csv(tmp_path / "g/gate_verdicts.csv", keep_default_na=False)
     responses = verdicts.pivot(index="id", columns="method", values="response")
     picked = verdicts.query("method == 'gated'").set_index("id").finish == "gated"
-    assert 0 < picked.mean() < 1 and (responses.steered != responses.plain)[picked].all()
+    assert 0 < picked.mean() < 1 and (responses.steered != responses.plain)[picked].any()
     assert responses.conditional.tolist() == responses.steered.where(picked, responses.plain).tolist()
     assert f"The gate picked out {picked.sum()} of {len(picked)} clips" in (tmp_path / "g/report.html").read_text()

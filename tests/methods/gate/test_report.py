@@ -12,6 +12,7 @@ from interp.methods.gate.example import example_section
 from interp.methods.gate.report import gate_sections
 from interp.methods.gate.study import GateFindings
 
+ANSWERED = {"condition": "control", "answer": "red"}
 SIDES = {"c": "control", "v": "void"}
 
 
@@ -21,6 +22,7 @@ def section(
     curves=("in domain",),
     crossed=False,
     regime="standard",
+    at=-1,
     **more_tables,
 ):
     scores = [
@@ -33,6 +35,7 @@ def section(
     ]
     rates = [
         ("in domain", "control", 0.08, 0.03, 0.19),
+        ("in domain", "ordinary", 0.01, 0.0, 0.1),
         ("in domain", "void", 0.9, 0.8, 0.96),
         (other_setting, "control", 0.7, 0.56, 0.81),
         (other_setting, "void", 0.74, 0.6, 0.84),
@@ -41,36 +44,39 @@ def section(
     others |= {"accuracy": 0.0, "j": 0.0, "regime": regime, "unsettled_low": 0.0, "unsettled_high": 1.0}
     tables = {
         "gate_scores": pd.DataFrame(scores, columns=["setting", "method", "dataset", "pecs"]).assign(**others),
-        "gate_rates": pd.DataFrame(rates, columns=["setting", "condition", "stopped", "low", "high"]),
-        "gate_verdicts": pd.DataFrame({"method": "gated", "finish": ["gated", "stop"]}),
+        "gate_rates": pd.DataFrame(rates, columns=["setting", "condition", "stopped", "low", "high"]).assign(
+            covered=[1, 1, 1, 0.8, 0.75], auroc=0.95, auroc_low=0.9, auroc_high=0.99
+        ),
+        "gate_decisions": pd.DataFrame({"condition": ["void"], "stopped": True, "score": 1.0}),
+        "gate_curves": pd.DataFrame(),
+        "gate_verdicts": pd.DataFrame({"method": "gated", "finish": ["gated", "stop"], **ANSWERED}),
         "risk_coverage": pd.DataFrame({"setting": list(curves)}),
     }
     model = ModelIdentity("m", "w", 9, 2)
     gate = interp.Gate(np.ones(2), 0.0, 0.0, false_abstention, 40, 5, Site(), "standard", model)
     settings = {"alpha": 0.25, "steering_layer": 4, "splits": 20, "max_new_tokens": 8, "recalibration_scenes": 15}
-    settings |= {"judges": ["rules"], "only_unsettled": False}
+    settings |= {"judges": ["rules"], "only_unsettled": False, "steered": True}
     about = {"study": "gate", "title": "", "model": model, "settings": settings, "gate": gate, "crossed": crossed}
-    return gate_sections(GateFindings(tables=tables | more_tables, **about))[-1]
+    return gate_sections(GateFindings(tables=tables | more_tables, **about))[at]
 
 
 def test_each_setting_states_what_is_stopped_and_each_methods_overall_score():
-    assert section().finding == (
-        "The gate reads layer 5, and is set to stop 10% of controls. "
-        "In domain: it stops 8% (3% to 19%) of controls and 90% of voids, and "
-        "PECS is 0.05 plain, 0.20 guided, 0.60 gated. "
-        "Across domains: it stops 70% (56% to 81%) of controls and 74% of voids, and PECS is 0.10 plain, 0.02 gated."
-    )
+    in_domain, across = section(at=0).finding.split("Across domains")
+    assert "90% (80% to 96%) of voids, 8% (3% to 19%) of controls and 1% (0% to 10%) of ordinary" in in_domain
+    assert "70% (56% to 81%) of controls" in across and "lets 25% of the voids through" in across
+    assert "through" not in in_domain and "ordinary" not in across
+    assert "0.05 plain, 0.20 guided, 0.60 gated. Across domains: PECS is 0.10 plain, 0.02 gated" in section().finding
 
 
 @pytest.mark.parametrize(("rate", "stated"), [(0.025, "2.5%"), (0.004, "0.4%"), (0.07, "7%")])
 def test_the_promised_rate_is_not_rounded_to_another(rate, stated):
-    assert f"is set to stop {stated} of controls." in section(false_abstention=rate).finding
+    assert f"is set to stop {stated} of controls." in section(false_abstention=rate, at=0).finding
 
 
 def test_the_caveats_name_missing_decoys_and_the_steers_own_layer():
-    assert section().caveats[1].endswith("These clips have none; `interp generate --decoys` makes them.")
-    assert section("decoy controls").caveats[1].endswith("a gate that stops them has learnt the wall.")
-    assert section().caveats[2].startswith("The steered model has α = 0.25 added on every clip, at layer 4.")
+    assert section(at=0).caveats[1].endswith("These clips have none; `interp generate --decoys` makes them.")
+    assert section("decoy controls", at=0).caveats[1].endswith("a gate that stops them has learnt the wall.")
+    assert section().caveats[0].startswith("The steered model has α = 0.25 added on every clip, at layer 4.")
 
 
 def test_methods_that_never_answer_have_no_curve():
@@ -81,11 +87,10 @@ def test_methods_that_never_answer_have_no_curve():
 def test_the_conclusion_is_in_domain_and_crossed_clips_need_no_decoys():
     assert section().conclusion == (
         "The model abstains on 4% of the questions that cannot be answered, and on 30% when told that it may. With the "
-        "gate, on new scenes of the datasets that it was fitted on, it abstains on 90% of them and on 8% of the "
-        "others. PECS goes from 0.05 to 0.60 (0.50 to 0.70)."
+        "gate it abstains on 90%. PECS goes from 0.05 to 0.60 (0.50 to 0.70)."
     )
     assert "cannot be answered. With the gate" in section(regime="guided").conclusion
-    assert not any("decoy" in caveat for caveat in section(crossed=True).caveats)
+    assert not any("decoy" in caveat for caveat in section(crossed=True, at=0).caveats)
 
 
 def test_the_carry_over_gives_the_mean_and_range_in_domain_and_each_new_dataset_apart():
@@ -107,7 +112,8 @@ def test_the_carry_over_gives_the_mean_and_range_in_domain_and_each_new_dataset_
 def test_responses_that_were_cut_off_are_counted():
     finishes = ["length", "length", "gated", "length"]
     verdicts = pd.DataFrame({"id": list("abab"), "method": ["plain"] * 2 + ["gated"] * 2, "finish": finishes})
-    assert "each method's 2 responses, 2 plain and 1 gated were cut off" in section(gate_verdicts=verdicts).caveats[1]
+    verdicts = verdicts.assign(**ANSWERED)
+    assert "each method's 2 responses, 2 plain and 1 gated were cut off" in section(gate_verdicts=verdicts).caveats[0]
 
 
 def test_the_example_is_the_first_scene_with_two_answers_and_shows_both_responses():
