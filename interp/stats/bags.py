@@ -11,6 +11,8 @@ from interp.stats.logistic import LinearProbe, fit_logistic
 from interp.stats.training import standardised
 
 _MOST_STEPS = 300
+_SHARE_OF_C = 0.01
+"""A probe that may choose its token overfits sooner. This share did best on held-out photos and wordings."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,14 @@ class Bags:
 
 
 def fit_bags(bags: Bags, labels: Bool[np.ndarray, " clip"], c: float = 1.0) -> LinearProbe:
-    """Standardise, then minimise ½‖w‖² + c·Σ log-loss, where a clip's log-odds are log Σ exp(w·x + b) over its tokens.
+    """Standardise, then minimise ½‖w‖² + c/100 · Σ log-loss, where a clip's log-odds are log Σ exp(w·x + b).
 
-    That is a smooth maximum, so the fit can move from one token to another. With one token a clip it is `fit_logistic`.
+    That is a smooth maximum over its tokens, so the fit can move from one token to another. Clips that have one token
+    each get `fit_logistic`, with all of `c`.
     """
     if (bags.sizes == 1).all():
         return fit_logistic(bags.values, labels, c)
+    c *= _SHARE_OF_C
     x, centre, scale = standardised(bags.values)
     x = x.astype(np.float32, copy=False)
 

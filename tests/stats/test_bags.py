@@ -35,7 +35,7 @@ def test_with_nothing_planted_it_is_at_chance():
 
 def test_the_fit_is_a_minimum_of_the_stated_loss_by_torchs_gradient():
     bags, labels, _ = planted(2, clips=60)
-    probe = fit_bags(bags, labels, c=0.5)
+    probe = fit_bags(bags, labels, c=50)
     x = torch.tensor((bags.values - bags.values.mean(0)) / bags.values.std(0))
     weights = torch.tensor(probe.weights * bags.values.std(0), dtype=torch.float32, requires_grad=True)
     odds = torch.stack([each.logsumexp(0) for each in (x @ weights + probe.intercept).split(bags.sizes.tolist())])

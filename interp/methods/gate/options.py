@@ -16,7 +16,9 @@ class GateOptions(Options):
     sources: Annotated[Sequence[str], Option("A dataset to fit on.", "--source", "the first one's domain")] = ()
     false_abstention: Annotated[float, Option("The share of controls that the gate may stop.")] = 0.1
     layer: Annotated[int | None, Option("The layer that is read.", by_default="by cross-validation")] = None
-    words: Annotated[bool, Option("Score each token of the question, and stop on the highest.")] = False
+    words: Annotated[
+        bool | None, Option("Score each token of the question.", by_default="on where clips have a wording column")
+    ] = None
     folds: Annotated[int | None, Option("Cross-fit the gate in this many folds.", by_default="fit on half")] = None
     leave_out: Annotated[
         str | None, Option("Choose the layer by leaving out each value of this column, such as dataset.")

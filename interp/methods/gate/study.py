@@ -54,6 +54,7 @@ def gate_study(
     model: Model, clips: ClipSet, options: GateOptions, cache: Cache, device: str | None = None
 ) -> GateFindings:
     """Fit a gate and a direction on some scenes, and score several ways of responding on the others."""
+    options = _settled(options, clips)
     training, test = _checked_split(model, clips, options)
     panel = load_panel(options, cache, device)
     gate, steer = _fitted(model, training, options, cache)
@@ -99,6 +100,7 @@ def gate_study(
 
 def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Workload]:
     """Check the options, and list the passes of the model that the study needs."""
+    options = _settled(options, clips)
     training, test = _checked_split(model, clips, options)
     twins, regime, tokens = without_ordinary(test), options.regime, options.max_new_tokens
 
@@ -127,6 +129,12 @@ def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Worklo
         work.append(replace(reading, clips=with_ordinary(clips, training.datasets, options.seed)))
         work.append(Workload(COMPLETE, without_ordinary(clips), regime, tokens=tokens))
     return work
+
+
+def _settled(options: GateOptions, clips: ClipSet) -> GateOptions:
+    """Over many wordings the last token carries over badly, so there the gate reads each token if it can."""
+    by_default = "wording" in clips.columns and not options.pooling and not options.splits
+    return replace(options, words=by_default if options.words is None else options.words)
 
 
 def _checked_split(model: Model, clips: ClipSet, options: GateOptions) -> tuple[ClipSet, ClipSet]:
