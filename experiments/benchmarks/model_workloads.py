@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,27 @@ def dosing() -> Iterator[Workload]:
     )
     yield Workload(
         "the same, margin only", 6, lambda cache: ours(cache, 0)["margin"], lambda: each_dose(margin), close(1e-3)
+    )
+
+
+def guarding() -> Iterator[Workload]:
+    """The gate stops nothing here, so both sides generate."""
+    guard = interp.guard(replace(interp.guard().gate, threshold=np.inf))
+    script = Plain(guard.gate.model.name, 1)
+    clips = distinct_videos(3, 1)
+    guard(distinct_videos(1, 1)[0].video, "What is this?", max_new_tokens=1)
+
+    def ours(_: str) -> list[str]:
+        vars(guard.model._runtime).pop("prefixes", None)
+        return [guard(clip.video, "Describe this at length.", max_new_tokens=32).response for clip in clips]
+
+    text = prompt_text("standard", "Describe this at length.")[0]
+    yield Workload(
+        "a guard on 3 new photos, 32 new tokens",
+        0.95,
+        ours,
+        lambda: [script.generate(script.inputs(clip, text), 32) for clip in clips],
+        np.testing.assert_equal,
     )
 
 

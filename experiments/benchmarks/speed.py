@@ -24,6 +24,7 @@ GROUPS = {
     "lone_prompt": ("recording_workloads", 5),
     "every_token": ("recording_workloads", 1),
     "asking": ("recording_workloads", 0),
+    "guarding": ("model_workloads", 1),
     "dosing": ("model_workloads", 1),
     "patching": ("tracing_workloads", 1),
     "static_repeats": ("model_workloads", 1),

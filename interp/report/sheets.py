@@ -65,7 +65,7 @@ def write_sheets(
         widest = max(len(tiles) for _, tiles in rows)
         figure = Figure((1.6 * widest + 3.6, 1.6 * len(rows) + 0.2), layout="constrained")
         frame_rows(rows, ax=figure.add_subplot())
-        _save(figure, page)
+        _save(figure, page, "tight")
     return paths
 
 
@@ -114,10 +114,10 @@ def _wrapped(text: str, lines: int, width: int = _LONGEST_NAME) -> str:
     return fill(text, width, max_lines=lines, placeholder=" …")
 
 
-def _save(figure: Figure, page: Path) -> None:
+def _save(figure: Figure, page: Path, bounds: str | None = None) -> None:
     add_fallback_fonts(figure)
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=100, bbox_inches="tight", metadata={_MARK: page.name})
+    figure.savefig(content, format="png", dpi=100, bbox_inches=bounds, metadata={_MARK: page.name})
     publish(page, content.getvalue())
 
 
