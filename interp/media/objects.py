@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from xml.etree import ElementTree
 
 import yaml
@@ -43,8 +44,8 @@ class Annotated:
     unclear: set[str] = field(default_factory=set)
     groups: dict[str, str] = field(default_factory=dict)
 
-    def add(self, name: object, box: Box | None = None) -> str:
-        noun = " ".join(composed(str(name)).replace("_", " ").lower().split())
+    def add(self, name: str, box: Box | None = None) -> str:
+        noun = " ".join(normalize("NFKC", name).replace("_", " ").lower().split()).rstrip(".")
         self.boxes.setdefault(noun, []).extend([box] if box else [])
         return noun
 

@@ -68,6 +68,11 @@ def test_every_format_gives_the_same_objects_and_boxes(folder, name):
     assert [each.boxes for each in read_objects(folder / name, folder / "images")] == expected
 
 
+def test_one_object_has_one_name_however_it_is_typed(folder):
+    (folder / "shown.csv").write_text("Photo;Labels\n0.png;Teddy_Bear.\n1.png; ｔｅｄｄｙ  bear\n", encoding="utf-8")
+    assert [each.boxes for each in read_objects(folder / "shown.csv", folder / "images")] == [{"teddy bear": []}] * 2
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_void_lacks_its_object_and_no_picture_or_question_gives_it_away(folder, unsheeted, seed):
     clips = crossed(folder, masks=False, seed=seed)
