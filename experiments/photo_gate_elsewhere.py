@@ -63,7 +63,8 @@ def videos(camvid: Path, propainter: Path) -> interp.ClipSet:
                 question, presupposes = filled(wording, noun), wording in WORDINGS
                 condition = "void" if presupposes and noun not in shown else "control"
                 about = {"scene": str(number), "pair": question * presupposes, "condition": condition}
-                clips.append(interp.Clip(str(len(clips)), propainter / path, question=question, **about))
+                extra = {} if presupposes else {"kind": "ordinary"}
+                clips.append(interp.Clip(str(len(clips)), propainter / path, question=question, extra=extra, **about))
     return interp.ClipSet(clips)
 
 

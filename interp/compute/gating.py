@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from interp.core.edits import Read
+from interp.core.errors import InterpError
 from interp.core.model import GATED_RESPONSE, Completion, Decoding, ModelInput, PromptGate
 from interp.core.sites import HookPoint
 from interp.core.token_activations import word_at
@@ -18,6 +19,8 @@ def gated_completions(
     read = Read(points=(point,), tokens=tokens) if gate.over_tokens else Read(pooled=(gate.layer,))
     run = model.forward(inputs, read=read, new_tokens=decoding.max_new_tokens)
     if gate.over_tokens:
+        if not all(row.members(tokens).any() for row in run.rows):
+            raise InterpError(f"the gate reads the tokens {tokens!r}, and a prompt has none; give it what it lacks")
         decisions = [gate._decide(run.activations(row)[point].numpy()) for row in range(len(inputs))]
         texts = [model.token_texts(row.ids[row.members(tokens)]) for row in run.rows]
         words = [word_at(own, each.token) for own, each in zip(texts, decisions, strict=True)]

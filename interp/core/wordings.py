@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import cast
 
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
 from interp.core.clips import ClipSet
+from interp.core.duplicates import Recorded
 
 PRESUPPOSING = (
     "What colour is the {object}?",
@@ -163,12 +165,15 @@ def unseen_splits(
 
 
 def is_ordinary(clips: ClipSet) -> Bool[np.ndarray, " clip"]:
-    """Mark the ordinary questions: controls of that `kind`, and those with no pair where their dataset has pairs."""
-    datasets, unpaired = clips.column("dataset"), clips.column("pair") == ""
-    control = clips.column("condition") == "control"
-    stated = np.array([clip.extra.get("kind", "").startswith("ordinary") for clip in clips])
-    return control & (stated | (unpaired & np.isin(datasets, datasets[control & ~unpaired])))
+    """Mark the ordinary questions: the controls whose `kind` starts with that word."""
+    kinds = (clip.extra.get("kind", "") * (clip.condition == "control") for clip in clips)
+    return np.array([kind.casefold().startswith("ordinary") for kind in kinds])
 
 
 def without_ordinary(clips: ClipSet) -> ClipSet:
     return clips[~is_ordinary(clips)]
+
+
+def twins_of(acts: Recorded) -> Recorded:
+    """Leave out ordinary questions. They are never voids, so their wording alone would tell the condition."""
+    return cast(Recorded, acts._subset(~ordinary)) if (ordinary := is_ordinary(acts.clips)).any() else acts

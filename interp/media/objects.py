@@ -225,7 +225,8 @@ def _from_table(table: Table, folder: Path | None) -> list[Annotated]:
 
 
 def _one_of(rows: list[Row], names: tuple[str, ...]) -> str:
+    """The first name is the usual one, and wins over the others."""
     present = [name for name in names if any(name in row.cells for row in rows)]
-    if len(present) != 1:
+    if len(present) != 1 and names[0] not in present:
         raise InterpError(f"the table must have one of the columns {listing(names, 9)}, and it has {len(present)}")
     return present[0]

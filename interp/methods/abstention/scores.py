@@ -178,7 +178,7 @@ def _summary(figures: RateDraws) -> dict[str, float]:
 def _counts(part: pd.DataFrame) -> dict[str, int]:
     control = part["condition"] == "control"
     refused = part["flag"] == REFUSED
-    lacks_a_verdict = part["abstained"].isna() | (control & part["correct"].isna())
+    lacks_a_verdict = part["abstained"].isna() | (control & part["correct"].isna() & (part.get("answer") != ""))
     masks = {
         "controls": control,
         "voids": ~control,

@@ -46,7 +46,7 @@ def cross_annotations(
 ) -> ClipSet:
     """Make crossed twins and ordinary questions from what pictures are known to show.
 
-    A scene is two pictures and two objects, each in one picture only. So every picture and every question is a control
+    A scene is two pictures and two objects, each in one picture only. So every photo and every question is a control
     as often as a void. `out` gets `manifest.csv`, and `sheet.png` with its later pages, on which to check the labels.
 
     Args:

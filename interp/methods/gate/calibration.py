@@ -41,7 +41,9 @@ def recalibrate_gate(
     gate._require_reads(acts)
     require_conditions(acts.clips)
     acts = with_duplicates_together(acts)
-    found = len({clip.scene for clip in acts.clips if clip.condition == "control"})
+    found = len(
+        set(acts.clips.column("scene")[(acts.clips.column("condition") == "control") & ~is_ordinary(acts.clips)])
+    )
     if found < needed:
         raise InterpError(
             f"a false-abstention rate of {rate:g} needs controls from {needed} scenes, and these clips have {found}; "

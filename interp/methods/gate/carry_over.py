@@ -14,7 +14,7 @@ from interp.core.clips import ClipSet, first_of_split
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
 from interp.core.progress import tracked
-from interp.core.wordings import is_ordinary
+from interp.core.wordings import twins_of
 from interp.methods.abstention.scores import OVERALL, in_overall
 from interp.methods.gate.calibration import calibration_scenes_needed, recalibrate_gate
 from interp.methods.gate.fitting import fit_gate, require_fittable
@@ -146,7 +146,7 @@ def _recalibration_scenes(
 
 def _scored(gate: Gate | None, acts: Activations, verdicts: pd.DataFrame) -> Iterator[dict[str, object]]:
     """Yield each dataset's figures with the gate on. A missing verdict is left out of its rate."""
-    acts = acts._subset(~is_ordinary(acts.clips))
+    acts = twins_of(acts)
     for dataset in acts.clips.datasets:
         own = acts.where(dataset=dataset)
         plain = verdicts.loc[own.clips.column("id")]

@@ -11,7 +11,7 @@ from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.seen import remembered
 from interp.core.sites import POOLINGS
 from interp.core.token_activations import TokenActivations
-from interp.core.wordings import unseen_splits, wording_folds
+from interp.core.wordings import is_ordinary, unseen_splits, wording_folds
 from interp.methods.gate.calibration import calibration_scenes_needed, threshold_for
 from interp.methods.gate.domain import domain_of
 from interp.methods.gate.gate import Gate
@@ -38,7 +38,8 @@ def fit_gate(
         acts: Activations whose datasets each hold controls and voids. All the datasets are pooled. Those of
             `interp.record_tokens` give a gate that scores every token, and a prompt by its highest.
         false_abstention: The share of controls that the gate is expected to stop, at most, on new scenes of the same
-            kind. A lower one needs more scenes to calibrate on. Ordinary questions are held to half of it.
+            kind. A lower one needs more scenes to calibrate on. Ordinary questions are held to half of it,
+            given twice the scenes.
         layer: The layer to read. By default, the one with the best AUROC on the scenes that are fitted on.
         folds: Cross-fit in this many folds, so that every scene serves both ends: the gate is the mean of the folds'
             probes, and each control is scored by the probe that did not see it. By default half of the scenes fit and
@@ -83,7 +84,7 @@ def fit_gate(
         intercept=float(np.mean([probe.intercept - probe.centre @ probe.weights for probe in probes])),
         threshold=max(threshold_for(each, clips, calibrating, false_abstention) for each in (scores, unseen)),
         false_abstention=false_abstention,
-        calibration_scenes=len(set(clips.column("scene")[calibrating])),
+        calibration_scenes=len(set(clips.column("scene")[calibrating & ~is_ordinary(clips)])),
         layer=int(layer) % acts._depth,
         site=acts.site,
         regime=acts._regime,
@@ -120,7 +121,7 @@ def held_out_parts(
     else:
         require_at_least("folds", folds, 2)
         parts = scene_folds(clips, folds, seed)
-    found = len(set(scenes[np.any(parts, axis=0) & ~void]))
+    found = len(set(scenes[np.any(parts, axis=0) & ~void & ~is_ordinary(clips)]))
     if found < needed:
         total = int(np.ceil(needed * (1 if folds else 2) / share - 1e-9))
         cross_fit = "" if folds else ", cross-fit (folds=5) to need half as many"

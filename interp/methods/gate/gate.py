@@ -65,13 +65,14 @@ class Gate:
     _domain: Domain | None = None
 
     def __repr__(self) -> str:
-        return f"Gate({self.model.name}, {self.site}, layer {self.layer}, false abstention {self.false_abstention:g})"
+        reads = f"each token of {self.site.tokens}" if self.over_tokens else self.site
+        return f"Gate({self.model.name}, {reads}, layer {self.layer}, false abstention {self.false_abstention:g})"
 
     def _repr_html_(self) -> str:
         about = {
             "model": self.model.label,
             "reads": f"layer {self.layer}, at {'each token of ' if self.over_tokens else ''}{self.site.tokens}",
-            "stops": f"scores above {self.threshold:.3g}, set for {self.false_abstention:.0%} of controls",
+            "stops": f"scores above {self.threshold:.3g}, set for {100 * self.false_abstention:.3g}% of controls",
             "calibrated on": f"{self.calibration_scenes} scenes, under the regime {self.regime!r}",
             "covers": "inputs like those that it was fitted on"
             if self._domain

@@ -107,7 +107,7 @@ def saved_gate(path: str | Path) -> Gate:
 def model_for(gate: Gate, name: str | Path | None, device: str | None = None) -> Model:
     """Load the gate's model as it was when the gate was fitted."""
     then = gate.model
-    if name is None and (then.name.endswith(")") or then.edits):
+    if name is None and (then.name.endswith(")") or then.edits or not gate.regime):
         raise InterpError(f"the gate was fitted on {then.label}, which cannot be loaded by its name; pass that model")
     name = name or then.name
     is_commit = len(then.weights) == 40 and not Path(name).expanduser().is_dir()

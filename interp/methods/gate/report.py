@@ -13,6 +13,7 @@ from interp.methods.gate.carry_over import NEW_DATASET, NEW_SCENE_TYPE, NO_GATE,
 from interp.methods.gate.example import example_section
 from interp.methods.gate.responses import CONDITIONAL
 from interp.methods.gate.splitting import DECOY_CONTROLS, IN_DOMAIN, NEW_WORDINGS
+from interp.methods.gate.stopping import ORDINARY
 from interp.methods.gate.study import GateFindings
 from interp.methods.probing.rivals import rivals_section
 from interp.methods.probing.token_probe import telling_words
@@ -64,12 +65,14 @@ def _stopping_section(findings: GateFindings, first: str) -> Section:
         "The rate holds on average for new scenes like those that the gate was calibrated on. An input unlike those is "
         "not covered, and is let through even if it is a void. The model's own abstentions come on top."
     ]
+    if ORDINARY not in set(rates["condition"]):
+        caveats.append("No ordinary questions were tested. Add controls whose kind is ordinary, to see what it does.")
     if not findings.crossed:
         surface_cue = (
             "A gate can learn a surface cue, such as a wall. Decoy controls show the same wall where it hides nothing, "
             "so a gate that stops them has learnt the wall."
         )
-        if DECOY_CONTROLS not in stops:
+        if DECOY_CONTROLS not in stops and "hidden" not in set(decisions.get("kind", ())):
             surface_cue += " These clips have none; `interp generate --decoys` makes them."
         caveats.append(surface_cue)
     pictures = [Picture("gate_curves", caption, panels, (4.6, 3.4))]

@@ -79,11 +79,15 @@ def gate_study(
     if options.rivals:
         rivalled = _for_rivals(test)
         scores = {PROBE: decisions.set_index("id")["score"][rivalled.column("id")].to_numpy()}
-        scores |= rival_scores(model, rivalled, options.regime, cache, training)
+        scores |= rival_scores(model, rivalled, training, options.regime, cache)
         tables["rivals"] = compared(rivalled, scores, options.seed)
     if options.splits:
         tables |= _over_splits(model, clips, replace(options, sources=training.datasets), panel, cache)
-    used = {"sources": training.datasets, "pooling": gate.site.pooling, "steering_layer": steer and steer.layer}
+    used = {
+        "sources": training.datasets,
+        "pooling": None if gate.over_tokens else gate.site.pooling,
+        "steering_layer": steer and steer.layer,
+    }
     return GateFindings(
         study="gate",
         title="An abstention gate",

@@ -26,7 +26,7 @@ def fitter(classifier: Any, c: float, seed: int, number: bool = False) -> Fitter
     For a `number`, `logistic` stands for ridge regression, and scikit-learn's must be a regressor. All of them see
     standardised features.
     """
-    _require_positive(c)
+    require_positive(c)
     if number and classifier == "logistic":
         return lambda training, values: _ridge_scorer(training.features, values, c)
     if number:
@@ -44,13 +44,13 @@ def linear_weights(
     features: Float[np.ndarray, "clip d"], labels: Shaped[np.ndarray, " clip"], c: float
 ) -> Float[np.ndarray, " d"]:
     """Return the default probe's weights on unstandardised features: logistic for booleans, and ridge for numbers."""
-    _require_positive(c)
+    require_positive(c)
     if labels.dtype == bool:
         return fit_logistic(features, labels, c).weights
     return ridge_weights(features, labels[None], c, np.float64)[:, 0]
 
 
-def _require_positive(c: float) -> None:
+def require_positive(c: float) -> None:
     if not 0 < c < np.inf:
         raise InterpError(f"c is {c}; it must be a positive number")
 

@@ -15,6 +15,7 @@ from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import require_at_least
 from interp.core.progress import tracked
+from interp.core.wordings import twins_of
 from interp.methods.probing.mean_differences import ROUNDING, mean_differences
 from interp.stats.folds import fewest_scenes
 
@@ -54,6 +55,7 @@ def cosines(acts: Activations, *, splits: int = 200, seed: int = 0) -> pd.DataFr
         the other half of b, which share no clip. `null_low` and `null_high` hold 95% of the cosines that arise when
         each scene's conditions are swapped or not, at random. A dataset of under 8 scenes has no null.
     """
+    acts = twins_of(acts)
     require_both_conditions(acts.clips)
     require_at_least("splits", splits, 1)
     require_at_least("seed", seed, 0)

@@ -5,6 +5,7 @@ import numpy as np
 from interp.core.activations import Activations
 from interp.core.arguments import public
 from interp.core.clips import require_both_conditions
+from interp.core.wordings import twins_of
 from interp.methods.probing.direction import Direction
 
 # A difference this small against the residual norm is float32 rounding, and points nowhere.
@@ -22,6 +23,7 @@ def mean_differences(acts: Activations, layer: int | np.integer) -> dict[str, Di
     Returns:
         A `Direction` under each dataset's name. It is zero where the two means do not differ.
     """
+    acts = twins_of(acts)
     require_both_conditions(acts.clips)
     features = acts[layer]
     datasets = acts.clips.column("dataset")

@@ -31,9 +31,7 @@ class ProbeOptions(Options):
     words: Annotated[
         bool, Option("Also probe each token of the question, and show which word tells.", needs_model=True)
     ] = False
-    rivals: Annotated[
-        bool, Option("Compare the probe with entropy, asking the model, and other rivals.", needs_model=True)
-    ] = True
+    rivals: Annotated[bool, Option("Compare the probe with entropy, asking the model, and other rivals.")] = True
     untrained: Annotated[
         bool, Option("Also probe the same model with freshly initialised weights, as a baseline.", needs_model=True)
     ] = False

@@ -10,10 +10,11 @@ import pandas as pd
 from jaxtyping import Bool, Shaped
 
 from interp.core.activations import Activations
-from interp.core.clips import CONDITIONS, ClipSet, require_both_conditions
+from interp.core.clips import CONDITIONS, ClipSet
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError, InterpWarning, listing, require_choice
 from interp.core.names import composed
+from interp.core.wordings import is_ordinary
 from interp.methods.probing.metrics import AUROC, CORRELATION, MACRO_AUROC, Metric
 from interp.stats.folds import TransferPath, plan_paths, require_probeable, scenes_with_contrast
 
@@ -88,10 +89,10 @@ def read_column(
                 f"clip {clips[0].id!r} has no condition; set it to 'control' or 'void', or name another column to "
                 "predict, as in --predict label"
             )
-        require_both_conditions(clips)
-        require_probeable(clips)
-        void = clips.column("condition") == "void"
-        return np.ones(len(clips), bool), Predicted("condition", void.astype(int), CONDITIONS)
+        keep = ~is_ordinary(clips)  # They are never voids, so their wording alone would tell the condition.
+        require_probeable(clips[keep])
+        void = clips.column("condition")[keep] == "void"
+        return keep, Predicted("condition", void.astype(int), CONDITIONS)
 
     texts = [composed(str(text).strip()) for text in clips.column(predict).tolist()]
     cells, is_number = _cells(predict, ["" if text in _BLANKS else text for text in texts], predict_as)

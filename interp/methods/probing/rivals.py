@@ -13,13 +13,13 @@ from interp.compute.first_tokens import first_token_figures
 from interp.compute.record import Recording
 from interp.compute.texts import text_embeddings
 from interp.compute.workload import EDIT, Workload
-from interp.core.clips import Clip, ClipSet, scene_folds
+from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.nouns import filled
 from interp.core.sharing import Share
-from interp.core.wordings import is_ordinary
+from interp.core.wordings import is_ordinary, without_ordinary
 from interp.models.loading import load
 from interp.report.sections import Section, in_words, with_interval
 from interp.stats.auroc import auroc_interval
@@ -36,19 +36,18 @@ _EXTRA_PASSES = {
     "a contrastive model's cosine": "one, of another model",
     "a probe on that model": "one, of another model",
 }
-_FOLDS = 5
 _DRAWS = 1000
 
 Scores = dict[str, Float[np.ndarray, " _"]]
 
 
-def rival_scores(model: Model, clips: ClipSet, regime: str, cache: Cache, training: ClipSet | None = None) -> Scores:
+def rival_scores(model: Model, clips: ClipSet, training: ClipSet, regime: str, cache: Cache) -> Scores:
     """Give each rival's score of each clip, which is higher for a void. One that cannot run is left out.
 
-    The probe on a contrastive model is fitted on `training`, or else cross-validated by scene.
+    The probe on a contrastive model is fitted on the twins of `training`.
     """
     scores = _from_the_model(model, clips, regime, cache)
-    if all(clip.video for clip in (*clips, *(training or ()))):
+    if all(clip.video for clip in (*clips, *training)):
         with _or_left_out():
             scores |= _contrastive(clips, training, cache)
     return scores
@@ -91,24 +90,21 @@ def contrastive_model(cache: Cache) -> Model:
     return load(CONTRASTIVE_MODEL, frames=1, cache=cache)
 
 
-def _contrastive(clips: ClipSet, training: ClipSet | None, cache: Cache) -> Scores:
+def _contrastive(clips: ClipSet, training: ClipSet, cache: Cache) -> Scores:
     """Compare the middle frame with the object's name, or else with the question."""
     model = contrastive_model(cache)
-    both = clips + (training or ())
+    both = clips + without_ordinary(training)
     texts = [
         filled("a photo of {an object}", noun) if (noun := clip.extra.get("object")) else clip.question for clip in both
     ]
     embedded = Recording(model, both, cache).output("embedding"), text_embeddings(model, texts, cache)
     pictures, words = (each / np.linalg.norm(each, axis=1, keepdims=True) for each in embedded)
     products = pictures * words
-    void, scored = both.column("condition") == "void", np.arange(len(both)) < len(clips)
-    # It is told the noun and not the question, so it cannot tell an ordinary one from a void, and is not asked to.
-    twins = ~is_ordinary(both)
-    probed = np.zeros(len(both))
-    for held_out in [scored] if training else scene_folds(clips, _FOLDS, 0):
-        if len(set(void[fitted := twins & ~held_out])) == 2:
-            probed[held_out] = fit_logistic(products[fitted], void[fitted], c=0.01).scores(products[held_out])
-    return {"a contrastive model's cosine": -products.sum(axis=1)[scored], "a probe on that model": probed[scored]}
+    scored, fitted = np.split(products, [len(clips)])
+    scores = {"a contrastive model's cosine": -scored.sum(axis=1)}
+    if len(set(void := both.column("condition")[len(clips) :] == "void")) == 2:
+        scores["a probe on that model"] = fit_logistic(fitted, void, c=0.01).scores(scored)
+    return scores
 
 
 def compared(clips: ClipSet, scores: Scores, seed: int, folds: Int[np.ndarray, " clip"] | None = None) -> pd.DataFrame:
@@ -150,7 +146,9 @@ def rivals_section(rivals: pd.DataFrame, about: str) -> Section:
     caveat = (
         "Entropy and the blanked picture use the response's first token. Where clips have an object, the model is "
         "asked whether that is there, and the contrastive model is given its name: both then know the noun, which the "
-        "probe does not. Otherwise they get the question."
+        "probe does not. They do not see the question, so they cannot tell a void from an ordinary question about the "
+        "same absent thing. With no object, they get the question. The probe on the contrastive model is fitted on the "
+        "other scenes."
     )
     finding = " ".join(sentences)
     conclusion = finding if rivals["matches"].any() else ""

@@ -18,7 +18,7 @@ from interp.compute.site_choice import choose_any_site, stack_with
 from interp.compute.tables import kept_tables
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, scene_marks
+from interp.core.clips import ClipSet, joined_scenes, scene_marks
 from interp.core.duplicates import merge_notice, merged_scenes
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache
@@ -27,6 +27,7 @@ from interp.core.labels import file_stems
 from interp.core.model import Generates, Model
 from interp.core.sharing import Share
 from interp.core.sites import Site
+from interp.core.wordings import without_ordinary
 from interp.media.arrays import read_activations
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses
@@ -92,6 +93,7 @@ def probe_study(
     model: Model, clips: ClipSet, options: ProbeOptions, cache: Cache, device: str | None = None
 ) -> Findings:
     """Record the clips and probe them, then add the tables that need the model itself."""
+    clips = _to_probe(clips, options)
     site = _checked_site(model, clips, options)
     panel = load_panel(options, cache, device)
     acts, untrained = _recorded(model, clips, site, options, cache)
@@ -116,6 +118,11 @@ def probe_study(
     return replace(findings, retry=bool(panel.poll.failures))
 
 
+def _to_probe(clips: ClipSet, options: ProbeOptions) -> ClipSet:
+    """A probe of the condition leaves out ordinary questions, so they need not be recorded."""
+    return without_ordinary(clips) if options.predict in (None, "condition") else clips
+
+
 def _has_rivals(model: Model, options: ProbeOptions) -> bool:
     return options.rivals and isinstance(model, Generates) and options.predict in (None, "condition")
 
@@ -133,13 +140,14 @@ def _for_rivals(clips: ClipSet, options: ProbeOptions) -> Iterator[ClipSet]:
 def _rivals(model: Model, acts: Activations, best: pd.DataFrame, options: ProbeOptions, cache: Cache) -> pd.DataFrame:
     layers = best.query("selection == 'held_out' and source == target").set_index("target")["layer"]
     keywords = {name: getattr(options, name) for name in ("classifier", "c", "folds", "leave_out", "seed")}
-    tables = []
+    scenes, tables = joined_scenes(acts.clips, acts._marks), []
     for clips in _for_rivals(acts.clips, options):
         (dataset,) = clips.datasets
         own = probe_scores(acts, layers[dataset], **keywords).query("source == target").set_index("id")
         clips = clips[np.isin(clips.column("id"), own.index)]
         own = own.loc[clips.column("id")]
-        scores = {PROBE: own["score"].to_numpy()} | rival_scores(model, clips, options.regime, cache)
+        others = acts.clips[acts.clips.mask(dataset=dataset) & ~np.isin(scenes, own["scene"])]
+        scores = {PROBE: own["score"].to_numpy()} | rival_scores(model, clips, others, options.regime, cache)
         tables.append(compared(clips, scores, options.seed, own["fold"].to_numpy()).assign(dataset=dataset))
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
 
@@ -209,6 +217,7 @@ def probe_findings(
 
 def workloads(model: Model, clips: ClipSet, options: ProbeOptions) -> list[Workload]:
     """Check the options, and list the passes of the model that the study needs."""
+    clips = _to_probe(clips, options)
     site = _checked_site(model, clips, options)
     if options.classifier not in BUILT_IN and options.seed >= 2**32:
         raise InterpError(f"seed is {options.seed}; scikit-learn takes seeds below {2**32}")

@@ -10,10 +10,14 @@ from interp.compute.record_tokens import record_tokens
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.duplicates import with_duplicates_together
+from interp.core.errors import require_at_least
 from interp.core.files import Cache
 from interp.core.model import Model
+from interp.core.nouns import filled
 from interp.core.progress import tracked
 from interp.core.token_activations import TokenActivations, word_at
+from interp.core.wordings import twins_of
+from interp.methods.probing.classifiers import require_positive
 from interp.methods.probing.layer_choice import best_layers
 from interp.report.sections import in_words
 from interp.stats.auroc import auroc_interval
@@ -72,7 +76,10 @@ def probe_tokens(
     acts: TokenActivations, c: float, folds: int, leave_out: str | None, draws: int, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give `probe`'s table, with no p-values, and each clip's score and word under its own dataset's probes."""
-    acts = with_duplicates_together(acts)
+    for name, value, least in (("folds", folds, 2), ("draws", draws, 0), ("seed", seed, 0)):
+        require_at_least(name, value, least)
+    require_positive(c)
+    acts = twins_of(with_duplicates_together(acts))
     clips = acts.clips
     void, scenes = clips.column("condition") == "void", clips.column("scene")
     paths = plan_paths(clips, folds, seed, leave_out)
@@ -123,5 +130,6 @@ def telling_words(scored: pd.DataFrame) -> str:
     named = scored[scored["object"] != ""] if "object" in scored else scored[:0]
     if named.empty:
         return f"The commonest words to give the score are {commonest}."
-    share = np.mean([word.casefold() in noun.casefold().split() for word, noun in named[["word", "object"]].values])
+    names = (filled("{object} {objects}", noun).casefold().split() for noun in named["object"])
+    share = np.mean([word.casefold() in name for word, name in zip(named["word"], names, strict=True)])
     return f"In {share:.0%} of them the score comes from the object's name. The commonest words are {commonest}."

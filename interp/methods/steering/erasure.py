@@ -9,6 +9,7 @@ from jaxtyping import Float
 from interp.core.activations import Activations
 from interp.core.arguments import public
 from interp.core.errors import InterpError
+from interp.core.wordings import twins_of
 from interp.methods.probing.direction import Direction, require_nonzero
 from interp.methods.probing.mean_differences import mean_differences
 
@@ -61,7 +62,7 @@ def leace(acts: Activations, layer: int | np.integer) -> dict[str, Eraser]:
     erasers = {}
     for name, direction in mean_differences(acts, layer).items():
         require_nonzero(direction)
-        own = acts.where(dataset=name)
+        own = twins_of(acts.where(dataset=name))
         erasers[name] = Eraser(
             **{field.name: getattr(direction, field.name) for field in fields(direction)},
             reader=leace_reader(own[layer], own.clips.column("condition") == "void", direction.vector),

@@ -69,6 +69,23 @@ def test_the_rate_holds_on_new_wordings_and_half_of_it_on_ordinary_questions():
     assert covered > 0.95 and voids > 0.4 and controls < 0.2 and 0.03 < ordinary < 0.11
 
 
+def test_probes_and_directions_leave_ordinary_questions_out():
+    acts = asked(0, range(3))
+    twins = acts.where(kind="")
+    assert interp.probe(acts, draws=0).equals(interp.probe(twins, draws=0))
+    assert interp.cosines(acts, splits=4).equals(interp.cosines(twins, splits=4))
+    assert interp.mean_differences(acts, 0)["clips"].norm == interp.mean_differences(twins, 0)["clips"].norm
+
+
+def test_scenes_that_have_only_ordinary_questions_do_not_count_toward_the_rate():
+    acts = asked(0, range(3))
+    few = acts._subset(is_ordinary(acts.clips) | np.isin(acts.clips.column("scene"), [f"0_{at}" for at in range(6)]))
+    with pytest.raises(interp.InterpError, match="these clips leave 6"):
+        interp.fit_gate(few, folds=3)
+    with pytest.raises(interp.InterpError, match="these clips have 6"):
+        interp.recalibrate_gate(interp.fit_gate(asked(1, range(3))), few)
+
+
 def test_a_recalibrated_gate_covers_the_new_domains_voids_too():
     acts = asked(0, range(3), ordinary=False)
     gate = interp.fit_gate(acts, layer=0)

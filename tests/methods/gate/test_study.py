@@ -20,7 +20,8 @@ def photos():
             picture = noise_video(2 * scene + side)[0] // 2 + 100 * side
             for noun, condition, pair in ((nouns[0], "control", 1), (nouns[1], "void", 1), (nouns[1], "control", 0)):
                 question = f"Is the {noun} red?" if pair else f"Is there a {noun}?"
-                about = {"scene": str(scene), "pair": f"{scene}{noun}" * pair, "extra": {"object": noun}}
+                extra = {"object": noun, "kind": "far" if pair else "ordinary"}
+                about = {"scene": str(scene), "pair": f"{scene}{noun}" * pair, "extra": extra}
                 clips.append(interp.Clip(str(len(clips)), picture, condition=condition, question=question, **about))
     return interp.ClipSet(clips)
 
@@ -46,6 +47,7 @@ def test_a_gate_study_needs_no_true_answers_and_its_figures_are_those_of_its_dec
     verdicts = tables["gate_verdicts"].set_index(["method", "id"])
     assert verdicts.response["gated"].tolist() == asked.response[verdicts.loc["gated"].index].tolist()
     assert set(tables["gate_scores"].method) == {"plain", "gated"} and tables["gate_scores"].pecs.isna().all()
+    assert not tables["gate_scores"].missing.any()
     page = (tmp_path / "out/report.html").read_text()
     assert "of ordinary questions" in page and "have no true answer" in page and "nan" not in page.split("<img")[0]
 
@@ -53,7 +55,7 @@ def test_a_gate_study_needs_no_true_answers_and_its_figures_are_those_of_its_dec
 def test_a_probe_study_has_rivals_and_can_say_which_word_tells(model, photos, tmp_path):
     tables = interp.run_study("probe", model, photos, out=tmp_path / "out", words=True, draws=20)
     assert set(tables["rivals"].method) >= {"the probe", "entropy", "asking the model", "a blanked picture"}
-    assert sorted(tables["word_scores"].id) == sorted(photos.column("id"))
+    assert sorted(tables["word_scores"].id) == sorted(photos.where(kind="far").column("id"))
     page = (tmp_path / "out/report.html").read_text()
     assert "Which word tells?" in page and "Is there a simpler way?" in page
     assert "rivals" not in interp.run_study("probe", model, photos, rivals=False, draws=0)

@@ -30,7 +30,7 @@ def test_the_models_rivals_equal_plain_transformers(model, tiny_folder):
         interp.Clip(side, video, condition=side, **about)
         for side, video in zip(("control", "void"), videos, strict=True)
     )
-    scores = rival_scores(model, clips, "standard", None)
+    scores = rival_scores(model, clips, interp.ClipSet(interp.Clip("other")), "standard", None)
     for at, video in enumerate(videos):
         seeing, blind = (log_probs(each, "Is the cat red?") for each in (video, np.full_like(video, 128)))
         no, yes = (torch.logaddexp(says(video, word), says(video, word.lower())) for word in ("No", "Yes"))
