@@ -47,8 +47,8 @@ def signature(function):
 @pytest.mark.slow
 @pytest.mark.embeds_fonts
 def test_the_readmes_commands_run(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
-    """The demo runs here at a tiny size, and the other command is the one that runs this test."""
-    demo, tests = shell_lines(README)
+    """The demo runs here at a tiny size, the last command runs this test, and the guard's tests run the first."""
+    _, demo, tests = shell_lines(README)
     assert shlex.join(tests) in (ROOT / ".ci/run").read_text().splitlines() and demo[:3] == ["uv", "run", "interp"]
     monkeypatch.setattr("interp.runner.demo._RESOLUTION", 32)
     monkeypatch.setattr("interp.runner.demo._SIZE", 64)

@@ -183,7 +183,9 @@ def _generative_model(source: Source, family: type[GenerativeAdapter], options: 
 
 
 def _contrastive_model(source: Source, family: type[ContrastiveAdapter], options: LoadOptions) -> Model:
-    block_count, d_model, side = _sizes(source, "vision_config", "num_hidden_layers", "hidden_size", "image_size")
+    block_count, d_model, side = _sizes(
+        source, "vision_config", "num_hidden_layers", "hidden_size", "image_size", **family.vision_defaults
+    )
     resolution = family.choose_resolution(source.name, side, options.resolution)
     frames = options.frames or DEFAULT_FRAMES
     if family.frame_count_key:
@@ -203,12 +205,12 @@ def _contrastive_model(source: Source, family: type[ContrastiveAdapter], options
     return ContrastiveModel(source, family, identity, options, load)
 
 
-def _sizes(source: Source, section: str | None, *names: str) -> list[int]:
+def _sizes(source: Source, section: str | None, *names: str, **defaults: int) -> list[int]:
     """Read sizes from one tower's section of the configuration.
 
     transformers is slow to import, so it is asked only where the file leaves out values that equal its defaults.
     """
-    stated = source.config.get(section or "") or source.config
+    stated = defaults | (source.config.get(section or "") or source.config)
     if all(name in stated for name in names):
         return [stated[name] for name in names]
     from transformers import CONFIG_MAPPING, AutoConfig

@@ -60,7 +60,8 @@ def run_demo(
     limits = (
         f"This run has {scenes} scenes of the simplest crossed dataset, of which the model sees one frame each, and "
         f"{clips} clips in the audit, so its intervals are wide. docs/results.md has the full study, with an "
-        "untrained model as a baseline, and with kinds of void on which the same method fails."
+        "untrained model as a baseline, and with kinds of void on which the same method fails. This gate knows "
+        "only these scenes, and lets other questions through. `interp ask` has one for real photos."
     )
     settings = {"command": "demo", "pairs": pairs, "scenes": scenes, "clips": clips}
     return write_sections(out, _TITLE, sections, settings, cache=cache, preface=[limits])

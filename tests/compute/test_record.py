@@ -89,6 +89,7 @@ def test_overflow_is_an_error_and_is_not_cached(model, clips, monkeypatch):
 def test_a_warm_probe_command_imports_no_torch(model, clips, manifest, tiny_folder, tmp_path):
     interp.record(model, clips)
     arguments = ["probe", manifest, "--model", tiny_folder, "--frames", 3, "--device", "cpu", "--out", tmp_path / "out"]
+    arguments.append("--no-rivals")
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['transformers', 'nnsight']))\n"
         "from interp.cli.main import main\n"

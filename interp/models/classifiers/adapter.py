@@ -35,6 +35,9 @@ class ContrastiveAdapter(FamilyAdapter):
     fixed_text_length: ClassVar[bool] = False
     """Whether the text tower was trained on texts that were all padded to its full length."""
 
+    vision_defaults: ClassVar[dict[str, int]] = {}
+    """Sizes that the family's configurations leave out. Asking transformers for them would import torch."""
+
     def __init__(self, processor: Processor) -> None:
         self.processor = processor
 

@@ -145,3 +145,11 @@ def test_prompt_tuning_starts_from_real_words_and_fits_its_clips(contrastive_fol
     tuned = tune_context((context, logits), features, np.full(12, unlikely), 40, 0, 0.5)
     assert (context_logits((context, logits), tuned, features).argmax(1) == unlikely).all()
     np.testing.assert_allclose(logits(context, torch.from_numpy(features)), before, atol=1e-4)
+
+
+def test_the_sizes_that_siglips_configuration_leaves_out_are_those_of_transformers():
+    from transformers import SiglipVisionConfig
+
+    from interp.models.classifiers.families.siglip import SigLIP
+
+    assert SigLIP.vision_defaults.items() <= SiglipVisionConfig().to_dict().items()

@@ -1,5 +1,7 @@
 """SigLIP."""
 
+from typing import ClassVar
+
 from interp.models.classifiers.adapter import ContrastiveAdapter
 
 
@@ -10,3 +12,4 @@ class SigLIP(ContrastiveAdapter):
     input_version = 1
     poolings = ("all_mean",)
     fixed_text_length = True
+    vision_defaults: ClassVar[dict[str, int]] = {"num_hidden_layers": 12, "hidden_size": 768, "image_size": 224}
