@@ -22,6 +22,6 @@ def _install_command(extra: str) -> str:
     place = origin.get("url", "THE_FOLDER_OR_GIT_URL")
     if vcs := origin.get("vcs_info"):
         place = f"{vcs['vcs']}+{place}@{vcs['commit_id']}"
-    if origin.get("dir_info", {}).get("generative"):
+    if origin.get("dir_info", {}).get("editable"):
         return f"pip install -e '{unquote(urlsplit(place).path)}[{extra}]'"
     return f"pip install 'interp[{extra}] @ {place}'"

@@ -34,7 +34,7 @@ def test_generate_record_in_shards_probe_and_steer(cli, tiny_folder, tmp_path):
     common = [out.strip(), "--model", tiny_folder, "--frames", 2]
     assert code == 0 and [cli("record", *common, "--shard", f"{i}/2")[1].split()[0] for i in (0, 1)] == ["8", "8"]
     listed = cli("cache", "ls")[1]
-    assert cli("probe", *common, "--out", tmp_path / "p")[0] == 0 and set(listed.split()) <= set(
+    assert cli("probe", *common, "--no-rivals", "--out", tmp_path / "p")[0] == 0 and set(listed.split()) <= set(
         (now := cli("cache", "ls")[1]).split()
     )
     assert len(now.splitlines()) == len(listed.splitlines()) + 2, "only the probe's tables and figures are new"

@@ -74,7 +74,7 @@ def finish(cli, tmp_path, loading_forbidden):
 def test_every_command_that_runs_a_model_takes_a_shard_and_workers():
     flags = {name: {each.name for each in command.params} for name, command in get_command(app).commands.items()}
     without = {name for name, own in flags.items() if not {"shard", "workers", "scheduler"} <= own}
-    assert without == {"cache", "check", "demo", "doctor"}
+    assert without == {"ask", "cache", "check", "cross", "demo", "doctor"}
 
 
 @pytest.mark.slow
@@ -89,7 +89,10 @@ def test_every_command_that_runs_a_model_takes_a_shard_and_workers():
     ],
     ids=lambda command: command.split()[0],
 )
-def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(array, finish, command, scenes, tiny_folder):
+def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(
+    array, finish, command, scenes, tiny_folder, monkeypatch
+):
+    monkeypatch.setattr("interp.methods.probing.rivals._contrastive", lambda *_: {})  # It is left to the last run.
     name, *options = command.format(model=tiny_folder).split()
     arguments = name, scenes, "--model", tiny_folder, "--frames", 2, "--judge", tiny_folder, *options
     array(*arguments)

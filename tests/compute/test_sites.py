@@ -231,7 +231,12 @@ def test_the_command_line_records_and_probes_a_head(cli, manifest, tiny_folder, 
     options = [manifest, "--model", tiny_folder, "--frames", 2, "--component", "head:1"]
     assert "language.frame:1_mean.head:1" in cli("record", *options, "--tokens", "frame:1")[1]
     with loading_forbidden():
-        assert cli("probe", *options, "--pooling", "frame:1_mean", "--draws", 10, "--out", tmp_path / "out")[0] == 0
+        assert (
+            cli(
+                "probe", *options, "--pooling", "frame:1_mean", "--draws", 10, "--no-rivals", "--out", tmp_path / "out"
+            )[0]
+            == 0
+        )
     assert set(pd.read_csv(tmp_path / "out/transfer.csv")["layer"]) == {0, 1, 2, 3}
     direction = interp.Direction.load(tmp_path / "out/directions/wall.safetensors")
     assert direction.site == Site("language", "frame:1_mean", "head:1")

@@ -99,7 +99,8 @@ def test_a_report_replaces_what_any_earlier_run_wrote(tmp_path):
 
 @pytest.mark.slow
 def test_a_sheet_replaces_no_clip_and_no_users_file_with_a_later_page(tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.report.sheets._ROWS_A_PAGE", 1)
+    monkeypatch.setattr("interp.report.sheets._CARDS_A_PAGE", 1)
+    monkeypatch.setattr("interp.report.sheets._LINES_A_CARD", 1)
     for name in ("a.png", "b-2.png"):
         Image.new("RGB", (8, 8)).save(tmp_path / name)
     (tmp_path / "m.csv").write_text("id,video\n1,a.png\n2,a.png")

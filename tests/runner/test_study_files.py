@@ -54,7 +54,7 @@ def test_a_model_with_scenes_gets_the_first_so_many_of_each_dataset(cli, study):
 
 @pytest.mark.slow
 def test_a_sweep_says_what_it_needs_runs_and_resumes(cli, study, cache, tmp_path):
-    arguments = study(STUDY + '[probe]\nregime = "guided"\n')
+    arguments = study(STUDY + '[probe]\nregime = "guided"\nrivals = false\n')
     printed = cli("run", *arguments, "--dry-run")[1]
     assert counts(printed) == [["False", "0", "24", "24"], ["False", "0", "12", "0"], ["False", "0", "0", "0"]]
     assert not cache.exists() and not (tmp_path / "out").exists()
@@ -66,7 +66,7 @@ def test_a_sweep_says_what_it_needs_runs_and_resumes(cli, study, cache, tmp_path
     links = re.findall(r'href="([^"]+)"', (tmp_path / "out" / "report.html").read_text())
     assert len(links) == 3 and all((tmp_path / "out" / link).is_file() for link in links)
     assert "Job " not in cli("run", *arguments)[2]
-    arguments = study(STUDY + '[probe]\nseed = 0\nclassifier = "centroid"\n')
+    arguments = study(STUDY + '[probe]\nseed = 0\nclassifier = "centroid"\nrivals = false\n')
     expected = [["True", "0", "0", "0"], ["False", "0", "12", "0"], ["False", "12", "0", "0"]]
     assert counts(cli("run", *arguments, "--dry-run")[1]) == expected
 

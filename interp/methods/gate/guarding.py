@@ -44,10 +44,19 @@ class Guard:
     """A model with its gate. `guard(picture_or_video, question)` gives a `Reply`."""
 
     def __init__(self, model: Model, gate: Gate) -> None:
-        self.gate = gate
-        self.model = gated(model, gate)
+        self._gate = gate
+        self._gated = gated(model, gate)
         self._generative = require_generative(model)
         self._encoded: tuple[object, ModelInput] | None = None
+
+    @property
+    def gate(self) -> Gate:
+        return self._gate
+
+    @property
+    def model(self) -> Model:
+        """The gated model, which `interp.ask` takes."""
+        return self._gated
 
     def __repr__(self) -> str:
         return f"Guard({self.gate!r})"

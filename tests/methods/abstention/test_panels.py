@@ -15,7 +15,7 @@ from interp.methods.abstention.options import JudgingOptions
 from interp.methods.abstention.panel import Panel
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.study import judging_study
-from interp.methods.gate.study import _risk_curves
+from interp.methods.gate.responses import risk_curves
 from interp.methods.steering.dosing import with_verdicts
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -125,4 +125,7 @@ def test_a_panel_judges_the_gate_with_its_splits_and_the_confabulated_voids(mode
 def test_a_missing_verdict_is_no_wrong_answer_on_the_gates_risk_curve():
     votes = pd.DataFrame({"abstained": [False, None, False, False], "correct": [True, None, None, None]})
     table = votes.astype("boolean").assign(condition=["control"] * 3 + ["void"], doubt=range(4), scene=list("abcd"))
-    assert _risk_curves(table.assign(model="plain"))[["coverage", "risk"]].values.tolist() == [[0.5, 0], [1, 0.5]]
+    assert risk_curves(table.assign(model="plain", covered=True))[["coverage", "risk"]].values.tolist() == [
+        [0.5, 0],
+        [1, 0.5],
+    ]

@@ -89,9 +89,11 @@ def test_leace_of_the_cause_is_the_packages_eraser(study, monkeypatch):
     repeats = [np.repeat(frame[None], len(video), 0) for video in frames for frame in video]
     features = torch.cat([model._encoder.embed_videos(each[None]) for each in repeats]).double()
     package = LeaceEraser.fit(features, features[:, 1], constrain_cov_trace=False)
-    np.testing.assert_allclose(np.outer(real.vector, real.reader), package.proj_left @ package.proj_right, atol=1e-4)
-    np.testing.assert_allclose(real.mean, features[features[:, 1] == 0].mean(0), atol=1e-5)
-    assert random.reader is real.reader and not np.allclose(random.vector, real.vector)
+    x = torch.randn(20, features.shape[1], generator=torch.Generator().manual_seed(0))
+    offsets = x.double() - features[features[:, 1] == 0].mean(0)
+    removed = offsets @ (package.proj_left @ package.proj_right).T
+    np.testing.assert_allclose(x - real.function(x), removed, atol=1e-3)
+    assert random.key["reader"] == real.key["reader"] and random.key["erase"] != real.key["erase"]
     assert table.query("direction == 'cluster'")[["errors", "fixed"]].values.tolist() == [[10, 10]]
 
 
@@ -126,7 +128,7 @@ def test_bad_labels_are_named_before_the_model_runs(contrastive_folders, class_f
     ):
         with pytest.raises(interp.InterpError, match=message):
             interp.find_static_biases(model, subset, **options)
-    with pytest.raises(pytest.fail.Exception, match="the model was run"):
+    with pytest.raises(pytest.fail.Exception, match="weights were loaded"):
         interp.find_static_biases(model, clips)
 
 
@@ -151,7 +153,7 @@ def test_the_command_compares_models_on_class_folders(cli, contrastive_folders, 
     models = ["--model", contrastive_folders["XCLIP"], "--model", tiny_folder]
     assert cli("trove", class_folders, *models, "--frames", 3, "--out", tmp_path / "out")[0] == 0
     assert pd.read_csv(tmp_path / "out" / "models.csv").folder.tolist() == ["model-1", "model-2"]
-    assert len(pd.read_csv(tmp_path / "out" / "model-2" / "clusters.csv")) == 13 * 3
+    assert len(pd.read_csv(tmp_path / "out" / "model-2" / "clusters.csv")) == 12 * 3 + 1, "a photo is one frame"
 
 
 @pytest.mark.slow

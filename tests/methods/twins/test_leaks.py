@@ -54,7 +54,7 @@ def leaks(monkeypatch):
     return run
 
 
-ANY_MODEL = type("Scripted", (), dict.fromkeys([*Model.__annotations__, *(n for n in dir(Model) if n[0] != "_")], id))()
+ANY_MODEL = Model()
 
 
 def fond_of_left(question, video, luck):

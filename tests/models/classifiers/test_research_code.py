@@ -128,7 +128,7 @@ def test_a_video_model_gets_squeezed_normalised_frames_and_scales_by_100(kind, c
 
     squares = zoom(videos(3).astype(float), (1, 1, 4 / 9, 4 / 14, 1), order=1, grid_mode=True, mode="nearest")
     pixels = (squares.round(6).round() / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    embedded = tower.get_vid_features(torch.tensor(np.moveaxis(pixels, -1, 2), dtype=torch.float32))
+    embedded = tower.eval().get_vid_features(torch.tensor(np.moveaxis(pixels, -1, 2), dtype=torch.float32))
     np.testing.assert_allclose(found, 100 * normalize(embedded) @ normalize(words(letters(names))).T, atol=1e-3)
 
 

@@ -129,7 +129,8 @@ def test_several_edits_of_one_prompt_equal_plain_hooks(case, layers):
 def test_one_edit_of_a_padded_batch_equals_a_plain_hook(case, make_edit, group):
     model, references = case
     edit = make_edit(2, group)
-    outputs = model.read([each.model_input for each in references], edit=edit)
+    with model.turn():
+        outputs = model.read([each.model_input for each in references], edit=edit)
     for row, reference in enumerate(references):
         with reference.edited(edit):
             residuals = reference.plain.residuals(reference.inputs)
@@ -142,7 +143,8 @@ def test_class_names_are_not_in_the_group_of_the_last_token(case):
     model, references = case
     edit = add(4, "last")
     inputs, classes = [each.model_input for each in references], Classes(("Run", "Rub", "Hop"), ("{}.",))
-    change = model.read(inputs, classes, edit)["logits"] - model.read(inputs, classes)["logits"]
+    with model.turn():
+        change = model.read(inputs, classes, edit)["logits"] - model.read(inputs, classes)["logits"]
     for row, reference in enumerate(references):
         before = reference.plain.choice_log_probs(reference.inputs, classes.texts)
         with reference.edited(edit):

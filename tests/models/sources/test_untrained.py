@@ -116,9 +116,11 @@ def test_activations_that_are_not_the_untrained_twins_are_refused(model, tiny_fo
 
 @pytest.mark.slow
 def test_a_dry_run_counts_its_prompts_and_frames(cli, model, tiny_folder, manifest, clips, tmp_path):
+    probe = "[probe]\nrivals = false"
+
     def work(untrained):
         entry = f"[[models]]\nname = '{tiny_folder}'\nframes = 3"
-        (tmp_path / "study.toml").write_text(f"input = '{manifest}'\n{entry}\n[probe]\nuntrained = {untrained}")
+        (tmp_path / "study.toml").write_text(f"input = '{manifest}'\n{entry}\n{probe}\nuntrained = {untrained}")
         out = cli("run", tmp_path / "study.toml", "--dry-run", "--out", tmp_path / "out")[1]
         (row,) = (line for line in out.splitlines() if line.strip().startswith("probe/"))
         return [int(count) for count in row.split()[2:5]]  # Prompts cached, prompts to run, frames to encode.
@@ -134,7 +136,19 @@ def test_a_dry_run_counts_its_prompts_and_frames(cli, model, tiny_folder, manife
 @pytest.mark.slow
 def test_a_second_run_needs_neither_torch_nor_the_model(cli, manifest, tiny_folder, tmp_path, monkeypatch):
     folder = shutil.copytree(tiny_folder, tmp_path / "model")
-    command = ["probe", manifest, "--model", folder, "--frames", 2, "--device", "cpu", "--untrained", "--out"]
+    command = [
+        "probe",
+        manifest,
+        "--model",
+        folder,
+        "--frames",
+        2,
+        "--device",
+        "cpu",
+        "--untrained",
+        "--no-rivals",
+        "--out",
+    ]
     assert cli(*command, tmp_path / "first")[0] == 0
     program = (
         "import sys; from interp.cli.main import main\n"
