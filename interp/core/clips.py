@@ -278,6 +278,12 @@ def first_of_split(
     return np.isin(scenes, [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)])
 
 
+def at_most_scenes(clips: ClipSet, count: int, seed: int) -> ClipSet:
+    """The clips of `count` scenes that the seed draws, or all of them if there are no more."""
+    share = count / len(set(clips.column("scene")))
+    return clips.split(share, seed=seed)[0] if share < 1 else clips
+
+
 def scene_folds(clips: ClipSet, count: int, seed: int) -> list[Bool[np.ndarray, " clip"]]:
     """Mark the clips of each of `count` folds of the scenes, or of each scene if there are fewer."""
     scenes = clips.column("scene")

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from jaxtyping import Bool, Int, Shaped
 
-from interp.core.clips import ClipSet
+from interp.core.clips import Clip, ClipSet
 from interp.core.duplicates import Recorded
 
 PRESUPPOSING = (
@@ -164,10 +164,13 @@ def unseen_splits(
             yield fitted, scored
 
 
+def asks_ordinary(clip: Clip) -> bool:
+    """An ordinary question is a control whose `kind` starts with that word."""
+    return clip.condition == "control" and clip.extra.get("kind", "").casefold().startswith("ordinary")
+
+
 def is_ordinary(clips: ClipSet) -> Bool[np.ndarray, " clip"]:
-    """Mark the ordinary questions: the controls whose `kind` starts with that word."""
-    kinds = (clip.extra.get("kind", "") * (clip.condition == "control") for clip in clips)
-    return np.array([kind.casefold().startswith("ordinary") for kind in kinds])
+    return np.array(list(map(asks_ordinary, clips)))
 
 
 def without_ordinary(clips: ClipSet) -> ClipSet:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from interp.core.clips import CONDITIONS, Clip, ClipSet
 from interp.core.frames import Sample
-from interp.core.wordings import is_ordinary, without_ordinary
+from interp.core.wordings import asks_ordinary, without_ordinary
 
 _COLUMNS = ["dataset", "from_videos", "from_questions", "crossed"]
 
@@ -20,9 +20,8 @@ def crossing_table(decoded: Sequence[tuple[Clip, Sample]]) -> pd.DataFrame:
     are left out.
     """
     by_dataset: dict[str, list[tuple[Clip, Sample]]] = {}
-    ordinary = is_ordinary(ClipSet(clip for clip, _ in decoded)) if decoded else ()
-    for (clip, sample), is_apart in zip(decoded, ordinary, strict=True):
-        if clip.condition and not is_apart:
+    for clip, sample in decoded:
+        if clip.condition and not asks_ordinary(clip):
             by_dataset.setdefault(clip.dataset, []).append((clip, sample))
     rows = []
     for dataset, own in by_dataset.items():

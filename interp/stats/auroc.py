@@ -3,7 +3,14 @@
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Int, Shaped
 
-from interp.stats.intervals import FEW_SCENES, Z, defined_mean, estimate_and_interval, student_widening
+from interp.stats.intervals import (
+    FEW_SCENES,
+    Z,
+    bootstrap_weights,
+    defined_mean,
+    estimate_and_interval,
+    student_widening,
+)
 
 _GRID = np.linspace(0, 1, 2001)
 
@@ -25,6 +32,19 @@ def auroc_interval(
     """
     cases = len(set(scenes[positive])), len(set(scenes[~positive]))
     return _interval(weighted_auroc(scores, positive, folds, weights), folds, scenes, *cases, widen)
+
+
+def scene_auroc(
+    scores: Float[np.ndarray, " clip"],
+    positive: Bool[np.ndarray, " clip"],
+    scenes: Shaped[np.ndarray, " clip"],
+    seed: int,
+    folds: Int[np.ndarray, " clip"] | None = None,
+    draws: int = 1000,
+) -> tuple[float, float, float]:
+    """Return `auroc_interval` with bootstrap weights drawn from the seed. By default all clips are of one fold."""
+    weights = bootstrap_weights(scenes, draws, np.random.default_rng(seed))
+    return auroc_interval(scores, positive, np.zeros(len(scenes), int) if folds is None else folds, scenes, weights)
 
 
 def macro_auroc_interval(

@@ -13,7 +13,7 @@ from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
 from interp.core.seen import remembered, require_unseen
 from interp.core.token_activations import TokenActivations
-from interp.core.wordings import is_ordinary
+from interp.core.wordings import asks_ordinary, is_ordinary
 from interp.methods.gate.domain import moved
 from interp.methods.gate.gate import Gate
 from interp.methods.probing.token_probe import bags_of
@@ -41,9 +41,7 @@ def recalibrate_gate(
     gate._require_reads(acts)
     require_conditions(acts.clips)
     acts = with_duplicates_together(acts)
-    found = len(
-        set(acts.clips.column("scene")[(acts.clips.column("condition") == "control") & ~is_ordinary(acts.clips)])
-    )
+    found = count_calibration_scenes(acts.clips)
     if found < needed:
         raise InterpError(
             f"a false-abstention rate of {rate:g} needs controls from {needed} scenes, and these clips have {found}; "
@@ -72,6 +70,11 @@ def threshold_for(
     scenes, ordinary = clips.column("scene"), is_ordinary(clips)
     kinds = (calibrating & ~ordinary, rate), (calibrating & ordinary, rate / 2)
     return max(conformal_threshold(scores[kind], scenes[kind], own) for kind, own in kinds if kind.any())
+
+
+def count_calibration_scenes(clips: ClipSet) -> int:
+    """Count the scenes that have a control, and not only ordinary questions."""
+    return len({clip.scene for clip in clips if clip.condition == "control" and not asks_ordinary(clip)})
 
 
 def calibration_scenes_needed(rate: float) -> int:

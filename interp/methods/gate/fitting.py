@@ -11,8 +11,8 @@ from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.seen import remembered
 from interp.core.sites import POOLINGS
 from interp.core.token_activations import TokenActivations
-from interp.core.wordings import is_ordinary, unseen_splits, wording_folds
-from interp.methods.gate.calibration import calibration_scenes_needed, threshold_for
+from interp.core.wordings import unseen_splits, wording_folds
+from interp.methods.gate.calibration import calibration_scenes_needed, count_calibration_scenes, threshold_for
 from interp.methods.gate.domain import domain_of
 from interp.methods.gate.gate import Gate
 from interp.methods.gate.layer_choice import choose_gate_layer, left_out_splits
@@ -84,7 +84,7 @@ def fit_gate(
         intercept=float(np.mean([probe.intercept - probe.centre @ probe.weights for probe in probes])),
         threshold=max(threshold_for(each, clips, calibrating, false_abstention) for each in (scores, unseen)),
         false_abstention=false_abstention,
-        calibration_scenes=len(set(clips.column("scene")[calibrating & ~is_ordinary(clips)])),
+        calibration_scenes=count_calibration_scenes(clips[calibrating]),
         layer=int(layer) % acts._depth,
         site=acts.site,
         regime=acts._regime,
@@ -121,7 +121,7 @@ def held_out_parts(
     else:
         require_at_least("folds", folds, 2)
         parts = scene_folds(clips, folds, seed)
-    found = len(set(scenes[np.any(parts, axis=0) & ~void & ~is_ordinary(clips)]))
+    found = count_calibration_scenes(clips[np.flatnonzero(np.any(parts, axis=0))])
     if found < needed:
         total = int(np.ceil(needed * (1 if folds else 2) / share - 1e-9))
         cross_fit = "" if folds else ", cross-fit (folds=5) to need half as many"

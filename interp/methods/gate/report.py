@@ -97,7 +97,7 @@ def _comparison_section(findings: GateFindings, first: str) -> Section:
     tables = findings.tables
     scores = tables["gate_scores"]
     overall = scores[scores["dataset"] == OVERALL]
-    measure, name = ("pecs", "PECS") if overall["pecs"].notna().all() else ("j", "J")
+    measure, name = _measure(overall)
     sentences = [
         f"{str(setting).capitalize()}: {name} is "
         f"{', '.join(f'{figure:.2f} {method}' for method, figure in rows[['method', measure]].values)}."
@@ -113,6 +113,11 @@ def _comparison_section(findings: GateFindings, first: str) -> Section:
         caveats=_caveats(findings),
         conclusion=_conclusion(overall[overall["setting"] == first]),
     )
+
+
+def _measure(scores: pd.DataFrame) -> tuple[str, str]:
+    """The column to report, and its name. PECS needs true answers, and J does not."""
+    return ("pecs", "PECS") if scores["pecs"].notna().all() else ("j", "J")
 
 
 def _conclusion(scores: pd.DataFrame) -> str:
@@ -197,7 +202,7 @@ def _carry_over_section(findings: GateFindings) -> Section:
     spread = findings.tables["gate_spread"]
     overall = spread[spread["dataset"] == OVERALL]
     by_dataset = spread[spread["dataset"] != OVERALL]
-    measure, name = ("pecs", "PECS") if overall["pecs"].notna().all() else ("j", "J")
+    measure, name = _measure(overall)
     places = {IN_DOMAIN: "on new scenes", NEW_SCENE_TYPE: "on a scene type that it never saw"}
     known = [
         f"{_with_range(row, measure)} {places[row['setting']]}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interp.core.clips import Clip, ClipSet, require_both_conditions, scene_marks
+from interp.core.clips import Clip, ClipSet, at_most_scenes, require_both_conditions, scene_marks
 from interp.core.datasets import DECOY, domain_and_modality
 from interp.core.duplicates import merged_scenes
 from interp.core.nouns import filled
@@ -36,10 +36,7 @@ def training_and_test(clips: ClipSet, options: GateOptions) -> tuple[ClipSet, Cl
     others = clips[~np.isin(clips.column("scene"), training.column("scene"))]
     test_ids = []
     for name in others.datasets:
-        dataset = others.where(dataset=name)
-        if (share := options.scenes / len(set(dataset.column("scene")))) < 1:
-            dataset, _ = dataset.split(share, seed=options.seed)
-        test_ids += dataset.column("id").tolist()
+        test_ids += at_most_scenes(others.where(dataset=name), options.scenes, options.seed).column("id").tolist()
     test = others.where(id=test_ids)
     require_both_conditions(test)
 

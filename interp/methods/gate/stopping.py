@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from interp.stats.auroc import auroc_interval
-from interp.stats.intervals import bootstrap_weights, rate_interval
+from interp.stats.auroc import scene_auroc
+from interp.stats.intervals import rate_interval
 
 ORDINARY = "ordinary"
 """The `condition` that ordinary questions have in these tables, apart from the other controls."""
-_DRAWS = 1000
 _THRESHOLDS = 100
 
 
@@ -27,9 +26,8 @@ def stop_rates(decisions: pd.DataFrame, by: list[str], seed: int) -> pd.DataFram
 
 
 def _auroc(rows: pd.DataFrame, seed: int) -> tuple[float, float, float]:
-    scenes, void = rows["scene"].to_numpy(str), (rows["condition"] == "void").to_numpy()
-    weights = bootstrap_weights(scenes, _DRAWS, np.random.default_rng(seed))
-    return auroc_interval(rows["score"].to_numpy(float), void, np.zeros(len(rows), int), scenes, weights)
+    void = (rows["condition"] == "void").to_numpy()
+    return scene_auroc(rows["score"].to_numpy(float), void, rows["scene"].to_numpy(str), seed)
 
 
 def stop_curves(decisions: pd.DataFrame, threshold: float) -> pd.DataFrame:

@@ -22,8 +22,7 @@ from interp.core.sharing import Share
 from interp.core.wordings import is_ordinary, without_ordinary
 from interp.models.loading import load
 from interp.report.sections import Section, in_words, with_interval
-from interp.stats.auroc import auroc_interval
-from interp.stats.intervals import bootstrap_weights
+from interp.stats.auroc import scene_auroc
 from interp.stats.logistic import fit_logistic
 
 PROBE = "the probe"
@@ -36,7 +35,6 @@ _EXTRA_PASSES = {
     "a contrastive model's cosine": "one, of another model",
     "a probe on that model": "one, of another model",
 }
-_DRAWS = 1000
 
 Scores = dict[str, Float[np.ndarray, " _"]]
 
@@ -114,15 +112,13 @@ def compared(clips: ClipSet, scores: Scores, seed: int, folds: Int[np.ndarray, "
     while its own is clear of chance.
     """
     void, ordinary, scenes = clips.column("condition") == "void", is_ordinary(clips), clips.column("scene")
-    folds = np.zeros(len(clips), int) if folds is None else folds
     rows = []
     for against, others in {"controls": ~void & ~ordinary, "ordinary questions": ordinary}.items():
         if not (void.any() and others.any()):
             continue
         keep = void | others
-        weights = bootstrap_weights(scenes[keep], _DRAWS, np.random.default_rng(seed))
-        sample = void[keep], folds[keep], scenes[keep], weights
-        figures = {method: auroc_interval(own[keep].astype(float), *sample) for method, own in scores.items()}
+        sample = void[keep], scenes[keep], seed, None if folds is None else folds[keep]
+        figures = {method: scene_auroc(own[keep].astype(float), *sample) for method, own in scores.items()}
         for method, (auroc, low, high) in figures.items():
             matches = method != PROBE and auroc >= figures[PROBE][1] and low > 0.5
             rows.append((against, method, auroc, low, high, _EXTRA_PASSES[method], matches))

@@ -18,7 +18,7 @@ from interp.compute.site_choice import choose_any_site, stack_with
 from interp.compute.tables import kept_tables
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, joined_scenes, scene_marks
+from interp.core.clips import ClipSet, at_most_scenes, joined_scenes, scene_marks
 from interp.core.duplicates import merge_notice, merged_scenes
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache
@@ -132,9 +132,7 @@ def _for_rivals(clips: ClipSet, options: ProbeOptions) -> Iterator[ClipSet]:
     clips = merged_scenes(clips, scene_marks(clips))
     for path in plan_paths(clips, options.folds, options.seed, options.leave_out):
         if path.source == path.target and len(path.held_out.rows):
-            own = clips[np.sort(path.held_out.rows)]
-            share = _MOST_RIVAL_SCENES / len(set(own.column("scene")))
-            yield own.split(share, seed=options.seed)[0] if share < 1 else own
+            yield at_most_scenes(clips[np.sort(path.held_out.rows)], _MOST_RIVAL_SCENES, options.seed)
 
 
 def _rivals(model: Model, acts: Activations, best: pd.DataFrame, options: ProbeOptions, cache: Cache) -> pd.DataFrame:

@@ -20,10 +20,9 @@ from interp.core.wordings import twins_of
 from interp.methods.probing.classifiers import require_positive
 from interp.methods.probing.layer_choice import best_layers
 from interp.report.sections import in_words
-from interp.stats.auroc import auroc_interval
+from interp.stats.auroc import scene_auroc
 from interp.stats.bags import Bags, fit_bags
 from interp.stats.folds import Split, path_size, plan_paths
-from interp.stats.intervals import bootstrap_weights
 from interp.stats.logistic import LinearProbe
 
 _DEPTHS = (0.45, 0.55, 0.65, 0.75, 0.85)
@@ -88,8 +87,7 @@ def probe_tokens(
         if not len(split.rows):
             return np.nan, np.nan, np.nan
         scores = np.array([each.max() for each in fits.of_tokens(split)])
-        weights = bootstrap_weights(scenes[split.rows], draws, np.random.default_rng(seed))
-        return auroc_interval(scores, void[split.rows], split.parts, scenes[split.rows], weights)
+        return scene_auroc(scores, void[split.rows], scenes[split.rows], seed, split.parts, draws)
 
     rows, by_clip = [], []
     for layer in tracked(acts.layers, "Probing tokens"):
