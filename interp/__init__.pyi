@@ -51,6 +51,8 @@ from .methods.steering.dose_response import dose_response as dose_response
 from .methods.steering.erasure import Eraser as Eraser
 from .methods.steering.erasure import leace as leace
 from .methods.steering.transformer_lens import steering_hooks as steering_hooks
+from .methods.teach.teaching import Teaching as Teaching
+from .methods.teach.teaching import teach as teach
 from .methods.tracing.knockout import knockout as knockout
 from .methods.tracing.lens import lens_map as lens_map
 from .methods.tracing.lens import logit_lens as logit_lens

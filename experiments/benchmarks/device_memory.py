@@ -11,8 +11,10 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -20,11 +22,14 @@ import transformers as hf
 import typer
 
 import interp
+from interp.compute.teaching import Lessons
 from interp.core.model import Model
 from interp.core.progress import unreported
 from interp.core.sites import Site
+from interp.core.teaching import Aim, Training
 from interp.models.hooks.blocks import BlockPaths
 from interp.models.hooks.hooked import Traced
+from interp.models.training.student import Student
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from tiny_families import qwen
@@ -80,6 +85,24 @@ def methods(model: Model, tokens: int) -> dict[str, Callable[[], object]]:
     gate = interp.Gate(vector, 0.0, 1e9, 0.1, 9, 20, Site(), "standard", model.identity)
     doses = {"alphas": [0.1], "random_directions": 6, "guided": False, "max_new_tokens": 3, "cache": False}
     traced = {"measure": "margin", "cache": False}
+
+    def teach() -> None:
+        """Sixteen questions share a row, from a quarter of the way up."""
+        asked = interp.ClipSet(replace(clips[0], id=str(at), question=f"{at}: is it a cat?") for at in range(16))
+        lessons = Lessons(model, asked, [Aim("hold", "It is a cat.")] * 16, "standard", 9, False)
+        lessons.prepare()
+        with (
+            patch.object(model._runtime, "load_module", lambda: (model._module, model._hooked.paths)),
+            patch("interp.models.training.student.MOST_SAVED_TOKENS", 0),  # As at the length that is projected to.
+        ):
+            forwards = [block.forward for block in model._module.model.language_model.layers]
+            student = Student(model._runtime, Training(9, 8, 1, 1e-3, 0.5, 0), 9)
+            student.add_gradients(map(lessons.read, lessons.groups), 16)
+            student.step(1.0)
+            student._peft.unload()
+            for block, forward in zip(model._module.model.language_model.layers, forwards, strict=True):
+                block.forward = forward
+
     return {
         "record": lambda: interp.record(model, clips, cache=False),
         "record_tokens": lambda: interp.record_tokens(model, clips[:2], cache=False),
@@ -94,6 +117,7 @@ def methods(model: Model, tokens: int) -> dict[str, Callable[[], object]]:
         "knockout": lambda: interp.knockout(model, clips[0], paths="visual>question", layers=range(8), **traced),
         "logit_lens": lambda: interp.logit_lens(model, clips[0], layers=range(8), **traced),
         "lens_map": lambda: interp.lens_map(model, clips[0], words="red", cache=False),
+        "teach": teach,
     }
 
 
@@ -135,7 +159,7 @@ def cuda_peak(work: Callable[[], object]) -> float:
     return torch.cuda.max_memory_allocated() - before
 
 
-def main(device: str = "sim", short: int = 256, long: int = 512) -> None:
+def main(device: str = "sim", short: int = 256, long: int = 512, only: list[str] | None = None) -> None:
     peak = simulated_peak() if device == "sim" else cuda_peak
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder, unreported():
@@ -144,7 +168,7 @@ def main(device: str = "sim", short: int = 256, long: int = 512) -> None:
         print(f"| method | beside the weights, {short} visual tokens | {long} | projected in all, {VISUAL_TOKENS:,} |")
         print("|---|---|---|---|")
         by_length = [methods(model, tokens) for tokens in (short, long)]
-        for name in by_length[0]:
+        for name in only or by_length[0]:
             peaks = []
             for each in by_length:
                 for kept in ("prefixes", "adapter"):

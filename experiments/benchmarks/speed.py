@@ -27,6 +27,7 @@ GROUPS = {
     "guarding": ("model_workloads", 1),
     "dosing": ("model_workloads", 1),
     "patching": ("tracing_workloads", 1),
+    "teaching": ("teaching_workloads", 0),
     "static_repeats": ("model_workloads", 1),
     "warm_studies": ("study_workloads", 0),
 }

@@ -2,38 +2,54 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import interp
 from interp.cli import options as o
+from interp.core.errors import InterpError
 from interp.core.options import MAX_NEW_TOKENS
 
 
 def ask(
     media: Annotated[Path, Argument(help="A picture, a video or a folder of frames.")],
     question: Annotated[str, Argument(help="What the model is asked.")],
-    model: Annotated[str | None, Option(help="A model id, a folder, or NAME@URL.  [default: the gate's]")] = None,
-    gate: Annotated[
-        str | None, Option(metavar="FILE", help="A saved gate.  [default: with no --model, photos, which is built in]")
+    model: Annotated[
+        str | None, Option(help="A model id, a folder, or NAME@URL.  [default: the gate's or the adapter's]")
     ] = None,
+    gate: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A saved gate.  [default: with no --model or --adapter, the built-in photos]"),
+    ] = None,
+    adapter: o.Adapter = None,
     max_new_tokens: Annotated[int, Option(min=1, help="The longest response.")] = MAX_NEW_TOKENS,
     device: o.Device = None,
 ) -> None:
-    """Answer one question about one picture or video, or say "I don't know." where a gate stops it.
+    """Answer one question about one picture or video, or say "I don't know." under a gate or an adapter.
 
     Example: interp ask photo.jpg "What colour is the dog?"
     """
     from interp.methods.gate.guarding import PHOTOS, model_for, saved_gate
+    from interp.models.sources.peft_folders import find_adapter
 
     clip = interp.Clip("asked", media, question=question)
-    if model and not gate:
-        loaded = interp.load(model, device=device, cache=False)
-        print(interp.ask(loaded, interp.ClipSet(clip), max_new_tokens=max_new_tokens, cache=False)["response"][0])
+    loading: dict[str, Any] = {"model": model}
+    regime = "standard"
+    if adapter:
+        found = find_adapter(adapter)
+        loading = found.loading | {"adapter": adapter} | ({"model": model, "revision": None} if model else {})
+        regime = found.record.get("settings", {}).get("regime", regime)
+        if not loading["model"]:
+            raise InterpError(f"the adapter {adapter} does not name its model; add --model")
+    if loading["model"] and not gate:
+        loaded = interp.load(**loading, device=device, cache=False)
+        asked = interp.ask(loaded, interp.ClipSet(clip), regimes=[regime], max_new_tokens=max_new_tokens, cache=False)
+        print(asked["response"][0])
         return
     fitted = saved_gate(gate or PHOTOS)
-    reply = interp.guard(fitted, model_for(fitted, model, device))(clip.video, question, max_new_tokens=max_new_tokens)
+    guard = interp.guard(fitted, model_for(fitted, loading["model"], device, adapter))
+    reply = guard(clip.video, question, max_new_tokens=max_new_tokens)
     print(reply.response)
     if reply.abstained:
         at = f" at {reply.word!r}" if reply.word else ""

@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import tempfile
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -11,9 +10,11 @@ from typer import Argument, Option
 
 import interp
 from interp.core.errors import InterpError
+from interp.core.files import require_writable
 
 Manifest = Annotated[Path, Argument(metavar="INPUT", help="A table of clips, or a folder.")]
 ModelName = Annotated[str, Option("--model", help="A Hugging Face model id, or a folder.")]
+Adapter = Annotated[Path | None, Option(metavar="DIR", help="A PEFT adapter to put on the model.")]
 Out = Annotated[Path | None, Option(help="The output folder.  [default: a new one under ./results]")]
 Cache = Annotated[Path | None, Option(help="The cache folder.  [default: INTERP_CACHE, else ./cache]")]
 Seed = Annotated[int, Option(min=0, help="Fixes everything that is random.")]
@@ -34,6 +35,7 @@ Shard = Annotated[str | None, Option(metavar="I/N", help="Do only part I of N, c
 class Loading:
     """How a model is loaded, and where its results are kept."""
 
+    adapter: Adapter = None
     frames: FrameCount = None
     fps: Fps = None
     resolution: Resolution = None
@@ -90,9 +92,5 @@ def require_common_folder(out: Path | None, shard: str | None) -> None:
 def output_folder(out: Path | None, command: str) -> Path:
     """The folder given, or a new one. That it can be written is checked now, before any slow work."""
     folder = out or Path("results") / f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]
-    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InterpError(f"cannot write to {folder} ({error.strerror}); choose another --out") from error
+    require_writable(folder)
     return folder

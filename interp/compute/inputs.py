@@ -69,9 +69,8 @@ class Inputs:
         self.batcher = Batcher(model)
         self._decoded: tuple[Video, np.ndarray, list[str]] | None = None
         self._read_ahead([])
-        # An edit of the language model changes neither frames' features nor rendered prompts.
-        self._scope = model_scope(replace(self.identity, edits=""))
-        self.encoded = ArrayStore(root, "frames", self._scope, model_labels(replace(self.identity, edits="")))
+        self._of_frames = model.frames_identity(self.identity)
+        self.encoded = ArrayStore(root, "frames", model_scope(self._of_frames), model_labels(self._of_frames))
 
     def requests(self, clips: ClipSet, regime: str, classes: Classes | None = None) -> list[Request]:
         """A request for each clip. Videos are decoded, and prompts rendered, where the cache has not seen them."""
@@ -193,10 +192,10 @@ class Inputs:
         model = self.model
         if not isinstance(model, Generates):
             return [""] * len(prompts)
-        scope = self._scope | {"template": model.template_version}
+        scope = model_scope(self._of_frames) | {"template": model.template_version}
         # The one family that encodes frames has a template that trims nothing.
         keys = [prompt_key(prompt, may_be_trimmed=not model.caches_frames) for prompt in prompts]
-        store = RecordStore(self._root, "prompts", scope, model_labels(self.identity))
+        store = RecordStore(self._root, "prompts", scope, model_labels(self._of_frames))
         with store:
             for key, prompt in zip(keys, prompts, strict=True):
                 if render and key not in store:

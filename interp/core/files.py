@@ -48,6 +48,15 @@ def folder_for_files(cache: Cache) -> Path:
 _scratch = cache(tempfile.TemporaryDirectory)
 
 
+def require_writable(folder: Path) -> None:
+    """Raise now, before any slow work, if this output folder could not be written."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InterpError(f"cannot write to {folder} ({error.strerror}); choose another --out") from error
+
+
 def _machine() -> str:
     """Name the processes whose ids this one can look up: those of its host, and on Linux of its container."""
     names = socket.gethostname() + Path("/proc/self/ns/pid").resolve().name

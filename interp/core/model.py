@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -223,6 +223,10 @@ class Model:
         if all(edit.key is not None for edit in self.edits):
             return digest([edit.fields for edit in self.edits]) if self.edits else ""
         return f"{UNNAMED} {digest([os.getpid(), *map(id, self.edits)])}"
+
+    def frames_identity(self, identity: ModelIdentity) -> ModelIdentity:
+        """Its `identity`, less what changes neither the features of frames nor rendered prompts."""
+        return replace(identity, edits="")
 
     def prepare_cache(self, root: Path | None) -> None:
         """Before work on a cache: leave there what names this model, or check that weights in memory can be keyed."""

@@ -1,10 +1,11 @@
 """The record by which a method's study is known to the command line, to study files and to `interp.run_study`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from interp.core.options import Options
+from interp.core.options import Options, require_known_keys
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,11 @@ class Study:
     @property
     def has_judges(self) -> bool:
         return hasattr(self.options, "judges")
+
+    def options_from(self, given: Mapping[str, Any]) -> Any:
+        """Check keyword arguments, and make the study's options of them."""
+        from interp.core.arguments import fitted_argument
+
+        types = {key: kind for key, kind, _ in self.options.declared()}
+        require_known_keys(f"the study {self.name!r}", given, list(types))
+        return self.options(**{key: fitted_argument(f"{key} of {self.name}", given[key], types[key]) for key in given})

@@ -18,13 +18,13 @@ from interp.models.classifiers.contrastive import ContrastiveModel
 from interp.models.families import family_of, input_version
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.model import GenerativeModel
-from interp.models.local_model import LoadOptions
 from interp.models.sources.checkpoints import Checkpoint, find_checkpoint
 from interp.models.sources.endpoint.model import EndpointModel
 from interp.models.sources.hardware import choose_dtype
 from interp.models.sources.in_memory import InMemory
 from interp.models.sources.known_models import find_in_cache
-from interp.models.sources.source import Source
+from interp.models.sources.peft_folders import find_adapter
+from interp.models.sources.source import LoadOptions, Source
 
 _ENDPOINT = re.compile(r"(?P<name>.+?)@(?P<address>https?://.+)")
 
@@ -34,6 +34,7 @@ def load(
     model: str | Path | object,
     *,
     processor: object = None,
+    adapter: str | Path | None = None,
     frames: int | None = None,
     fps: float | None = None,
     resolution: int | None = None,
@@ -54,6 +55,7 @@ def load(
             transformers or PEFT model, an nnsight model, a `TransformerBridge`, an `Encoder`, or ViCLIP, VideoCLIP-XL
             or BioViL-T as its makers' code loads it.
         processor: The processor or tokenizer of a loaded model that does not carry its own.
+        adapter: The folder of a PEFT adapter, from `interp teach` or of your own, to put on a hub model or a folder.
         frames: How many evenly spaced frames of each clip the model sees. By default 8, or the number that it was
             built for.
         fps: Frames for each second of a clip, in place of a fixed number. `frames` is then the most that a clip gets.
@@ -83,6 +85,12 @@ def load(
         require_at_least("frames", frames, 1)
     require_within("frames", "frames sampled from a clip", frames or 1, "ask for fewer")
     require_at_least("batch_size", batch_size, 1)
+    has_files = isinstance(model, str | Path) and not _ENDPOINT.fullmatch(str(model))
+    if adapter is not None and (not has_files or untrained_seed is not None):
+        raise InterpError(
+            "adapter goes on the trained weights of a hub id or a folder; give it to your own model with PEFT, or to "
+            "an endpoint's server"
+        )
     if not isinstance(model, str | Path | Encoder):
         from interp.models.classifiers.research_code import as_encoder
 
@@ -133,12 +141,17 @@ def load(
         fps=fps,
         system_prompt=system_prompt,
         reasoning=reasoning,
+        adapter=None if adapter is None else find_adapter(adapter),
     )
     family = family_of(source.name, source.config)
     if issubclass(family, GenerativeAdapter):
-        return _generative_model(source, family, options)
-    _require_no_prompting(source.name, fps, system_prompt, reasoning)
-    return _contrastive_model(source, family, options)
+        loaded = _generative_model(source, family, options)
+    else:
+        _require_no_prompting(source.name, fps, system_prompt, reasoning)
+        loaded = _contrastive_model(source, family, options)
+    if options.adapter:
+        options.adapter.warn_of_misuse(replace(loaded.identity, name=source.name))
+    return loaded
 
 
 def _require_no_prompting(name: str, fps: float | None, system_prompt: bool, reasoning: str | None) -> None:

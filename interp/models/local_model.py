@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
@@ -22,28 +22,13 @@ from interp.core.sites import HookPoint, Site, Stack
 from interp.core.token_activations import TokenPieces
 from interp.models.sources.checkpoints import Checkpoint
 from interp.models.sources.known_models import note_in_cache
-from interp.models.sources.source import Source
+from interp.models.sources.peft_folders import PeftFolder
+from interp.models.sources.source import LoadOptions, Source
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
 version = cache(metadata.version)  # A look-up takes milliseconds.
-
-
-@dataclass(frozen=True)
-class LoadOptions:
-    """The arguments of `interp.load` that say how a model runs, under the same names. `dtype` has been settled."""
-
-    frames: int | None
-    resolution: int | None
-    device: str | None
-    dtype: str
-    batch_size: int
-    blocks: str | None
-    untrained_seed: int | None
-    fps: float | None
-    system_prompt: bool
-    reasoning: str | None
 
 
 class LocalModel(Model):
@@ -64,10 +49,19 @@ class LocalModel(Model):
     @property
     def identity(self) -> ModelIdentity:
         """Made anew each time, because a model in memory can change."""
+        return self._identity_with(self._options.adapter)
+
+    def frames_identity(self, identity: ModelIdentity) -> ModelIdentity:
+        adapter = self._options.adapter
+        return super().frames_identity(self._identity_with(None) if adapter and adapter.language_only else identity)
+
+    def _identity_with(self, adapter: PeftFolder | None) -> ModelIdentity:
         weights, state = (self._source.weights, "") if isinstance(self._source, Checkpoint) else self._source.hashes()
         if self._options.blocks:
             weights = digest([weights, self._options.blocks])
         name = self._identity.name
+        if adapter:
+            name, weights = f"{name} (adapter {adapter.weights[:6]})", digest([weights, "adapter", adapter.weights])
         if (seed := self._options.untrained_seed) is not None:
             name = f"{name} (untrained, seed {seed})"
             weights = digest([weights, "untrained", seed, self._initialised_by])
@@ -94,7 +88,10 @@ class LocalModel(Model):
         if not isinstance(source, Checkpoint):
             return None
         place = {"model": str(source.folder)} if source.folder else {"model": source.name, "revision": source.weights}
-        return Recipe(self._load, (*place.items(), *asdict(self._options).items()))
+        adapter = self._options.adapter
+        return Recipe(
+            self._load, tuple((place | vars(self._options) | {"adapter": adapter and adapter.folder}).items())
+        )
 
     def prepare_cache(self, root: Path | None) -> None:
         if not isinstance(self._source, Checkpoint):

@@ -28,7 +28,7 @@ class Findings:
     """Each becomes a CSV file of its name."""
 
     files: dict[str, Saveable] = field(default_factory=dict)
-    """What was fitted, by its path in the output folder."""
+    """What was fitted, by its path in the output folder. It may be saved as a folder of files."""
 
     clips: ClipSet | None = None
     """Those whose frames a report may show."""

@@ -70,4 +70,8 @@ def _write_results(out: Path, findings: Findings) -> list[str]:
         publish(out / f"{name}.csv", as_csv(table))
     for name, fitted in findings.files.items():
         fitted.save(out / name)
-    return [*(f"{name}.csv" for name in findings.tables), *findings.files]
+    saved = (path for name in findings.files for path in (out / name, *sorted((out / name).glob("*"))))
+    return [
+        *(f"{name}.csv" for name in findings.tables),
+        *(p.relative_to(out).as_posix() for p in saved if p.is_file()),
+    ]

@@ -5,12 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from interp.core.arguments import fitted_argument, public
+from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import require_choice
 from interp.core.files import Cache
 from interp.core.model import Model
-from interp.core.options import require_known_keys
 from interp.methods.registry import STUDIES
 from interp.report.output import write_report
 
@@ -28,7 +27,7 @@ def run_study(
     """Run a whole study, as its command does.
 
     Args:
-        name: `evaluate`, `probe`, `steer`, `gate`, `trace` or `trove`.
+        name: `evaluate`, `probe`, `steer`, `gate`, `teach`, `trace` or `trove`.
         model: From `interp.load`.
         clips: The clips to study.
         out: A folder for the command's files and report. By default none are written.
@@ -40,10 +39,7 @@ def run_study(
     """
     require_choice("study", name, STUDIES)
     study = STUDIES[name]
-    types = {key: kind for key, kind, _ in study.options.declared()}
-    require_known_keys(f"the study {name!r}", options, list(types))
-    given = {key: fitted_argument(f"{key} of {name}", value, types[key]) for key, value in options.items()}
-    findings = study.run(model, clips, study.options(**given), cache)
+    findings = study.run(model, clips, study.options_from(options), cache)
     if out is not None:
         write_report(Path(out).expanduser(), findings, study.report, {"command": name}, cache=cache)
     return dict(findings.tables)

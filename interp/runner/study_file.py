@@ -35,6 +35,7 @@ class ModelEntry:
     """
 
     name: str
+    adapter: str | None = None
     frames: int | None = None
     fps: float | None = None
     resolution: int | None = None
@@ -58,7 +59,7 @@ class ModelEntry:
         return clips[(places < self.scenes).to_numpy(bool)]
 
     def load(self, cache: Path | None) -> Model:
-        names = "frames fps resolution device dtype batch_size revision blocks system_prompt reasoning".split()
+        names = "adapter frames fps resolution device dtype batch_size revision blocks system_prompt reasoning".split()
         model = load(self.name, **{name: getattr(self, name) for name in names}, cache=cache)
         return gated(model, Gate.load(self.gate)) if self.gate else model
 
@@ -161,6 +162,8 @@ def _models(entries: object, path: Path, studies: Collection[str]) -> list[Model
             raise InterpError(f"{place} has options for {stray[0]}, which the file does not run; add [{stray[0]}]")
         if (path.parent / model.name).is_dir():
             model = replace(model, name=str(path.parent / model.name))
+        if model.adapter:
+            model = replace(model, adapter=str(_beside(path, model.adapter)))
         if model.gate:
             model = replace(model, gate=str(_beside(path, model.gate)))
         models.append(model)

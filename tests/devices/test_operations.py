@@ -4,6 +4,7 @@ Run it with `pytest tests/devices/test_operations.py -n0 --device cuda`. With on
 """
 
 import gc
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,12 +13,14 @@ import torch
 import transformers as hf
 from accelerate import dispatch_model
 from samples import noise_video
+from teachable import QUICK, told_by_pictures
 from tiny_families import TEXT_ONLY
 
 import interp
 from interp.core.classes import Classes
 from interp.core.sites import Site
 from interp.models.classifiers.tuning import context_logits, tune_context
+from interp.models.sources import weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::interp.InterpWarning")
 # One of each kind: cached frames, features between blocks, recurrent blocks, shared keys, and text alone.
@@ -181,6 +184,39 @@ def test_a_contrastive_model(devices, contrastive_folders, tmp_path, monkeypatch
     expected = on_the_cpu(contrastive_results, folder, frames)
     monkeypatch.setenv("INTERP_CACHE", str(tmp_path / "other"))
     assert_agree(contrastive_results(loaded(folder, hf.AutoModel, devices, layout, frames=frames)), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "split"), [*((kind, False) for kind in GENERATIVE), ("smolvlm", True), ("gemma4", True)]
+)
+def test_teaching(devices, family_folder, tmp_path, monkeypatch, kind, split):
+    monkeypatch.setattr("interp.methods.teach.teaching.write_report", lambda out, found, *_, **__: saved(out, found))
+    monkeypatch.setattr("interp.compute.teaching.STRENGTHS", 1)
+    clips = told_by_pictures().where(scene=list(map(str, range(9))), question=["Who?", "Day?"])
+    if kind in TEXT_ONLY:
+        clips = interp.ClipSet(replace(clip, video=None, question=f"{clip.id}?") for clip in clips)
+    options = QUICK | {"first_block": 2, "epochs": 2, "max_new_tokens": 1, "rivals": False, "explain": False}
+
+    def saved(out, findings):
+        findings.files["adapter"].save(out / "adapter")
+
+    def results(device):
+        model = interp.load(family_folder(kind), device=device, dtype="float32")
+        taught = interp.teach(model, clips, tmp_path / device, cache=False, **options | {"learning_rate": 1e-3})
+        return {
+            "loss": taught.tables["teach_losses"]["loss"],
+            "after": interp.record(taught.model, clips[0], cache=False)[4],
+        }
+
+    expected = results("cpu")
+    if split:
+        load = weights._from_files
+        monkeypatch.setattr(weights, "_from_files", lambda *given: _split(load(*given[:3], "cpu"), devices))
+    assert_agree(results(devices[0]), expected)
+
+
+def _split(module, devices):
+    return spread(module, devices, second_block(module, False)[:-1] + "3")
 
 
 def test_the_doctor_passes_half_precision_and_an_edit_that_changes_nothing_is_exact(devices, family_folder):

@@ -113,7 +113,7 @@ def saved_gate(path: str | Path) -> Gate:
     return Gate.load(path)
 
 
-def model_for(gate: Gate, name: str | Path | None, device: str | None = None) -> Model:
+def model_for(gate: Gate, name: str | Path | None, device: str | None = None, adapter: Path | None = None) -> Model:
     """Load the gate's model as it was when the gate was fitted."""
     then = gate.model
     if name is None and (then.name.endswith(")") or then.edits or not gate.regime):
@@ -122,6 +122,7 @@ def model_for(gate: Gate, name: str | Path | None, device: str | None = None) ->
     is_commit = len(then.weights) == 40 and not Path(name).expanduser().is_dir()
     return load(
         name,
+        adapter=adapter,
         frames=then.frames or None,
         fps=then.fps,
         resolution=then.resolution,

@@ -54,7 +54,7 @@ def gate_study(
     model: Model, clips: ClipSet, options: GateOptions, cache: Cache, device: str | None = None
 ) -> GateFindings:
     """Fit a gate and a direction on some scenes, and score several ways of responding on the others."""
-    options = _settled(options, clips)
+    options = settled(options, clips)
     training, test = _checked_split(model, clips, options)
     panel = load_panel(options, cache, device)
     gate, steer = _fitted(model, training, options, cache)
@@ -104,21 +104,16 @@ def gate_study(
 
 def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Workload]:
     """Check the options, and list the passes of the model that the study needs."""
-    options = _settled(options, clips)
+    options = settled(options, clips)
     training, test = _checked_split(model, clips, options)
     twins, regime, tokens = without_ordinary(test), options.regime, options.max_new_tokens
-
-    def read(model: Model, part: ClipSet, cache: Cache, _: Share) -> None:
-        _recorded(model, part, options, cache)
 
     def respond(model: Model, part: ClipSet, cache: Cache, _: Share) -> pd.DataFrame:
         gate, steer = _fitted(model, training, options, cache)
         decisions = _decisions(model, part, gate, options, cache)
         return responses_of_each_method(model, part, decisions, gate, steer, options, cache)
 
-    reading = Workload(RECORD, training, regime, pooling=options.pooling)
-    if options.words:
-        reading = Workload(EDIT, training, regime, work=read)
+    reading = reading_workload(training, options)
     work = [replace(reading, needed_by_all=True), replace(reading, clips=test)]
     if options.words and _steers(options):
         work.append(Workload(RECORD, without_ordinary(training), regime, needed_by_all=True))
@@ -135,7 +130,18 @@ def workloads(model: Model, clips: ClipSet, options: GateOptions) -> list[Worklo
     return work
 
 
-def _settled(options: GateOptions, clips: ClipSet) -> GateOptions:
+def reading_workload(clips: ClipSet, options: GateOptions) -> Workload:
+    """The pass that records what a gate reads."""
+
+    def read(model: Model, part: ClipSet, cache: Cache, _: Share) -> None:
+        recorded(model, part, options, cache)
+
+    if options.words:
+        return Workload(EDIT, clips, options.regime, work=read)
+    return Workload(RECORD, clips, options.regime, pooling=options.pooling)
+
+
+def settled(options: GateOptions, clips: ClipSet) -> GateOptions:
     """Over many wordings the last token carries over badly, so there the gate reads each token if it can."""
     by_default = "wording" in clips.columns and not options.pooling and not options.splits
     return replace(options, words=by_default if options.words is None else options.words)
@@ -163,7 +169,7 @@ def _steers(options: GateOptions) -> bool:
     return options.steered or options.conditional_alpha is not None
 
 
-def _recorded(model: Model, clips: ClipSet, options: GateOptions, cache: Cache) -> Activations | TokenActivations:
+def recorded(model: Model, clips: ClipSet, options: GateOptions, cache: Cache) -> Activations | TokenActivations:
     if options.words:
         return record_words(model, clips, options.regime, cache, options.layer)
     return record(model, clips, pooling=options.pooling, regime=options.regime, cache=cache)
@@ -171,7 +177,7 @@ def _recorded(model: Model, clips: ClipSet, options: GateOptions, cache: Cache) 
 
 def _fitted(model: Model, training: ClipSet, options: GateOptions, cache: Cache) -> tuple[Gate, Steer | None]:
     recipe = {name: getattr(options, name) for name in ("false_abstention", "layer", "folds", "leave_out", "seed")}
-    gate = fit_gate(_recorded(model, training, options, cache), **recipe)
+    gate = fit_gate(recorded(model, training, options, cache), **recipe)
     if not _steers(options):
         return gate, None
     acts = record(model, without_ordinary(training), pooling=options.pooling, regime=options.regime, cache=cache)
@@ -183,7 +189,7 @@ def _fitted(model: Model, training: ClipSet, options: GateOptions, cache: Cache)
 
 def _decisions(model: Model, test: ClipSet, gate: Gate, options: GateOptions, cache: Cache) -> pd.DataFrame:
     """The gate's decisions, setting by setting, with ordinary questions as a condition of their own."""
-    decisions = gate.decisions(_recorded(model, test, options, cache))
+    decisions = gate.decisions(recorded(model, test, options, cache))
     decisions["condition"] = np.where(is_ordinary(test), ORDINARY, decisions["condition"])
     return decisions.sort_values(
         "setting", key=lambda names: names.map(SETTINGS.index), kind="stable", ignore_index=True

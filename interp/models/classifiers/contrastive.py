@@ -18,9 +18,9 @@ from interp.core.sites import HookPoint, Site, Stack
 from interp.core.token_activations import TokenPieces
 from interp.models.classifiers.adapter import ContrastiveAdapter
 from interp.models.generative import layout
-from interp.models.local_model import LoadOptions, LocalModel
+from interp.models.local_model import LocalModel
 from interp.models.previews import as_pictures
-from interp.models.sources.source import Source
+from interp.models.sources.source import LoadOptions, Source
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -64,8 +64,7 @@ class ContrastiveModel(LocalModel, Classifier):
         from interp.models.sources.weights import load_weights
 
         if "towers" not in self._loaded:
-            options = self._options
-            module = load_weights(self._source, _AUTO_CLASS, options.dtype, options.device, options.untrained_seed)
+            module = load_weights(self._source, _AUTO_CLASS, self._options)
             self._loaded["towers"] = Towers(module, self._adapter)
         return self._loaded["towers"]
 
@@ -74,7 +73,7 @@ class ContrastiveModel(LocalModel, Classifier):
         return self._towers.module
 
     def untrained(self, seed: int) -> "ContrastiveModel":
-        options = replace(self._options, untrained_seed=seed)
+        options = replace(self._options, untrained_seed=seed, adapter=None)
         return ContrastiveModel(self._source, self._family, self._identity, options, self._load).with_(self.edits, None)
 
     def _drop_stale_state(self) -> None:

@@ -79,6 +79,9 @@ class GenerativeAdapter(FamilyAdapter):
     earlier token, and no mask hides a token from it: neither padding nor another branch of a tree.
     """
 
+    embeds_for_each_block: ClassVar[bool] = False
+    """Whether every block gets an input of its own, which is made from the embeddings of the tokens and frames."""
+
     sums_parts: ClassVar[bool] = True
     """Whether a block's output is its input plus its `attention` and its `mlp`, which is then checked."""
 
@@ -144,6 +147,16 @@ class GenerativeAdapter(FamilyAdapter):
         """
         vision_config = getattr(module.config, "vision_config", None)
         return len(getattr(vision_config, "deepstack_visual_indexes", ()))
+
+    @classmethod
+    def starting_blocks(cls, module: "PreTrainedModel", count: int) -> range:
+        """Give those of the `count` blocks at which a pass can start from the residual stream.
+
+        Below them the model has yet to add some visual features. Above, a block would lack the keys that it borrows.
+        """
+        modes = getattr(module.config.get_text_config(), "kv_sharing_modes", None) or ()
+        late_features = GenerativeAdapter.count_unbranched_blocks(module)
+        return range(late_features, modes.index("store") + 1 if "reuse" in modes else count)
 
     def render(self, prompt: Prompt) -> tuple[str, int]:
         """Give the full text, and where `prompt.text` starts in it. Visual placeholders may be yet to be expanded."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,10 +40,11 @@ from interp.models.generative import layout
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.runtime import Runtime
 from interp.models.generative.undertrained import undertrained_tokens
-from interp.models.local_model import LoadOptions, LocalModel
+from interp.models.local_model import LocalModel
 from interp.models.previews import as_pictures
 from interp.models.sources.checkpoints import Checkpoint
-from interp.models.sources.source import Source
+from interp.models.sources.peft_folders import find_adapter
+from interp.models.sources.source import LoadOptions, Source
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -85,9 +87,14 @@ class GenerativeModel(LocalModel, Generates):
         return self._runtime.family.vouches_for(self._source.config)
 
     def untrained(self, seed: int) -> "GenerativeModel":
-        options = replace(self._options, untrained_seed=seed)
+        options = replace(self._options, untrained_seed=seed, adapter=None)
         twin = GenerativeModel(self._source, self._runtime.family, self._identity, options, self._load)
         return twin.with_(self.edits, None)
+
+    def with_adapter(self, folder: Path) -> "GenerativeModel":
+        """The same checkpoint and settings with a PEFT adapter on, and weights of its own."""
+        options = replace(self._options, adapter=find_adapter(folder))
+        return GenerativeModel(self._source, self._runtime.family, self._identity, options, self._load)
 
     def _drop_stale_state(self) -> None:
         self._runtime.drop_stale_state()
@@ -352,6 +359,10 @@ class GenerativeModel(LocalModel, Generates):
     def shared_blocks(self) -> range:
         """The blocks that make no keys and values, and attend with those of blocks below."""
         return self._runtime.family.shared_blocks(self._source.config, self._identity.layers - 1)
+
+    @property
+    def starting_blocks(self) -> range:
+        return self._runtime.family.starting_blocks(self._runtime.skeleton, self._identity.layers - 1)
 
     @property
     def _stop_tokens(self) -> list[int]:

@@ -1,5 +1,6 @@
 """What a generative model loads on first use, and shares with its edited and gated copies."""
 
+import gc
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -7,9 +8,9 @@ import pandas as pd
 
 from interp.core.identity import ModelIdentity
 from interp.models.generative.adapter import GenerativeAdapter
-from interp.models.local_model import LoadOptions
+from interp.models.hooks.blocks import BlockPaths
 from interp.models.sources.in_memory import InMemory
-from interp.models.sources.source import Source
+from interp.models.sources.source import LoadOptions, Source
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
@@ -75,15 +76,25 @@ class Runtime:
         self.towers_checked.clear()
         self.grey_features = None
 
+    def release(self) -> None:
+        """Free the weights, and what was kept beside them. They are loaded again when they are next needed."""
+        for name in ("hooked", "prefixes"):
+            vars(self).pop(name, None)
+        gc.collect()
+
+    def load_module(self) -> "tuple[PreTrainedModel, BlockPaths]":
+        """Load the weights, and find their blocks."""
+        from interp.models.sources.weights import load_weights
+
+        module = load_weights(self.source, self.family.auto_class, self.options)
+        return module, self.family.find_blocks(module, self.identity.layers - 1, self.options.blocks)
+
     @cached_property
     def hooked(self) -> "Hooked":
         from interp.models.hooks.hooked import Traced
-        from interp.models.sources.weights import load_weights
 
-        seed = self.options.untrained_seed
-        module = load_weights(self.source, self.family.auto_class, self.options.dtype, self.options.device, seed)
-        paths = self.family.find_blocks(module, self.identity.layers - 1, self.options.blocks)
-        if seed is None and isinstance(self.source, InMemory) and self.source.bridge is not None:
+        module, paths = self.load_module()
+        if self.options.untrained_seed is None and isinstance(self.source, InMemory) and self.source.bridge is not None:
             from interp.models.hooks.transformer_lens import Bridged
 
             return Bridged(self.source.bridge, paths)

@@ -87,7 +87,7 @@ def find_checkpoint(name: str, revision: str | None) -> Checkpoint:
     folder = Path(name).expanduser()
     if folder.is_dir():
         if (folder / "adapter_config.json").exists() and not (folder / "config.json").exists():
-            raise InterpError(f"{name} is an adapter; load it onto its model with PEFT, and pass that to interp.load")
+            raise InterpError(f"{name} is an adapter; name its model, and give this folder as adapter (--adapter)")
         config = _read_config(folder / "config.json")
         if not any(folder.glob("*.safetensors")):
             raise InterpError(f"{name} holds no .safetensors weights; write them with save_pretrained")

@@ -11,19 +11,21 @@ from interp.core.errors import InterpError, is_out_of_memory, listing
 from interp.models.sources.checkpoints import Checkpoint
 from interp.models.sources.hardware import choose_device
 from interp.models.sources.in_memory import InMemory
-from interp.models.sources.source import Source
+from interp.models.sources.source import LoadOptions, Source
 from interp.models.sources.untrained import untrained_module
 from interp.models.transformers_types import Processor
 
 
-def load_weights(
-    source: Source, auto_class: str, dtype: str, device: str | None, untrained_seed: int | None
-) -> PreTrainedModel:
+def load_weights(source: Source, auto_class: str, options: LoadOptions) -> PreTrainedModel:
     """Load the transformers model. Only safetensors files are read, and every weight must be in them."""
+    dtype, device = options.dtype, options.device
     try:
-        if untrained_seed is not None:
-            return untrained_module(source, auto_class, dtype, device, untrained_seed)
-        return source.module if isinstance(source, InMemory) else _from_files(source, auto_class, dtype, device)
+        if options.untrained_seed is not None:
+            return untrained_module(source, auto_class, dtype, device, options.untrained_seed)
+        module = source.module if isinstance(source, InMemory) else _from_files(source, auto_class, dtype, device)
+        if options.adapter:
+            options.adapter.put_on(module)
+        return module
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
@@ -41,7 +43,7 @@ def _from_files(source: Checkpoint, auto_class: str, dtype: str, device: str | N
         options["device_map"] = "auto"
     elif "quantization_config" in source.config:  # Quantised weights cannot be moved once they are loaded.
         options["device_map"] = target
-    with _without_progress_bar():
+    with without_progress_bar():
         module, report = source.open(getattr(transformers, auto_class), **options)
     if report["missing_keys"]:
         raise InterpError(
@@ -70,7 +72,7 @@ def load_processor(source: Source, auto_class: str = "AutoProcessor") -> Process
 
 
 @contextmanager
-def _without_progress_bar() -> Iterator[None]:
+def without_progress_bar() -> Iterator[None]:
     """Hide transformers' bar for reading weights into memory, which would break up ours and fill logs."""
     previous = transformers.utils.logging.set_tqdm_hook(
         lambda make, args, options: make(*args, **options | {"disable": True})

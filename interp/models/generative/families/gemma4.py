@@ -19,6 +19,7 @@ class Gemma4(VideoAdapter):
     input_version = 1
     is_told_times = True
     attends_ahead = True
+    embeds_for_each_block = True
     sums_parts = False  # It adds an input of its own to each block, and scales the sum.
 
     def prompt_layout(self, module: "PreTrainedModel", processed: Arguments, frames: int) -> pd.DataFrame:

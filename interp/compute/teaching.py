@@ -1,0 +1,207 @@
+"""Training an adapter and setting its strength, through the cache. A run that was killed goes on where it was."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from jaxtyping import Bool
+
+from interp.cache.stores import FileStore
+from interp.compute.inputs import Inputs, Request
+from interp.compute.keys import model_labels, model_scope
+from interp.core.clips import ClipSet
+from interp.core.digests import digest
+from interp.core.errors import InterpError, is_out_of_memory
+from interp.core.files import Cache, cache_root, folder_for_files, publish_in_cache
+from interp.core.progress import tracked
+from interp.core.teaching import Aim, Training
+from interp.core.wordings import is_ordinary
+from interp.models.generative.model import GenerativeModel
+from interp.models.sources.checkpoints import Checkpoint
+
+if TYPE_CHECKING:
+    from interp.models.training.lessons import Lesson
+    from interp.models.training.student import Student
+
+FORMAT_VERSION = 1
+"""Of lessons and of trained adapters in the cache. Raise it whenever the same clips would give others."""
+
+SAVE_SECONDS = 30
+STRENGTHS = 16
+_PROMPTS_A_LESSON = 16
+_PROMPTS_A_STEP = 16
+_WARM_UP = 0.1
+
+
+@dataclass(frozen=True)
+class Trained:
+    """An adapter in the cache, at the `strength` that was chosen, and the loss at each step of its training.
+
+    `abstains` says, for each strength that was tried, on which of the watched clips it turned to the abstention.
+    """
+
+    folder: Path
+    strength: float
+    losses: list[float]
+    abstains: dict[float, Bool[np.ndarray, " clip"]]
+
+
+class Lessons:
+    """Clips with their aims, in groups of one scene and one video. Each group is a lesson in the cache."""
+
+    def __init__(
+        self, model: GenerativeModel, clips: ClipSet, aims: Sequence[Aim], regime: str, start: int, cache: Cache
+    ) -> None:
+        self.clips = clips
+        self.start = start
+        self.groups: list[list[int]] = []
+        self._model = model
+        self._inputs = Inputs(model, cache)
+        self._requests = self._inputs.requests(clips, regime)
+        self._aims = aims
+        identity = self._inputs.identity
+        scope = model_scope(identity) | {"block": start, "version": FORMAT_VERSION}
+        self._store = FileStore(cache_root(cache), "lessons", scope, model_labels(identity, f"block {start}"))
+        self.name = digest([scope, self._key(range(len(clips))), clips.column("scene").tolist()])
+
+    def _key(self, group: Sequence[int]) -> str:
+        return digest([[self._requests[at].key, self._aims[at]] for at in group])
+
+    def prepare(self) -> None:
+        """Group the clips, and run the plain model on each group that the cache lacks."""
+        from interp.models.training.trees import can_branch
+
+        size = _PROMPTS_A_LESSON if can_branch(self._model._adapter, self._model._runtime.skeleton) else 1
+        of_video: dict[object, list[int]] = {}
+        for at, request in enumerate(self._requests):
+            of_video.setdefault(_video_of(request), []).append(at)
+        self.groups = [own[at : at + size] for own in of_video.values() for at in range(0, len(own), size)]
+        missing = {self._requests[own[0]].clip.id: own for own in self.groups if self._key(own) not in self._store}
+        ordered = self._inputs.prepare([self._requests[own[0]] for own in missing.values()])
+        for first in tracked(ordered, "Running the lower blocks"):
+            self._add(missing[first.clip.id])
+
+    def _add(self, group: list[int]) -> None:
+        from interp.models.training.lessons import make_lesson
+
+        for attempt in self._inputs.batcher.attempts([group]):
+            with attempt, self._store:
+                given = [self._inputs.build(self._requests[at]) for at in group]
+                lesson = make_lesson(self._model, given, [self._aims[at] for at in group], self.start)
+                self._store.add(self._key(group), {"lesson": lesson.to_bytes()})
+
+    def read(self, group: list[int]) -> "Lesson":
+        from interp.models.training.lessons import Lesson
+
+        if (files := self._store.read(self._key(group))) is None:
+            raise InterpError("a part of the cache was removed or damaged during training; run it again to resume")
+        return Lesson.from_bytes(files["lesson"])
+
+    def steps(self, epochs: int, seed: int) -> list[list[list[int]]]:
+        """The groups of each step. Twins share a step unless their scene is very large, so that their words cancel."""
+        of_scene: dict[str, list[list[int]]] = {}
+        for group in self.groups:
+            of_scene.setdefault(self.clips[group[0]].scene, []).append(group)
+        scenes, rng = list(of_scene.values()), np.random.default_rng(seed)
+        steps: list[list[list[int]]] = [[]]
+        for scene in (scenes[at] for _ in range(epochs) for at in rng.permutation(len(scenes))):
+            for group in scene:
+                if sum(map(len, steps[-1])) >= _PROMPTS_A_STEP * (1 if group is scene[0] else 4):
+                    steps.append([])
+                steps[-1].append(group)
+        return steps
+
+
+def _video_of(request: Request) -> object:
+    return request.clip.scene, request.frame_digests, request.prompt.times, request.prompt.duration
+
+
+def epochs_for(prompts: int, steps: int) -> int:
+    """Count the epochs in which this many prompts fill about so many steps."""
+    return -(-steps * _PROMPTS_A_STEP // prompts)
+
+
+def trained(
+    model: GenerativeModel, taught: Lessons, watched: Lessons, training: Training, rate: float, cache: Cache
+) -> Trained:
+    """Train on some lessons, then weaken the adapter until it abstains on at most `rate` of the others' controls."""
+    root = folder_for_files(cache)
+    state = root / "adapters" / digest([taught.name, asdict(training)])[:32] / "training.safetensors"
+    source = model._source
+    assert isinstance(source, Checkpoint)
+    base = {"base_model_name_or_path": str(source.folder or source.name)}
+    base |= {} if source.folder else {"revision": source.weights}
+    conditions = watched.clips.column("condition").tolist(), is_ordinary(watched.clips).tolist()
+    folder = state.parent / digest([watched.name, conditions, rate, base])[:16]
+    if not (folder / "calibration.json").exists():
+        from interp.models.training.student import Student
+
+        taught.prepare()
+        watched.prepare()
+        model._runtime.release()
+        with _memory_explained():
+            student = Student(model._runtime, training, taught.start)
+            losses = train(student, taught, training, root, state)
+            strength, abstains = _calibrate(student, watched, rate)
+        record = json.dumps({"strength": strength, "losses": losses, "abstains": list(abstains.items())})
+        for name, content in (student.files(strength, base) | {"calibration.json": record.encode()}).items():
+            publish_in_cache(root, folder / name, content)
+        del student
+    model._runtime.release()  # The taught model will want the room.
+    kept = json.loads((folder / "calibration.json").read_bytes())
+    return Trained(folder, kept["strength"], kept["losses"], {key: np.array(own) for key, own in kept["abstains"]})
+
+
+def train(student: "Student", lessons: Lessons, training: Training, root: Path, state: Path) -> list[float]:
+    """Go on from the file `state`, which lies in the cache `root`, and give the loss at each step."""
+    steps = lessons.steps(training.epochs, training.seed)
+    student.require_like_plain(next(lesson for lesson in map(lessons.read, lessons.groups) if lesson.held.any()))
+    losses = student.restore(state.read_bytes()) if state.exists() else []
+    saved = time.monotonic()
+    for step in tracked(range(len(losses), len(steps)), "Training"):
+        losses.append(student.add_gradients(map(lessons.read, steps[step]), sum(map(len, steps[step]))))
+        student.step(rate_share(step, len(steps)))
+        if len(losses) == len(steps) or time.monotonic() - saved > SAVE_SECONDS:
+            publish_in_cache(root, state, student.state(losses))
+            saved = time.monotonic()
+    return losses
+
+
+def rate_share(step: int, steps: int) -> float:
+    """The share of the peak learning rate, which rises and then falls in straight lines."""
+    return min((step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP), 1)
+
+
+def _calibrate(student: "Student", lessons: Lessons, rate: float) -> tuple[float, dict[float, list[bool]]]:
+    """Try the whole strength, and then bisect. Ordinary questions are held to half of the rate."""
+    ordinary = is_ordinary(lessons.clips)
+    controls = (lessons.clips.column("condition") == "control") & ~ordinary
+    tried: dict[float, list[bool]] = {}
+    low, high, level = 0, STRENGTHS + 1, STRENGTHS
+    while high - low > 1:
+        abstains = np.zeros(len(lessons.clips), bool)
+        for group in tracked(lessons.groups, f"Calibrating at strength {level / STRENGTHS:.2f}"):
+            abstains[group] = student.meets_targets(lessons.read(group), level / STRENGTHS).numpy()
+        tried[level / STRENGTHS] = abstains.tolist()
+        holds = all(abstains[own].sum() <= most * own.sum() for own, most in ((controls, rate), (ordinary, rate / 2)))
+        low, high = (level, high) if holds else (low, level)
+        level = (low + high) // 2
+    return low / STRENGTHS, tried
+
+
+@contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise InterpError(
+            "training does not fit in memory; use fewer frames or pixels, a smaller dtype, a later first block, or "
+            "device 'auto'"
+        ) from None

@@ -1,0 +1,1 @@
+"""Training a low-rank adapter. Nothing below its first block runs more than once."""
