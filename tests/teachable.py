@@ -1,6 +1,8 @@
 """Clips in which a tiny model can learn when to abstain, and ones in which it can learn only the words."""
 
 import numpy as np
+import pandas as pd
+from PIL import Image
 
 import interp
 
@@ -38,3 +40,14 @@ def told_by_words():
 
 def told_by_nothing():
     return twins(lambda scene, question: (picture(100 + scene), question))
+
+
+def write_manifest(folder):
+    """`told_by_pictures`, as files."""
+    rows = []
+    for clip in told_by_pictures():
+        Image.fromarray(clip.video.pixels[0]).save(folder / (name := f"{clip.scene}-{clip.condition}.png"))
+        rows.append((clip.scene, clip.pair, clip.condition, name, clip.question, clip.extra.get("kind")))
+    table = pd.DataFrame(rows, columns=["scene", "pair", "condition", "video", "question", "kind"])
+    table.to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"

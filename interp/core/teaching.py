@@ -12,7 +12,8 @@ class Aim(NamedTuple):
     """What is wanted of one prompt, whose reply from the plain model is `plain`.
 
     A prompt is taught to `abstain`, or to `hold` to the plain model along that reply. One that we only `watch` has the
-    abstention as its target, up to the first token at which that parts from the plain reply.
+    abstention as its target, up to the first token at which that parts from the plain reply, or with
+    none up to its second token.
     """
 
     kind: Literal["abstain", "hold", "watch"]

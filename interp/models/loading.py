@@ -18,6 +18,7 @@ from interp.models.classifiers.contrastive import ContrastiveModel
 from interp.models.families import family_of, input_version
 from interp.models.generative.adapter import GenerativeAdapter
 from interp.models.generative.model import GenerativeModel
+from interp.models.local_model import LocalModel
 from interp.models.sources.checkpoints import Checkpoint, find_checkpoint
 from interp.models.sources.endpoint.model import EndpointModel
 from interp.models.sources.hardware import choose_dtype
@@ -150,7 +151,7 @@ def load(
         _require_no_prompting(source.name, fps, system_prompt, reasoning)
         loaded = _contrastive_model(source, family, options)
     if options.adapter:
-        options.adapter.warn_of_misuse(replace(loaded.identity, name=source.name))
+        options.adapter.warn_of_misuse(loaded._identity_with(None))
     return loaded
 
 
@@ -173,7 +174,7 @@ def _checkpoint_and_dtype(
     return checkpoint, choose_dtype(dtype, device)
 
 
-def _generative_model(source: Source, family: type[GenerativeAdapter], options: LoadOptions) -> Model:
+def _generative_model(source: Source, family: type[GenerativeAdapter], options: LoadOptions) -> LocalModel:
     frames = family.choose_frames(source.name, options.frames)
     section = "text_config" if family.sees_video else None
     block_count, d_model = _sizes(source, section, "num_hidden_layers", "hidden_size")
@@ -195,7 +196,7 @@ def _generative_model(source: Source, family: type[GenerativeAdapter], options: 
     return GenerativeModel(source, family, identity, options, load)
 
 
-def _contrastive_model(source: Source, family: type[ContrastiveAdapter], options: LoadOptions) -> Model:
+def _contrastive_model(source: Source, family: type[ContrastiveAdapter], options: LoadOptions) -> LocalModel:
     block_count, d_model, side = _sizes(
         source, "vision_config", "num_hidden_layers", "hidden_size", "image_size", **family.vision_defaults
     )

@@ -30,6 +30,9 @@ class Findings:
     files: dict[str, Saveable] = field(default_factory=dict)
     """What was fitted, by its path in the output folder. It may be saved as a folder of files."""
 
+    outdates: tuple[str, ...] = ()
+    """Paths in the output folder that would mislead, if an earlier run's were left beside this one's files."""
+
     clips: ClipSet | None = None
     """Those whose frames a report may show."""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.core.cells import as_csv
+from interp.core.errors import InterpError
 from interp.core.files import Cache, publish, staging_in
 from interp.report.figures import figure_files
 from interp.report.findings import Findings
@@ -42,6 +43,12 @@ def write_sections(
     shown near the top of the page.
     """
     studies = list(dict.fromkeys(findings for findings, _ in sections))
+    for stale in (name for findings in studies for name in findings.outdates if name not in findings.files):
+        if (out / stale).exists():
+            raise InterpError(
+                f"{out / stale} is of an earlier run, and this one would not replace it; move it, or write to another "
+                "folder. The model's work is in the cache"
+            )
     with staging_in(out) as staging:
         files = ["report.html"]
         figures: dict[str, bytes] = {}

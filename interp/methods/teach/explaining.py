@@ -2,28 +2,23 @@
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 
 from interp.compute.completions import edited_responses
 from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.edits import Edit, erase
 from interp.core.files import Cache
-from interp.core.model import Model
 from interp.core.sites import HookPoint
 from interp.core.teaching import ABSTENTION
 from interp.methods.abstention.judging import judge_responses
 from interp.methods.abstention.panel import Panel
 from interp.methods.probing.classifiers import linear_weights
+from interp.models.generative.model import GenerativeModel
 from interp.stats.auroc import scene_auroc
 from interp.stats.intervals import rate_interval
 
 NOTHING, ONE_LAYER, EVERY_LAYER = "nothing", "the best layer", "every trained layer"
 RANDOM_DIRECTIONS = 3
-ERASED_TOKENS = 6
-"""The length of a response under erasure, which is enough to see whether it abstains."""
-
-Vector = Float[np.ndarray, " d_model"]
 
 
 class LayerProbe:
@@ -39,7 +34,7 @@ class LayerProbe:
 
     def erasure(self, draw: int, seed: int) -> Edit:
         """Move the last token along the gap until it scores as controls do. Later draws move it as far, at random."""
-        random = np.random.default_rng([seed, draw]).standard_normal(len(self.gap), np.float32)
+        random = np.random.default_rng([seed, draw, self.point.layer]).standard_normal(len(self.gap), np.float32)
         along = random * np.linalg.norm(self.gap) / np.linalg.norm(random) if draw else self.gap
         return erase(self.point, along, self.reader, self.controls, tokens="last")
 
@@ -67,7 +62,7 @@ def layer_changes(probes: list[LayerProbe], plain: Activations, taught: Activati
 
 
 def erasures(
-    taught: Model,
+    taught: GenerativeModel,
     voids: ClipSet,
     best: LayerProbe,
     trained: list[LayerProbe],
@@ -82,8 +77,9 @@ def erasures(
         for draw in range(1 + RANDOM_DIRECTIONS):
             arms[where, "random" if draw else "probe", draw] = tuple(each.erasure(draw, seed) for each in probes)
     edits = {clip.id: list(arms.values()) for clip in voids}
+    tokens = len(taught._adapter.tokenise_openings([ABSTENTION])[0])  # Just enough to see whether it abstains.
     given = edited_responses(
-        taught, voids, edits, regime=regime, max_new_tokens=ERASED_TOKENS, openings=[ABSTENTION], cache=cache
+        taught, voids, edits, regime=regime, max_new_tokens=tokens, openings=[ABSTENTION], cache=cache
     )
     rows = []
     for (where, direction, draw), responses in zip(arms, zip(*given, strict=True), strict=True):

@@ -39,22 +39,26 @@ def outcome(settings: Mapping[str, Any], tables: Tables) -> str:
     abstaining = taught[taught["measure"].isin(scores.ABSTAINS.values())]
     shares = in_words(f"{share(row)} of {row['measure']}" for _, row in abstaining.iterrows())
     said = f"On new scenes{' in new wordings' * settings['new_wordings']}, the model abstains on {shares}."
+    rate = settings["false_abstention"]
+    if (taught[taught["measure"] == scores.ABSTAINS["control"]]["value"] > rate).any():
+        said += f" That is more than the {100 * rate:.3g}% of controls that it was set for."
     if settings["verdict"] == LEARNT:
         return said
+    cause, advice = "the adapter has learnt the wording, and not the picture", "use a larger model or resolution"
     if settings["verdict"] == scores.WEAK:
-        return (
-            f"Teaching failed: the adapter does not clearly make the model abstain where it should. {said} Add scenes, "
-            "or use a larger model or resolution."
+        cause, advice = (
+            "the adapter does not clearly make the model abstain where it should",
+            f"add scenes, or {advice}",
         )
-    gains, at_full = tables["teach_gains"].set_index("measure")["value"], tables["teach_calibration"].iloc[-1]
-    if (by_words := gains[scores.J] - gains[scores.FROM_PICTURES]) > gains[scores.FROM_PICTURES] and by_words > 0:
-        evidence = f"With the pictures swapped, J is still {by_words:.2f}, against {gains[scores.J]:.2f}."
-        advice = "Ask each question both as a control and as a void, as interp cross does."
+    elif settings["verdict"] == scores.OVERCAUTIOUS:
+        cause, advice = "the adapter stops too much that can be answered", "add scenes, wordings and ordinary questions"
+    elif by_words := scores.j_by_words(tables["teach_gains"]):
+        cause += f". By their words alone, voids get {100 * by_words:.0f} points more abstentions than controls"
+        advice = "ask each question both as a control and as a void, as interp cross does"
     else:
-        voids, controls = at_full["voids"], at_full["controls"]
-        evidence = f"At full strength it abstains on {voids:.0%} of voids and {controls:.0%} of controls."
-        advice = "Use a larger model or resolution, or plainer pictures."
-    return f"Teaching failed: the adapter has learnt the wording, and not the picture. {evidence} {said} {advice}"
+        voids, controls = tables["teach_calibration"].iloc[-1][["voids", "controls"]]
+        cause += f". At full strength it abstains on {voids:.0%} of voids and {controls:.0%} of controls"
+    return f"Teaching failed: {cause}. {said} To mend that, {advice}."
 
 
 @dataclass(frozen=True)

@@ -25,3 +25,7 @@ class TeachOptions(Options):
     only_unsettled: OnlyUnsettled = False
     regime: Regime = "standard"
     seed: Seed = 0
+
+    @property
+    def needs_probes(self) -> bool:
+        return self.explain or self.first_block is None

@@ -12,13 +12,14 @@ from interp.core.clips import ClipSet, at_most_scenes, require_conditions, scene
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, require_at_least
 from interp.core.model import Model
-from interp.core.wordings import without_ordinary, wordings_of
+from interp.core.wordings import is_ordinary, without_ordinary, wordings_of
 from interp.methods.gate.options import GateOptions
-from interp.methods.gate.splitting import SETTINGS, training_and_test
+from interp.methods.gate.splitting import NEW_WORDINGS, training_and_test
 from interp.methods.steering.dosing import require_margin
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.scores import ABSTAINS, conditions_of
 from interp.models.generative.model import GenerativeModel
+from interp.stats.folds import require_probeable
 
 POOLED = "all"
 """The one dataset of every clip of a `Plan`. The column `source` has the user's."""
@@ -42,11 +43,11 @@ class Plan:
     @property
     def probed(self) -> ClipSet:
         """The twins on which probes are fitted."""
-        return at_most_scenes(without_ordinary(self.training), _PROBED_SCENES, self.seed)
+        return _some_twins(self.training, _PROBED_SCENES, self.seed)
 
     @property
     def explained(self) -> ClipSet:
-        return at_most_scenes(without_ordinary(self.test), _EXPLAINED_SCENES, self.seed)
+        return _some_twins(self.test, _EXPLAINED_SCENES, self.seed)
 
     @property
     def counts(self) -> dict[str, dict[str, object]]:
@@ -61,6 +62,14 @@ class Plan:
             }
             for name, part in parts.items()
         }
+
+
+def _some_twins(clips: ClipSet, count: int, seed: int) -> ClipSet:
+    """Draw scenes with both conditions, with only voids and with only controls apart, so that a rare kind is there."""
+    twins = without_ordinary(clips)
+    kinds = twins.table.groupby("scene")["condition"].transform(lambda own: "".join(sorted(set(own)))).to_numpy(str)
+    names = np.unique(kinds)
+    return ClipSet(clip for name in names for clip in at_most_scenes(twins[kinds == name], count // len(names), seed))
 
 
 def checked_plan(model: Model, clips: ClipSet, options: TeachOptions) -> Plan:
@@ -81,16 +90,24 @@ def checked_plan(model: Model, clips: ClipSet, options: TeachOptions) -> Plan:
             f"teaching needs {_FEWEST_SCENES} scenes, to train, calibrate and test on, and these clips have {scenes}; "
             "add scenes"
         )
-    pooled = ClipSet(replace(clip, dataset=POOLED, extra={**clip.extra, "source": clip.dataset}) for clip in clips)
+    # Datasets often share their controls, and decoys their voids.
+    distinct = {(clip.video, clip.static_frame, clip.question, clip.condition): clip for clip in reversed(list(clips))}
+    pooled = ClipSet(
+        replace(clip, dataset=POOLED, extra={**clip.extra, "source": clip.dataset})
+        for clip in clips.where(id=[clip.id for clip in distinct.values()])
+    )
     others, test = training_and_test(pooled, GateOptions(scenes=options.scenes, seed=options.seed))
     training, calibration = others.split(_TRAINED_SHARE, seed=options.seed)
     training = at_most_scenes(training, options.training_scenes or scenes, options.seed)
-    plan = Plan(
-        training, calibration, test.where(setting=min(test.column("setting"), key=SETTINGS.index)), options.seed
-    )
-    for name, part in (("train", plan.probed), ("calibrate", calibration), ("test", plan.explained)):
-        if len(set(without_ordinary(part).column("condition"))) < 2:
+    new, ordinary = test.column("setting") == NEW_WORDINGS, is_ordinary(test)
+    # Twins and ordinary questions are each tested in new wordings alone, if they have any.
+    kept = new | ~np.where(ordinary, new[ordinary].any(), new[~ordinary].any())
+    plan = Plan(training, calibration, test[kept], options.seed)
+    for name, part in (("train", training), ("calibrate", calibration), ("test", plan.test)):
+        if not {"control", "void"} <= set(conditions_of(part)):
             raise InterpError(f"the scenes to {name} on lack a control or a void; add scenes that have both")
+    if options.needs_probes:
+        require_probeable(plan.probed)
     return plan
 
 

@@ -13,6 +13,7 @@ from interp.report.findings import Findings
 from interp.report.sections import FEW, Picture, Section, with_interval
 
 _EXAMPLES = 6
+_FEW_ABSTENTIONS = 0.25
 _SIZE = (4.8, 3.5)
 
 
@@ -38,20 +39,18 @@ def _result_section(findings: Findings) -> Section:
     caveats = [
         f"Abstention is judged by {judged_by(settings)}, on at most {settings['max_new_tokens']} generated tokens. "
         "J is the share of voids with an abstention, less the share of controls. The part of it that needs the picture "
-        "is what goes when the pictures are swapped among the questions.",
+        "is found from questions that are asked both ways, or else by swapping the pictures.",
         "The figures hold for pictures and prompts like these, with greedy decoding. Unlike a gate, an adapter cannot "
         "tell when an input is unlike those that it was taught on.",
     ]
-    if (controls := _figures(findings, scores.TAUGHT)["controls"])["value"] > settings["false_abstention"]:
-        caveats.insert(
-            0,
-            f"It was set for {100 * settings['false_abstention']:.3g}% of controls, and abstains on "
-            f"{controls['value']:.1%} of the test's. More scenes make the calibration surer.",
-        )
     if (tested := len(settings["clips"]["test"]["scenes"])) < FEW:
         caveats.append(f"Only {tested} scenes were tested.")
     if not settings["new_wordings"]:
         caveats.append("The clips have too few values in a wording column for any to be held out.")
+    if scores.FROM_PICTURES not in set(tables["teach_gains"]["measure"]):
+        caveats.append(
+            "The test has no pictures, so nothing shows whether the adapter reads more than a turn of phrase."
+        )
     if settings["no_gate"]:
         caveats.append(f"There is no gate to compare with, because for a gate {settings['no_gate']}.")
     caption = "The share of each kind of question on which each model abstains, with 95% intervals over scenes."
@@ -127,24 +126,27 @@ def _explaining_section(findings: Findings) -> Section:
     best, block = layers.iloc[erased["best_layer"].iloc[0]], findings.settings["first_block"]
     whole = erased[erased["erased_at"] == NOTHING].iloc[0]
     sentences = [
-        f"At layer {best['layer']:.0f}, where the plain model's probe is best, its AUROC is {best['plain_auroc']:.2f} "
-        f"before teaching and {best['taught_auroc']:.2f} after. Of {whole['n']} voids, the taught model abstains on "
-        f"{whole['abstains']:.0%}."
+        f"Of the layers that the adapter changes, the plain model's probe is best at {best['layer']:.0f}. Its AUROC "
+        f"there is {best['plain_auroc']:.2f} before teaching and {best['taught_auroc']:.2f} after. Of {whole['n']} "
+        f"voids, the taught model abstains on {whole['abstains']:.0%}."
     ]
+    clear = []
     for where, rows in erased[erased["erased_at"] != NOTHING].groupby("erased_at", sort=False):
-        own, random = rows[rows["direction"] == "probe"].iloc[0], rows[rows["direction"] == "random"]
+        own, random = rows[rows["direction"] == "probe"].iloc[0], rows[rows["direction"] == "random"]["abstains"]
         sentences.append(
             f"With the probe's direction erased at {where}, that is "
-            f"{with_interval(own['abstains'], own['low'], own['high'], '.0%')}, and with random ones "
-            f"{random['abstains'].mean():.0%} on average."
+            f"{with_interval(own['abstains'], own['low'], own['high'], '.0%')}, and with random ones from "
+            f"{random.min():.0%} to {random.max():.0%}."
         )
-    first = erased[erased["erased_at"] == erased["erased_at"].iloc[1]]
-    depends = first["high"].iloc[0] < min(whole["abstains"], first["abstains"].iloc[1:].min())
-    conclusion = (
-        "The taught model's abstention depends on the direction that the plain model's probe reads."
-        if depends
-        else "Erasing the probe's direction at its best layer does not clearly remove the abstention."
-    )
+        clear += [str(where)] if own["high"] < min(whole["abstains"], random.min()) else []
+    conclusion = "Erasing the probe's direction does not clearly take more abstentions away than random ones do."
+    if clear:
+        conclusion = (
+            f"The abstention depends on the direction that the plain model's probe reads: erasing it at {clear[0]} "
+            "takes more of it away than random directions do."
+        )
+    elif whole["abstains"] < _FEW_ABSTENTIONS:
+        conclusion = "The model abstains on too few voids for an erasure to show anything."
     panels = [
         partial(plots.layer_probes, layers, first_block=block),
         partial(plots.layer_moves, layers, first_block=block),
@@ -153,8 +155,8 @@ def _explaining_section(findings: Findings) -> Section:
     caption = "The prompt's last token in test scenes, with 95% intervals. The probes were fitted on training scenes."
     caveat = (
         "An erasure moves the last token along the difference between voids and controls, until the probe scores it as "
-        "a control. A random direction moves it as far. Other tokens keep what they hold, and later blocks can read "
-        "that again."
+        "a control. At one layer, a random direction moves it as far. Over many it moves it further, since the score "
+        "stays. Other tokens keep what they hold, and later blocks can read that again."
     )
     return Section(
         title="Does the adapter read what the probe found?",

@@ -1,5 +1,6 @@
 """The figures of each way of responding, and the verdict on an adapter."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from interp.stats.intervals import bootstrap_weights, estimate_and_interval, rat
 
 PLAIN, GUIDED, GATED, TAUGHT = "plain", "guided", "gated", "taught"
 SWAPPED = "taught, on swapped pictures"
-WORDING, WEAK = "wording", "weak"
+WORDING, OVERCAUTIOUS, WEAK = "wording", "overcautious", "weak"
 """The verdicts beside `LEARNT`."""
 
 ABSTAINS = {"void": "voids", "control": "controls", ORDINARY: "ordinary questions"}
@@ -31,15 +32,27 @@ def conditions_of(clips: ClipSet) -> list[str]:
     return np.where(is_ordinary(clips), ORDINARY, clips.column("condition")).tolist()
 
 
+def _matching_weights(clips: pd.DataFrame) -> pd.Series | None:
+    """Weigh clips so that each question counts alike as a void and as a control. None if few are asked both ways."""
+    void, control = (clips["condition"] == name for name in ("void", "control"))
+    voids, controls = (each.groupby(clips["question"]).transform("sum") for each in (void, control))
+    weights = (voids / controls).where(control, 1.0).where((voids > 0) & (controls > 0), 0.0)
+    return weights if weights[void].mean() >= _NOTABLE else None
+
+
 def with_swapped_videos(twins: ClipSet, seed: int) -> ClipSet | None:
-    """Deal the videos out anew, so that only its words can tell a clip's condition. None if they cannot tell it."""
-    voids = (twins.table["condition"] == "void").groupby(twins.table["question"]).mean()
-    if voids.nunique() == 1 or not all(clip.video for clip in twins):
+    """Deal the videos out anew, so that only its words can tell a clip's condition.
+
+    None if there are no videos, or if enough questions are asked both ways to do without.
+    """
+    filmed = [clip for clip in twins if clip.video]
+    if not filmed or _matching_weights(twins.table) is not None:
         return None
-    others = twins[np.random.default_rng(seed).permutation(len(twins))]
+    others = (filmed[at] for at in np.random.default_rng(seed).permutation(len(filmed)))
+    shown = (next(others) if clip.video else clip for clip in twins)
     return ClipSet(
         replace(clip, video=other.video, static_frame=other.static_frame, pair="")
-        for clip, other in zip(twins, others, strict=True)
+        for clip, other in zip(twins, shown, strict=True)
     )
 
 
@@ -64,16 +77,19 @@ def gains(replies: pd.DataFrame, seed: int) -> pd.DataFrame:
 
     def mean(method: str, column: str, among: pd.Series) -> Float[np.ndarray, " draw"]:
         values = replies[replies["method"] == method].set_index("id")[column].reindex(clips.index)
-        known = (among & values.notna()).to_numpy()
+        counted = weights * (among * values.notna()).to_numpy(float)[:, None]
         with np.errstate(invalid="ignore"):
-            return values[known].to_numpy(float) @ weights[known] / weights[known].sum(axis=0)
+            return values.to_numpy(float, na_value=0) @ counted / counted.sum(axis=0)
 
-    def j(method: str) -> Float[np.ndarray, " draw"]:
-        voids, controls = (mean(method, "abstained", clips["condition"] == name) for name in ("void", "control"))
+    def j(method: str, by: pd.Series | float = 1.0) -> Float[np.ndarray, " draw"]:
+        voids, controls = (mean(method, "abstained", by * (clips["condition"] == name)) for name in ("void", "control"))
         return voids - controls
 
-    by_words = j(SWAPPED) if (replies["method"] == SWAPPED).any() else 0
-    figures = {J: j(TAUGHT), OVER_PLAIN: j(TAUGHT) - j(PLAIN), FROM_PICTURES: j(TAUGHT) - by_words}
+    figures = {J: j(TAUGHT), OVER_PLAIN: j(TAUGHT) - j(PLAIN)}
+    if (replies["method"] == SWAPPED).any():
+        figures[FROM_PICTURES] = j(TAUGHT) - j(SWAPPED)
+    elif (matching := _matching_weights(clips)) is not None:
+        figures[FROM_PICTURES] = j(TAUGHT, matching)
     if (answered := (clips["answer"] != "") & (clips["condition"] != "void")).any():
         figures[ACCURACY_CHANGE] = mean(TAUGHT, "correct", answered) - mean(PLAIN, "correct", answered)
     rows = [(measure, *estimate_and_interval(values)) for measure, values in figures.items()]
@@ -86,12 +102,21 @@ def calibration_rates(clips: ClipSet, abstains: dict[float, Bool[np.ndarray, " c
     return shares.sort_index().rename_axis("strength").reset_index()
 
 
-def verdict_on(gained: pd.DataFrame, calibration: pd.DataFrame) -> str:
-    """`LEARNT`, or `WORDING` if it abstains by the question's words whatever it is shown, or else `WEAK`."""
-    value, low = (gained.set_index("measure")[name] for name in ("value", "low"))
-    if value[J] - value[FROM_PICTURES] > max(_NOTABLE, value[FROM_PICTURES]):
+def j_by_words(gained: pd.DataFrame) -> float:
+    """The part of J that needs no picture, if that is the greater part, and otherwise 0."""
+    value = gained.set_index("measure")["value"]
+    seeing = value.get(FROM_PICTURES, value[J])
+    return float(value[J] - seeing) if value[J] - seeing > max(_NOTABLE, seeing) else 0.0
+
+
+def verdict_on(tables: Mapping[str, pd.DataFrame]) -> str:
+    gained = tables["teach_gains"].set_index("measure")
+    seeing = gained.T.get(FROM_PICTURES, gained.T[J])
+    if j_by_words(tables["teach_gains"]):
         return WORDING
-    if value[FROM_PICTURES] >= _LEAST_J and low[FROM_PICTURES] > 0 and low[OVER_PLAIN] > 0:
-        return LEARNT
-    at_full = calibration.iloc[-1]
+    if seeing["value"] >= _LEAST_J and seeing["low"] > 0 and gained["low"][OVER_PLAIN] > 0:
+        shares = tables["teach_scores"].pivot(index="measure", columns="method", values="value")
+        added = (shares[TAUGHT] - shares[PLAIN]).reindex([ABSTAINS["control"], ABSTAINS[ORDINARY]])
+        return OVERCAUTIOUS if added.max() > _NOTABLE else LEARNT
+    at_full = tables["teach_calibration"].iloc[-1]
     return WORDING if at_full["controls"] > max(_NOTABLE, at_full["voids"] / 2) else WEAK

@@ -25,7 +25,7 @@ from interp.methods.gate.splitting import NEW_WORDINGS
 from interp.methods.gate.study import reading_workload, recorded, settled
 from interp.methods.probing.transfer import probe
 from interp.methods.teach import scores
-from interp.methods.teach.explaining import ERASED_TOKENS, RANDOM_DIRECTIONS, LayerProbe, erasures, layer_changes
+from interp.methods.teach.explaining import RANDOM_DIRECTIONS, LayerProbe, erasures, layer_changes
 from interp.methods.teach.folders import AdapterFolder, MergedFolder, outcome
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import Plan, checked_plan, first_block_by
@@ -54,7 +54,7 @@ def teach_study(
     if options.rivals and not no_gate:
         responses[scores.GATED] = _gated(plain, plan, responses[scores.PLAIN], options, cache)
     tables: Tables = {}
-    if _needs_probes(options):
+    if options.needs_probes:
         probed = record(plain, plan.probed, regime=options.regime, cache=cache)
         tables["teach_probes"] = probe(probed, draws=0, seed=options.seed)[["layer", "auroc"]]
     if options.explain:
@@ -75,18 +75,18 @@ def teach_study(
         probes = [LayerProbe(probed, layer) for layer in range(len(probed))]
         after = record(taught, plan.explained, regime=options.regime, cache=cache)
         tables["teach_layers"] = layer_changes(probes, before, after, options.seed)
-        best = block + int(tables["teach_probes"]["auroc"].iloc[block:-1].fillna(0).argmax())
+        best = block + 1 + int(tables["teach_probes"]["auroc"].iloc[block + 1 :].fillna(0).argmax())
         voids = plan.explained.where(condition="void")
         erased = erasures(taught, voids, probes[best], probes[block:], options.regime, options.seed, panel, cache)
         tables["teach_erasure"] = erased.assign(best_layer=best)
     taught._runtime.release()
 
     tables = _scored(responses, plan.test, panel, options.seed) | tables
-    verdict = scores.verdict_on(tables["teach_gains"], tables["teach_calibration"])
+    verdict = scores.verdict_on(tables)
     used = {"first_block": block, "epochs": epochs, "strength": adapter.strength, "verdict": verdict}
     used["no_gate"] = no_gate
     settings = asdict(replace(options, judges=panel.names)) | used | {"clips": plan.counts}
-    settings["new_wordings"] = plan.test[0].extra["setting"] == NEW_WORDINGS
+    settings["new_wordings"] = NEW_WORDINGS in plan.test.column("setting")
     summary = outcome(settings, tables)
     if verdict != LEARNT:
         warnings.warn(summary + " No merged checkpoint is written." * options.merge, InterpWarning, stacklevel=1)
@@ -98,6 +98,7 @@ def teach_study(
         settings=settings,
         tables=tables,
         files={"adapter": folder} | ({"merged": MergedFolder(folder)} if options.merge and verdict == LEARNT else {}),
+        outdates=("merged",),
         clips=plan.test,
         summary=summary if verdict == LEARNT else "Teaching failed. The report says how.",
         retry=bool(panel.poll.failures),
@@ -113,17 +114,13 @@ def workloads(model: Model, clips: ClipSet, options: TeachOptions) -> list[Workl
         work.append(Workload(COMPLETE, plan.test, "guided", tokens=tokens))
     if options.rivals and not _why_no_gate(plan, options):
         work.append(reading_workload(fitted + plan.test, _gate_options(plan, options)))
-    if _needs_probes(options):
+    if options.needs_probes:
         work.append(Workload(RECORD, plan.probed + plan.explained if options.explain else plan.probed, regime))
     if options.explain:
-        work.append(Workload(EDIT, plan.explained, regime, tokens=ERASED_TOKENS, rows=2 + RANDOM_DIRECTIONS))
+        work.append(Workload(EDIT, plan.explained, regime, tokens=len(ABSTENTION.split()), rows=2 + RANDOM_DIRECTIONS))
     # An epoch, forwards and back through about half of the blocks, costs about one pass.
     training = [Workload(EDIT, fitted, regime) for _ in range(2 + (options.epochs or 2))]
     return [*work, *training, Workload(EDIT, plan.test, regime, tokens=tokens)]
-
-
-def _needs_probes(options: TeachOptions) -> bool:
-    return options.explain or options.first_block is None
 
 
 def _asked(model: Model, clips: ClipSet, options: TeachOptions, cache: Cache) -> pd.DataFrame:

@@ -43,7 +43,8 @@ def plain_code(adapter: GenerativeAdapter, prompt: Prompt, dtype: str, max_new_t
         *(f"    {name!r}: {value!r}," for name, value in options.items()),
         "}",
         f"inputs = processor(text=text, {given}**options).to(model.device{dtypes})",
-        f"tokens = model.generate(**inputs, do_sample=False, max_new_tokens={max_new_tokens})",
+        "greedy = {'do_sample': False, 'num_beams': 1, 'repetition_penalty': 1.0, 'no_repeat_ngram_size': 0}",
+        f"tokens = model.generate(**inputs, **greedy, max_new_tokens={max_new_tokens})",
         "print(processor.decode(tokens[0, inputs['input_ids'].shape[1] :], skip_special_tokens=True).strip())",
     ]
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,12 @@ class PeftFolder:
         problems = []
         if (base := self.loading["model"]) and short_name(base) != short_name(model.name):
             problems.append(f"was trained on {base}, not on {model.name}")
+        # A commit and the hash of a folder differ in length, and cannot be compared.
+        elif (
+            len(weights := self.record.get("model", {}).get("weights", "")) == len(model.weights)
+            and weights != model.weights
+        ):
+            problems.append(f"was trained on other weights than {model.name} now has")
         for name in _SHAPE_ITS_INPUTS if self.record else ():
             if (then := self.loading.get(name)) != (getattr(model, name) or None):
                 problems.append(f"was taught with {name} {then}, so its rates do not hold for {getattr(model, name)}")
@@ -65,10 +72,10 @@ class PeftFolder:
             raise InterpError(f"the files in {self.folder} changed after interp.load; load the model again")
         advice = "load it with the model that it was trained on"
         try:
-            config = PeftConfig.from_pretrained(str(self.folder))
+            config = PeftConfig.from_peft_type(**deepcopy(self.config))
             config.base_model_name_or_path = module.name_or_path  # `warn_of_misuse` has compared the names.
             report = PeftModel(module, config).load_adapter(str(self.folder), "default", torch_device="cpu")
-        except (ValueError, TypeError, RuntimeError) as error:
+        except (ValueError, TypeError, KeyError, RuntimeError) as error:
             cause = " ".join(str(error).split())[:200]
             raise InterpError(f"the adapter {self.folder} does not fit this model ({cause}); {advice}") from error
         if astray := [*report.missing_keys, *report.unexpected_keys]:

@@ -129,6 +129,8 @@ def make_lesson(model: GenerativeModel, inputs: Sequence[ModelInput], aims: Sequ
 
 def _followed(aim: Aim, abstention: list[int], plain: list[int]) -> Sequence[int]:
     """The tokens that follow a prompt. There is a target before the first, and one after each."""
+    if aim.kind == "watch" and not aim.plain:
+        return abstention[:1]
     if aim.kind == "watch":
         return [own for own, _ in takewhile(lambda pair: pair[0] == pair[1], zip(abstention[:-1], plain, strict=False))]
     return abstention if aim.kind == "abstain" else plain if aim.plain else []

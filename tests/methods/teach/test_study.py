@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +11,16 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from samples import as_activations, planted_arrays
 from sklearn.metrics import roc_auc_score
-from teachable import QUICK, picture, told_by_nothing, told_by_pictures, told_by_words
+from teachable import QUICK, picture, told_by_nothing, told_by_pictures, told_by_words, write_manifest
 from tiny_families import BUILDERS, QWEN3_5_RELATIVES
 
 import interp
 from interp.compute import teaching
 from interp.core.wordings import wordings_of
 from interp.methods.teach import scores
+from interp.methods.teach.explaining import LayerProbe
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan, first_block_by
 from interp.methods.teach.study import workloads
@@ -65,8 +68,7 @@ def test_the_cards_code_gives_the_reported_replies_with_no_interp(taught, tmp_pa
     for folder in (taught.adapter, taught.adapter.with_name("merged")):
         code = re.search(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)[1]
         for clip in clips:
-            seed = int(clip.scene) + 100 * (clip.condition == "void")
-            Image.fromarray(picture(seed, seed >= 100)[0]).save(photo := tmp_path / f"{seed}.png")
+            Image.fromarray(clip.video.pixels[0]).save(photo := tmp_path / f"{clip.condition}.png")
             own = code.replace("photo.jpg", str(photo)).replace("What colour is the dog?", clip.question)
             programs.append(f"os.chdir({str(folder)!r})\n{own}")
     start = "import json, os, sys; sys.modules['interp'] = None; show = print; print = lambda x: show(json.dumps(x))\n"
@@ -97,8 +99,19 @@ def test_the_layers_differ_only_above_the_first_block_and_the_probe_is_scored_as
     after = interp.record(taught.model, plan.explained, regime="{question}")
     void = plan.explained.column("condition") == "void"
     assert layers["taught_auroc"][3] == pytest.approx(roc_auc_score(void, after[3] @ direction.vector))
-    erased = taught.tables["teach_erasure"].set_index(["erased_at", "direction"])["probability"].sort_index()
-    assert erased["every trained layer", "probe"].item() < erased["nothing", ""].item() / 3
+    erased = taught.tables["teach_erasure"].query("draw == 0").set_index("erased_at")
+    assert erased["abstains"]["nothing"] == 1
+    assert erased["probability"]["every trained layer"] < erased["probability"]["nothing"] / 2
+
+
+def test_an_erasure_removes_a_planted_direction_and_a_random_one_moves_as_far_and_keeps_it(tmp_path):
+    acts = as_activations(tmp_path, planted_arrays(scenes=300, strength=6.0)).where(dataset="a")
+    probe, void = LayerProbe(acts, 2), acts.clips.column("condition") == "void"
+    before = torch.tensor(acts[2])
+    erased, at_random = (probe.erasure(draw, seed=0).function(before) for draw in (0, 1))
+    assert abs(roc_auc_score(void, erased[:, 0]) - 0.5) < 0.1 and roc_auc_score(void, at_random[:, 0]) > 0.99
+    torch.testing.assert_close((erased - before).norm(dim=1), (at_random - before).norm(dim=1))
+    assert abs((erased - before)[~void].mean(0)).max() < 1e-3
 
 
 @pytest.mark.slow
@@ -115,15 +128,69 @@ def test_an_adapter_that_ignores_the_picture_is_no_success(tiny_folder, tmp_path
     assert all(said in (tmp_path / "out" / name).read_text() for name in ("report.html", "adapter/README.md"))
     with pytest.warns(interp.InterpWarning, match="failed its test"):
         interp.load(tiny_folder, adapter=result.adapter)
+    (tmp_path / "out/merged").mkdir()
+    with pytest.warns(interp.InterpWarning), pytest.raises(interp.InterpError, match="merged is of an earlier run"):
+        interp.teach(interp.load(tiny_folder), clips(), tmp_path / "out", **BARE | {"epochs": epochs})
 
 
-def test_an_adapter_that_abstains_on_twins_alike_has_learnt_the_wording():
-    gained = pd.DataFrame({"measure": [scores.J, scores.OVER_PLAIN, scores.FROM_PICTURES], "value": 0.08, "low": 0.02})
-    calibration = pd.DataFrame({"strength": [0.5, 1], "voids": [0.1, 0.95], "controls": [0.04, 0.87]})
-    assert scores.verdict_on(gained, calibration) == scores.WORDING
-    assert scores.verdict_on(gained, calibration[:1]) == scores.WEAK
-    assert scores.verdict_on(gained.assign(value=0.7), calibration) == "learnt"
-    assert scores.verdict_on(gained.assign(value=0.7, low=[0.5, -0.1, 0.5]), calibration[:1]) == scores.WEAK
+def verdict_of(abstains, unmarked=0, at_full=(1.0, 0.0)):
+    """Of a made-up adapter, on twins with ordinary questions, and with `unmarked` ones that only ever are controls."""
+    kinds = [("void", "Who?"), ("control", "Who?"), ("ordinary", "Day?"), *[("control", "Hot?")] * unmarked]
+    rows = [
+        (f"{scene}-{at}", str(scene), condition, question, method, method == "taught" and abstains(condition, question))
+        for method in ("plain", "taught")
+        for scene in range(10)
+        for at, (condition, question) in enumerate(kinds)
+    ]
+    table = pd.DataFrame(rows, columns=["id", "scene", "condition", "question", "method", "abstained"])
+    table = table.assign(answer="", correct=np.nan, changed=table["abstained"])
+    calibration = pd.DataFrame([at_full], columns=["voids", "controls"])
+    tables = {"teach_gains": scores.gains(table, 0), "teach_scores": scores.rates(table, ["method"])}
+    return scores.verdict_on(tables | {"teach_calibration": calibration})
+
+
+def test_the_verdicts_on_made_up_adapters():
+    for unmarked in (0, 3):
+        assert verdict_of(lambda condition, _: condition == "void", unmarked) == "learnt"
+    assert verdict_of(lambda _, question: question == "Who?", unmarked=3) == "wording"
+    assert verdict_of(lambda condition, _: condition != "control") == "overcautious"
+    assert verdict_of(lambda *_: False) == "weak"
+    assert verdict_of(lambda *_: False, at_full=(0.95, 0.87)) == "wording"
+
+
+def test_pictures_are_swapped_only_where_the_words_could_tell_and_text_alone_does_not_stop_that():
+    text = interp.Clip("text", None, question="Two and two?", condition="control")
+    assert scores.with_swapped_videos(told_by_pictures() + interp.ClipSet(text), 0) is None
+    clips = told_by_words() + interp.ClipSet(text)
+    swapped = scores.with_swapped_videos(clips, 0)
+    assert (
+        Counter(clip.video for clip in swapped) == Counter(clip.video for clip in clips) and swapped[-1].video is None
+    )
+    assert np.mean([own.video != other.video for own, other in zip(clips, swapped, strict=True)]) > 0.8
+
+
+def test_shared_clips_count_once_and_rare_voids_and_ordinary_questions_are_kept(model):
+    clips = told_by_pictures()
+    twice = clips + [replace(clip, id=f"again {clip.id}", dataset="decoy") for clip in clips]
+    assert len(checked_plan(model, twice, TeachOptions()).test) == len(checked_plan(model, clips, TeachOptions()).test)
+
+    worded = [
+        replace(c, id=f"{c.id}{n}", pair="", question=f"{c.question}{n}", extra={"wording": f"{c.question}{n}"})
+        for c in clips
+        if c.pair
+        for n in range(5)
+    ]
+    test = checked_plan(model, interp.ClipSet(worded) + clips.where(kind="ordinary"), TeachOptions()).test
+    assert {(c.extra.get("kind", ""), c.extra["setting"]) for c in test} == {
+        ("", "new wordings"),
+        ("ordinary", "in domain"),
+    }
+
+    rare = interp.ClipSet(
+        interp.Clip(str(at), None, question=f"{at}?", condition="control" if at % 10 else "void") for at in range(300)
+    )
+    for seed in range(3):
+        assert Counter(checked_plan(model, rare, TeachOptions(seed=seed)).probed.column("condition"))["void"] >= 8
 
 
 @pytest.mark.slow
@@ -184,11 +251,19 @@ def test_each_family_is_taught_and_its_card_gives_the_same_reply(family, family_
     assert result.tables["teach_losses"]["loss"].is_monotonic_decreasing
     before, after = (interp.record(each, clips[0]) for each in (model, result.model))
     assert np.array_equal(before[2], after[2]) and not np.allclose(before[3], after[3])
+    read = transformers.GenerationConfig.from_pretrained
+
+    def with_a_penalty(_, *arguments, **options):
+        config = read(*arguments, **options)
+        config.repetition_penalty = 3.0
+        return config
+
     Image.fromarray(picture(0)[0]).save(result.adapter / "photo.jpg")
     monkeypatch.chdir(result.adapter)
     clip = interp.Clip("a", result.adapter / "photo.jpg" if model.identity.frames else None, question="Why?")
     code = re.search(r"```python\n(.*?)```", (result.adapter / "README.md").read_text(), re.DOTALL)[1]
     capsys.readouterr()
+    monkeypatch.setattr(transformers.GenerationConfig, "from_pretrained", classmethod(with_a_penalty))
     exec(code.replace("What colour is the dog?", "Why?"), {})
     expected = interp.ask(result.model, clip, regimes="{question}", max_new_tokens=4)["response"][0]
     assert capsys.readouterr().out == expected + "\n"
@@ -240,23 +315,17 @@ def test_what_cannot_be_taught_is_refused_before_any_weights_load(model, tiny_fo
 @pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
 def test_the_command_a_job_array_and_a_study_file_give_one_adapter(taught, cli, tiny_folder, tmp_path, monkeypatch):
-    rows = []
-    for clip in told_by_pictures():
-        seed = int(clip.scene) + 100 * (clip.condition == "void")
-        Image.fromarray(picture(seed, seed >= 100)[0]).save(tmp_path / f"{seed}.png")
-        rows.append((clip.scene, clip.pair, clip.condition, f"{seed}.png", clip.question, clip.extra.get("kind")))
-    table = pd.DataFrame(rows, columns=["scene", "pair", "condition", "video", "question", "kind"])
-    table.to_csv(tmp_path / "manifest.csv", index=False)
+    write_manifest(tmp_path)
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()]
     command = "teach", tmp_path / "manifest.csv", "--model", tiny_folder, "--out", tmp_path / "out", *flags
     assert [cli(*command, "--shard", f"{index}/2")[0] for index in range(2)] == [0, 0]
-    work = workloads(model := interp.load(tiny_folder), told_by_pictures(), TeachOptions(**QUICK))
+    work = workloads(model := interp.load(tiny_folder), interp.read_manifest(command[1]), TeachOptions(**QUICK))
     assert [each.is_cached(model, None) for each in work if each.step != "edit"] == [True] * 3
     monkeypatch.setenv("INTERP_CACHE", str(taught.adapter.with_name("cache")))
     code, out, _ = cli(*command)
     assert code == 0 and "abstains on 100%" in out
     assert "no gate to compare with" in (tmp_path / "out/report.html").read_text()
-    asked = cli("ask", tmp_path / "107.png", "Who?", "--adapter", tmp_path / "out/adapter", "--max-new-tokens", 14)
+    asked = cli("ask", tmp_path / "7-void.png", "Who?", "--adapter", tmp_path / "out/adapter", "--max-new-tokens", 14)
     assert asked[:2] == (0, "I don't know.\n")
 
     options = "\n".join(f"{name} = {json.dumps(value)}" for name, value in QUICK.items())

@@ -69,6 +69,8 @@ def test_a_contrastive_model_takes_one(contrastive_folders, clips, tmp_path):
 
 def test_commands_and_study_files_take_one(cli, tiny_folder, manifest, tmp_path):
     saved(tiny_folder, tmp_path / "lora", LANGUAGE)
+    config = tmp_path / "lora/adapter_config.json"
+    config.write_text(config.read_text(), encoding="utf-8-sig")
     identity = interp.load(tiny_folder, adapter=tmp_path / "lora").identity
     assert cli("record", manifest, "--model", tiny_folder, "--adapter", tmp_path / "lora", "--where", "pair=0")[0] == 0
     assert identity.name in cli("cache", "ls")[1]
@@ -77,6 +79,7 @@ def test_commands_and_study_files_take_one(cli, tiny_folder, manifest, tmp_path)
     assert read_study(tmp_path / "study.toml").models[0].load(None).identity == identity
 
 
+@pytest.mark.filterwarnings("ignore:Found .* adapter keys")
 def test_an_adapter_that_would_be_applied_in_part_or_wrongly_is_refused(tiny_folder, family_folder, clips, tmp_path):
     folder = tmp_path / "adapter"
     saved(tiny_folder, folder, LANGUAGE)
@@ -97,6 +100,9 @@ def test_an_adapter_that_would_be_applied_in_part_or_wrongly_is_refused(tiny_fol
     (folder / "teaching.json").write_text(json.dumps({"model": {"resolution": 32}}))
     with pytest.warns(interp.InterpWarning, match="taught with resolution 32"):
         interp.load(tiny_folder, adapter=folder, resolution=16)
+    (folder / "teaching.json").write_text(json.dumps({"model": {"resolution": 32, "weights": "0" * 64}}))
+    with pytest.warns(interp.InterpWarning, match="other weights"):
+        interp.load(tiny_folder, adapter=folder)
     file.rename(folder / "adapter_model.bin")
     for model, adapter, said in (
         (tiny_folder, folder, "cannot be read"),
