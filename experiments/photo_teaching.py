@@ -16,7 +16,7 @@ from interp.report.style import COLOURS, legend_below, prepared
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 OPTIONS = {"max_new_tokens": 16, "epochs": 2}
 SEEDS = (1, 2, 3)
-FEWER_SCENES = (7, 14, 29)
+FEWER_SCENES = (6, 18)
 
 
 def loaded(**options: object) -> Model:

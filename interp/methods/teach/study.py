@@ -33,7 +33,7 @@ from interp.models.generative.model import GenerativeModel
 from interp.models.sources.peft_folders import LEARNT
 from interp.report.findings import Findings
 
-VOID_WEIGHT = 0.5
+VOID_WEIGHT = 0.25
 """A reply abstains as soon as "I" beats every other first token, which it does well below a chance of one half."""
 
 _FEWEST_STEPS = 120
