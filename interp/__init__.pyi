@@ -53,6 +53,8 @@ from .methods.steering.erasure import leace as leace
 from .methods.steering.transformer_lens import steering_hooks as steering_hooks
 from .methods.teach.teaching import Teaching as Teaching
 from .methods.teach.teaching import teach as teach
+from .methods.time.study import time_items as time_items
+from .methods.time.study import time_tests as time_tests
 from .methods.tracing.knockout import knockout as knockout
 from .methods.tracing.lens import lens_map as lens_map
 from .methods.tracing.lens import logit_lens as logit_lens

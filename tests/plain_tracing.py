@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from functools import cache
+from itertools import pairwise
 
 import torch
 from plain import attention_of, heads_projection
@@ -79,13 +80,23 @@ class PlainRun:
 
         return self.log_prob([self.hook(point, move)])
 
+    def across_frames(self, cut):
+        """Each frame of the cut with the text before it, and all of the video that comes before that."""
+        ends = sorted({places[-1] for group, places in self.groups.items() if group.startswith("frame:")})
+        for before, end in pairwise(ends):
+            if end in self.places(cut.tokens):
+                yield range(before + 1, end + 1), range(self.groups["visual"][0], before + 1)
+
     def knocked_out(self, cut):
         """Needs eager attention, whose mask is always given."""
 
+        both = cut.tokens, cut.keys
+
         def hide(_, args, kwargs):
             mask = kwargs["attention_mask"].clone()
-            for query in self.places(cut.tokens):
-                mask[..., query, [key for key in self.places(cut.keys) if key != query]] = -torch.inf
+            for queries, keys in self.across_frames(cut) if cut.keys == "earlier" else [map(self.places, both)]:
+                for query in queries:
+                    mask[..., query, [key for key in keys if key != query]] = -torch.inf
             return args, kwargs | {"attention_mask": mask}
 
         attentions = map(attention_of, self.plain.layers[cut.first : cut.last + 1])

@@ -2,7 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from jaxtyping import Int
+
+from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
+from interp.core.names import composed
 
 _MOST_LISTED = 20
 
@@ -43,3 +48,15 @@ def require_class_names(names: tuple[str, ...]) -> None:
         raise InterpError(f"there is only one class ({listing(names)}); a classifier needs at least two to choose from")
     if repeated := sorted({name for name in names if names.count(name) > 1}):
         raise InterpError(f"the class list holds {listing(repeated)} more than once; name each class once")
+
+
+def label_numbers(clips: ClipSet, classes: Classes) -> Int[np.ndarray, " clip"]:
+    """Find each clip's label in the class list, and refuse one that is not there."""
+    numbers = {composed(name): number for number, name in enumerate(classes.names)}
+    for clip in clips:
+        if composed(clip.label) not in numbers:
+            raise InterpError(
+                f"clip {clip.id!r} has the label {clip.label!r}, which is outside the class list "
+                f"({listing(numbers)}); correct it or add the class"
+            )
+    return np.array([numbers[composed(clip.label)] for clip in clips])

@@ -9,9 +9,11 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.core.digests import array_digest
-from interp.core.sites import ATTENTION_MASK, HookPoint, token_groups
+from interp.core.errors import InterpError
+from interp.core.sites import ATTENTION_MASK, HookPoint, numbered, token_groups
 
 Vector = Float[np.ndarray, " d_model"]
+EARLIER = "earlier"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +46,10 @@ class Edit:
 
 @dataclass(frozen=True)
 class Knockout:
-    """In the blocks from `first` to `last`, `tokens` may not attend to `keys`. A token can still attend to itself."""
+    """In the blocks from `first` to `last`, `tokens` may not attend to `keys`. A token can still attend to itself.
+
+    The keys may be `EARLIER`: for each frame among the tokens, the frames before it.
+    """
 
     first: int
     last: int
@@ -52,8 +57,13 @@ class Knockout:
     keys: str
 
     def __post_init__(self) -> None:
-        token_groups(self.tokens)
-        token_groups(self.keys)
+        groups = token_groups(self.tokens)
+        if self.keys != EARLIER:
+            token_groups(self.keys)
+        elif not all(group == "visual" or numbered("frame", group) for group in groups):
+            raise InterpError(
+                f"no frames are earlier than {self.tokens!r}; write {EARLIER}>visual or {EARLIER}>frame:1"
+            )
 
     @property
     def points(self) -> list[HookPoint]:

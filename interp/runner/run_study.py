@@ -27,7 +27,7 @@ def run_study(
     """Run a whole study, as its command does.
 
     Args:
-        name: `evaluate`, `probe`, `steer`, `gate`, `teach`, `trace` or `trove`.
+        name: `evaluate`, `probe`, `steer`, `gate`, `teach`, `time`, `trace` or `trove`.
         model: From `interp.load`.
         clips: The clips to study.
         out: A folder for the command's files and report. By default none are written.

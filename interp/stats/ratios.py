@@ -6,6 +6,8 @@ import numpy as np
 import scipy
 from jaxtyping import Float, Shaped
 
+from interp.stats.intervals import difference_interval, effective_trials
+
 
 def ratio_interval(
     numerators: Float[np.ndarray, " clip"],
@@ -35,6 +37,18 @@ def ratio_interval(
 def scene_mean(values: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]) -> tuple[float, float, float]:
     """Return a mean and its interval, which holds for few scenes too."""
     return ratio_interval(values, np.ones(len(values)), scenes)
+
+
+def paired_difference(
+    first: Float[np.ndarray, " clip"], second: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]
+) -> tuple[float, float, float]:
+    """Return one rate less another that was taken on the same clips, and its interval."""
+    gap, low, high = scene_mean(first - second, scenes)
+    if high - low < 1e-9:  # Scenes that are all alike say nothing of how far others may differ.
+        trials = effective_trials(np.unique(scenes, return_counts=True)[1])
+        ends = difference_interval(first.mean(keepdims=True), trials, second.mean(keepdims=True), trials)
+        low, high = (end.item() for end in ends)
+    return gap, max(low, -1.0), min(high, 1.0)
 
 
 def scene_p_value(values: Float[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]) -> float:

@@ -42,7 +42,8 @@ def knockout(
         model: A local generative model.
         clips: Any clips with questions. A void is measured on the answer of its pair's control.
         paths: Each is two token groups, in the direction in which information flows: `visual>question` forbids the
-            question's tokens to attend to the frames'. By default from the frames to the text after them, and from
+            question's tokens to attend to the frames'. `earlier>visual` keeps each frame from
+            those before it. By default from the frames to the text after them, and from
             each of those to the last token and the reply.
         layers: The first block of each window. By default every block whose attention is not linear.
         window: How many blocks a knockout spans, or fewer at the model's end. By default a sixth of them, or

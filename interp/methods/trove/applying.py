@@ -6,6 +6,7 @@ import scipy
 from jaxtyping import Bool, Float, Int, Shaped
 
 from interp.core.arguments import public
+from interp.core.classes import label_numbers
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
 from interp.core.files import Cache
@@ -15,7 +16,7 @@ from interp.core.seen import is_seen, require_unseen
 from interp.methods.trove.audit import AuditInputs
 from interp.methods.trove.clusters import nearest_centroids, unit_rows
 from interp.methods.trove.evidence import top_k_correct
-from interp.methods.trove.recording import FrameRecording, label_numbers, require_labelled_videos
+from interp.methods.trove.recording import FrameRecording, require_labelled_videos
 from interp.methods.trove.tuned_prompts import TunedPrompts, clip_marks
 from interp.stats.intervals import rate_interval
 

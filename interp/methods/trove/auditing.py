@@ -10,7 +10,7 @@ import pandas as pd
 
 from interp.compute.site_choice import choose_site
 from interp.core.arguments import public
-from interp.core.classes import Classes
+from interp.core.classes import Classes, label_numbers
 from interp.core.clips import ClipSet
 from interp.core.digests import file_digest
 from interp.core.errors import InterpError
@@ -21,7 +21,7 @@ from interp.media.arrays import FILE_WEIGHTS, as_text, given_arrays
 from interp.methods.trove.audit import Audit, AuditInputs, AuditSettings, run_audit
 from interp.methods.trove.clusters import k_sweep, usable_ks
 from interp.methods.trove.evidence import ARRAY_NAMES, checked_evidence
-from interp.methods.trove.recording import AuditRecording, label_numbers, require_labelled_videos
+from interp.methods.trove.recording import AuditRecording, require_labelled_videos
 from interp.methods.trove.table_arrays import table_arrays
 from interp.methods.trove.table_files import classes_beside, is_table, read_table
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from interp.core.classes import label_numbers
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
 from interp.core.files import Cache
@@ -16,7 +17,7 @@ from interp.methods.trove.auditing import audit_classes
 from interp.methods.trove.mitigation_report import outcome
 from interp.methods.trove.options import AuditOptions
 from interp.methods.trove.prompt_tuning import Tuner, check_tuning
-from interp.methods.trove.recording import AuditRecording, label_numbers
+from interp.methods.trove.recording import AuditRecording
 from interp.methods.trove.routing import audited_inputs
 from interp.methods.trove.tuned_prompts import TunedPrompts
 from interp.report.findings import Findings

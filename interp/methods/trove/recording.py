@@ -4,12 +4,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from interp.compute.record import Recording
-from interp.core.classes import Classes
+from interp.core.classes import label_numbers
 from interp.core.clips import ClipSet
-from interp.core.errors import InterpError, listing
+from interp.core.errors import InterpError
 from interp.core.files import Cache
 from interp.core.model import Model
-from interp.core.names import composed
 from interp.core.sites import Site
 from interp.methods.trove.audit import AuditInputs
 from interp.methods.trove.evidence import Evidence
@@ -61,15 +60,3 @@ def require_labelled_videos(clips: ClipSet) -> None:
         if not clip.label or clip.video is None:
             missing = "video" if clip.label else "label"
             raise InterpError(f"clip {clip.id!r} has no {missing}; an audit needs a video and a label")
-
-
-def label_numbers(clips: ClipSet, classes: Classes) -> Int[np.ndarray, " clip"]:
-    """Find each clip's label in the class list, and refuse one that is not there."""
-    numbers = {composed(name): number for number, name in enumerate(classes.names)}
-    for clip in clips:
-        if composed(clip.label) not in numbers:
-            raise InterpError(
-                f"clip {clip.id!r} has the label {clip.label!r}, which is outside the class list "
-                f"({listing(numbers)}); correct it or add the class"
-            )
-    return np.array([numbers[composed(clip.label)] for clip in clips])

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from interp.core.edits import Edit, Intervention, Knockout, Read, Replay
+from interp.core.edits import EARLIER, Edit, Intervention, Knockout, Read, Replay
 from interp.core.errors import InterpError
 from interp.core.model import ModelInput
 from interp.core.sites import HookPoint
@@ -20,7 +20,7 @@ from interp.models.generative.lengths import length_limits
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.passes import Pass
 from interp.models.hooks.edits import head_columns
-from interp.models.hooks.tokens import NoSuchTokensError, members
+from interp.models.hooks.tokens import NoSuchTokensError, from_earlier_frames, members
 
 _HIGHEST_LOG_P = -1e-7
 
@@ -133,8 +133,11 @@ class Tracer:
         if isinstance(change, Lens):
             values = self._own.activations[HookPoint(change.layer)]
             return Edit(self._model._hooked.residuals[-1], Replay(values), "last+reply")
-        for tokens in (change.tokens, change.keys):
-            self._own.in_prompt(tokens)
+        self._own.in_prompt(change.tokens)
+        if change.keys != EARLIER:
+            self._own.in_prompt(change.keys)
+        elif not from_earlier_frames(self._own.masks, change.tokens).any():
+            raise NoSuchTokensError(f"the tokens of {change.tokens!r} are those of the first frame too")
         return change
 
     def _from_donor(self, patch: Patch) -> Float[Tensor, "token d"]:
@@ -153,12 +156,12 @@ class _Source:
 
     def __init__(self, run: Pass, model: GenerativeModel) -> None:
         self.activations = run.activations(0)
-        self._masks = stacked(model._adapter, model._hooked.module, run.rows, [0]).masks
+        self.masks = stacked(model._adapter, model._hooked.module, run.rows, [0]).masks
 
     def in_prompt(self, tokens: str, vision: bool = False) -> Bool[Tensor, " token"]:
         """Mark a group's tokens in the prompt or the vision tower, and raise if it has none there or in the reply."""
-        length = len(self.activations[min(self.activations)]) if vision else self._masks["prompt"].shape[1]
-        chosen = members(self._masks, tokens, length, vision)[0]
+        length = len(self.activations[min(self.activations)]) if vision else self.masks["prompt"].shape[1]
+        chosen = members(self.masks, tokens, length, vision)[0]
         if not chosen.any() and not members(None, tokens, 1):
             raise NoSuchTokensError(f"the prompt has no {tokens!r} tokens")
         return chosen

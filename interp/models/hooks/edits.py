@@ -8,10 +8,10 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from interp.core.edits import Edit, Intervention, Knockout
+from interp.core.edits import EARLIER, Edit, Intervention, Knockout
 from interp.core.errors import InterpError
 from interp.core.sites import HookPoint
-from interp.models.hooks.tokens import TokenMasks, members
+from interp.models.hooks.tokens import TokenMasks, from_earlier_frames, members
 
 _GOLDEN_RATIO = 0.6180339887
 _EXPONENT_BITS = 0x7F800000
@@ -87,6 +87,10 @@ class BatchEdits:
         prompt_length = self._prompt_masks["prompt"].shape[1]
         for row, edit in self._edits_at[point]:
             assert isinstance(edit, Knockout)
+            if edit.keys == EARLIER:
+                across = pad(from_earlier_frames(self._prompt_masks, edit.tokens), (0, keys - prompt_length) * 2)
+                blocked[slice(None) if row is None else row] |= across[-queries:]
+                continue
             in_prompt = members(self._prompt_masks, edit.keys, prompt_length)[0]
             hidden = pad(in_prompt, (0, keys - prompt_length), value=bool(members(None, edit.keys, 1)))
             blocked[slice(None) if row is None else row] |= members(masks, edit.tokens, queries)[0, :, None] & hidden

@@ -44,6 +44,21 @@ def members(masks: TokenMasks | None, tokens: str, count: int, vision: bool = Fa
     return marked
 
 
+def from_earlier_frames(masks: TokenMasks, tokens: str) -> Bool[Tensor, "query key"]:
+    """Mark, in one prompt, the attention from each frame of a group to the frames before it.
+
+    The text between two frames counts with the later one, or it would pass on what the earlier one holds.
+    """
+    ends = {int(mask[0].nonzero().max()) for name, mask in masks.items() if numbered("frame", name) is not None}
+    if len(ends) < 2:
+        raise NoSuchTokensError("no frame has tokens that come before another's; give the model more frames")
+    places = torch.arange(masks["visual"].shape[1])
+    steps = torch.bucketize(places, torch.tensor(sorted(ends)))
+    in_video = (places >= masks["visual"][0].int().argmax()) & (steps < len(ends))
+    is_query = torch.isin(steps, steps[members(masks, tokens, len(places))[0]]) & in_video
+    return is_query[:, None] & in_video & (steps < steps[:, None])
+
+
 def _mask_of(masks: TokenMasks, group: str, vision: bool) -> Bool[Tensor, "_ _"]:
     name = in_vision(group) if vision else group
     if name in masks:

@@ -14,7 +14,7 @@ from transformer_lens import patching
 from transformer_lens.model_bridge import TransformerBridge
 
 import interp
-from interp.core.edits import Knockout
+from interp.core.edits import Knockout, Read
 from interp.core.model import ModelInput, Prompt
 from interp.core.sites import HookPoint
 from interp.core.tracing import Lens, Patch, PrefixLogProb, Readout
@@ -92,6 +92,7 @@ def some_knockouts(family):
     ]
     if family in FILMED:
         cuts += [Knockout(0, 3, "question+suffix", "visual"), Knockout(1, 2, "frame:3", "frame:0")]
+        cuts += [Knockout(0, 2, "visual", "earlier"), Knockout(1, 1, "frame:2", "earlier")]
     if family == "qwen3_5":  # Only blocks 1 and 3 have a mask.
         cuts = [replace(cut, first=cut.first | 1, last=cut.first | 1) for cut in cuts]
     return cuts
@@ -228,3 +229,20 @@ def test_the_lens_at_the_last_layer_of_each_patch_is_the_models_own_logits(twins
     first = [plain.tokenizer.encode(letter, add_special_tokens=False)[0] for letter in "cC"]
     np.testing.assert_allclose(table["log_prob"][table["layer"] == 4], log_probs[:, first].logsumexp(1), atol=5e-4)
     assert (table["left"].min(), table["right"].max(), table["bottom"].max()) == pytest.approx((0, 1, 1))
+
+
+def test_with_earlier_frames_cut_in_every_block_the_last_frame_holds_nothing_of_the_first(model):
+    video = noise_video(0, 3)
+    other = np.concatenate([noise_video(1, 1), video[1:]])
+    read = Read(points=(HookPoint(4),), tokens="frame:2")
+
+    def last_frame(pixels, edits):
+        given = ModelInput(Prompt("Why?", (0, 4), (0.0, 1.0, 2.0), 3.0), model.encode(pixels))
+        with model.turn():
+            return model.forward([given], [edits], read).activations(0)[HookPoint(4)]
+
+    cut = (Knockout(0, 3, "visual", "earlier"),)
+    torch.testing.assert_close(last_frame(video, cut), last_frame(other, cut))
+    assert (last_frame(video, ()) - last_frame(other, ())).abs().max() > 0.01
+    with pytest.raises(interp.InterpError, match="earlier>visual"):
+        Knockout(0, 3, "question", "earlier")
