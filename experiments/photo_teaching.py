@@ -15,7 +15,7 @@ from interp.report.style import COLOURS, legend_below, prepared
 
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 OPTIONS = {"max_new_tokens": 16, "epochs": 2}
-SEEDS = (1, 2, 3)
+SEEDS = (2, 3, 4)  # The recipe was chosen on 0 and 1.
 FEWER_SCENES = (6, 18)
 
 
@@ -50,7 +50,7 @@ def draw_curve(out: Path) -> None:
 
 
 def main(manifest: Path, out: Path = Path("results/teaching"), only: list[str] | None = None) -> None:
-    """`--only seed-1` does one run, so that several processes can share the work."""
+    """`--only seed-2` does one run, so that several processes can share the work."""
     runs = {f"seed-{seed}": {"seed": seed, "explain": seed == SEEDS[0]} for seed in SEEDS}
     alone = {"seed": SEEDS[0], "rivals": False, "explain": False}
     runs |= {f"scenes-{count}": alone | {"training_scenes": count} for count in FEWER_SCENES}

@@ -43,7 +43,7 @@ def compared(clips: interp.ClipSet, adapter: Path, regime: str = "standard", **l
 def in_plain_transformers(clips: interp.ClipSet, adapter: Path) -> pd.DataFrame:
     """Run the code of the adapter's README, and then give each photo as an image, as a chat server would."""
     code = re.search(r"```python\n(.*?)```", (adapter / "README.md").read_text(), re.DOTALL)[1]
-    loading, asking = code.split("\nframes =")
+    loading, asking = code.split("\nphoto =")
     names: dict = {}
     with chdir(adapter):
         exec(loading.replace("'.'", repr(str(Path.cwd()))), names)
@@ -54,7 +54,7 @@ def in_plain_transformers(clips: interp.ClipSet, adapter: Path) -> pd.DataFrame:
             "'What colour is the dog?'", repr(clip.question)
         )
         with redirect_stdout(StringIO()) as printed:
-            exec(f"frames ={own}", names)
+            exec(f"photo ={own}", names)
         responses["the README's code"].append(printed.getvalue().strip())
         content = [{"type": "image"}, {"type": "text", "text": f"{clip.question} Answer in a few words."}]
         text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)

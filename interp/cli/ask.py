@@ -38,7 +38,9 @@ def ask(
     regime = "standard"
     if adapter:
         found = find_adapter(adapter)
-        loading = found.loading | {"adapter": adapter} | ({"model": model, "revision": None} if model else {})
+        loading = found.loading | {"adapter": adapter}
+        if model not in (None, loading["model"]):
+            loading |= {"model": model, "revision": None}
         regime = found.record.get("settings", {}).get("regime", regime)
         if not loading["model"]:
             raise InterpError(f"the adapter {adapter} does not name its model; add --model")

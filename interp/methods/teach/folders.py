@@ -125,10 +125,6 @@ class AdapterFolder:
             notes.append(
                 f"A video was shown as {'at most ' * bool(identity.fps)}{identity.frames} evenly spaced frames."
             )
-        if model._options.resolution:
-            notes.append(
-                f"It was taught at a resolution of {identity.resolution} pixels, which this code does not set."
-            )
         return ["## Use it", " ".join(notes), f"```python\n{code}\n```"]
 
 

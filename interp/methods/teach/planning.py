@@ -28,7 +28,7 @@ _FEWEST_SCENES = 9
 _TRAINED_SHARE = 3 / 4
 _PROBED_SCENES = 24
 _EXPLAINED_SCENES = 16
-_SHARE_OF_THE_BEST = 0.9
+_SHARE_OF_THE_BEST = 0.75
 
 
 @dataclass(frozen=True)
@@ -123,12 +123,13 @@ def _require_teachable(model: GenerativeModel, options: TeachOptions) -> None:
 
 
 def first_block_by(probes: pd.DataFrame, lowest: int) -> int:
-    """Give the block that reads the first layer whose probe is nearly as far above chance as the best one.
+    """Give the block that writes the first layer whose probe is most of the way from chance to the best one.
 
-    That is kept between a quarter and three quarters of the way up. Lower, a probe reads what the frames look like, and
-    higher leaves too few blocks to act on what it reads.
+    An adapter that starts where the probes have levelled off does worse, since it cannot sharpen what they read. The
+    block is kept between a quarter and three quarters of the way up. Lower, a probe reads what the frames look like,
+    and higher leaves too few blocks to act on what it reads.
     """
     gains = probes["auroc"].fillna(0.5).to_numpy() - 0.5
     blocks = len(gains) - 1
     layer = int(np.argmax(gains >= _SHARE_OF_THE_BEST * gains.max()))
-    return max(min(layer, 3 * blocks // 4), blocks // 4, lowest)
+    return max(min(layer - 1, 3 * blocks // 4), blocks // 4, lowest)

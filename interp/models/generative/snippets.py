@@ -19,18 +19,19 @@ def plain_code(adapter: GenerativeAdapter, prompt: Prompt, dtype: str, max_new_t
     options = {"add_special_tokens": adapter._adds_special_tokens(prompt, text), "return_tensors": "pt"}
     frames, given, dtypes = [], "", ""
     if isinstance(adapter, VideoAdapter) and prompt.times:
-        # Square, so that no family warns of a crop. At the model's own resolution, no option depends on the size.
+        # Square, so that no family warns of a crop. No option depends on the size.
         visual = adapter._visual_options(ModelInput(prompt, np.zeros((len(prompt.times), 64, 64, 3), np.uint8)))
         if metadata := visual.get("video_metadata"):
             visual["video_metadata"] = [{key: value for key, value in asdict(metadata[0]).items() if value is not None}]
-        frames = [f"frames = np.array([Image.open('photo.jpg').convert('RGB')] * {len(prompt.times)})"]
+        photo = "photo = ImageOps.exif_transpose(Image.open('photo.jpg')).convert('RGB')"
+        frames = [photo, f"frames = np.array([photo] * {len(prompt.times)})", *adapter.resolution_code()]
         given, dtypes = "videos=[frames], " if "videos" in visual else "images=[list(frames)], ", ", model.dtype"
         options |= {name: value for name, value in visual.items() if name not in ("videos", "images")}
     lines = [
         "import numpy as np",
         *(["import peft"] if base else []),
         "import transformers",
-        "from PIL import Image",
+        "from PIL import Image, ImageOps",
         "",
         f"processor = transformers.{adapter.auto_processor_class}.from_pretrained({base or repr('.')})",
         f"model = transformers.{adapter.auto_class}.from_pretrained({base or repr('.')}, dtype={dtype!r})",

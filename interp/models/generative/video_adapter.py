@@ -144,6 +144,10 @@ class VideoAdapter(GenerativeAdapter):
         """Give the frames that the processor gets, and its options for their size."""
         return within_proportions(pixels, getattr(self.processor, f"{self._modality}_processor", None)), {}
 
+    def resolution_code(self) -> list[str]:
+        """Lines of Python that give a plain `processor`, or its `frames`, this adapter's resolution."""
+        return []
+
     def _visual_options(self, model_input: ModelInput) -> Arguments:
         """Make the arguments that give the processor the frames, and stop it from sampling them again."""
         if model_input.frames is None:

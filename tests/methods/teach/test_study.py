@@ -11,9 +11,9 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from samples import as_activations, planted_arrays
+from samples import as_activations, noise_video, planted_arrays
 from sklearn.metrics import roc_auc_score
-from teachable import QUICK, picture, told_by_nothing, told_by_pictures, told_by_words, write_manifest
+from teachable import QUICK, told_by_nothing, told_by_pictures, told_by_words, write_manifest
 from tiny_families import BUILDERS, QWEN3_5_RELATIVES
 
 import interp
@@ -239,9 +239,9 @@ def test_a_killed_run_resumes_to_the_same_weights_and_a_finished_one_runs_no_mod
 @pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.filterwarnings("ignore::interp.InterpWarning")
-@pytest.mark.parametrize("family", [*BUILDERS, *QWEN3_5_RELATIVES])
+@pytest.mark.parametrize("family", ["smolvlm", *BUILDERS, *QWEN3_5_RELATIVES])
 def test_each_family_is_taught_and_its_card_gives_the_same_reply(family, family_folder, tmp_path, monkeypatch, capsys):
-    model = interp.load(family_folder(family))
+    model = interp.load(family_folder(family), resolution=16 if family in ("smolvlm", "qwen2_5_vl") else None)
     clips = told_by_pictures().where(scene=list(map(str, range(9))), question=["Who?", "Day?"])
     if not model.identity.frames:
         clips = interp.ClipSet(replace(c, video=None, question=f"{c.id}?") for c in clips)
@@ -258,7 +258,7 @@ def test_each_family_is_taught_and_its_card_gives_the_same_reply(family, family_
         config.repetition_penalty = 3.0
         return config
 
-    Image.fromarray(picture(0)[0]).save(result.adapter / "photo.jpg")
+    Image.fromarray(noise_video(0)[0]).save(result.adapter / "photo.jpg")
     monkeypatch.chdir(result.adapter)
     clip = interp.Clip("a", result.adapter / "photo.jpg" if model.identity.frames else None, question="Why?")
     code = re.search(r"```python\n(.*?)```", (result.adapter / "README.md").read_text(), re.DOTALL)[1]
@@ -286,7 +286,7 @@ def test_scenes_and_wordings_are_held_out_whatever_the_datasets(model):
     assert len(set(fewer.training.column("scene"))) == 4 and list(fewer.test) == list(plan.test)
 
 
-@pytest.mark.parametrize(("rises_at", "lowest", "block"), [(14, 0, 14), (1, 0, 8), (31, 0, 24), (1, 10, 10)])
+@pytest.mark.parametrize(("rises_at", "lowest", "block"), [(14, 0, 13), (1, 0, 8), (31, 0, 24), (1, 10, 10)])
 def test_the_probes_choose_the_first_block(rises_at, lowest, block):
     auroc = np.where(np.arange(33) >= rises_at, 0.95, 0.7)
     assert first_block_by(pd.DataFrame({"auroc": auroc}), lowest) == block

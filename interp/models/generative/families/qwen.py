@@ -79,6 +79,15 @@ class Qwen(VideoAdapter):
         size = columns * self._token_side, rows * self._token_side
         return np.array([Image.fromarray(frame).resize(size) for frame in pixels]), {"do_resize": False}
 
+    def resolution_code(self) -> list[str]:
+        if self.resolution is None:
+            return []
+        return [
+            f"scale, token = {self.resolution} / max(frames.shape[1:3]), {self._token_side}",
+            "size = [max(round(side * scale / token), 1) * token for side in (frames.shape[2], frames.shape[1])]",
+            "frames = np.array([Image.fromarray(frame).resize(size) for frame in frames])",
+        ]
+
     def _token_limit_options(self) -> Arguments:
         """Make the options that hold a frame to its share of tokens, unless the processor is set to do without."""
         video_processor = self.processor.video_processor

@@ -46,6 +46,12 @@ class SmolVLM(SquareFrames):
             raise InterpError(f"resolution is {wanted}; this model takes a multiple of {token_side} up to {native}")
         return wanted or native
 
+    def resolution_code(self) -> list[str]:
+        return [
+            f"processor.video_processor.max_image_size = {self.processor.video_processor.max_image_size!r}",
+            f"processor.image_seq_len = {self.processor.image_seq_len}",
+        ]
+
     def render(self, prompt: Prompt) -> tuple[str, int]:
         """Render with the video's placeholder expanded, since `row` has no pixels to give the processor."""
         text, start = super().render(prompt)
