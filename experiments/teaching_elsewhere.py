@@ -21,14 +21,15 @@ from interp.core.wordings import without_ordinary
 from interp.methods.teach.folders import side_by_side
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan
-from interp.methods.teach.scores import conditions_of, rates
+from interp.methods.teach.scores import conditions_of, rates, with_absences_as_answers
 
 TOKENS = OPTIONS["max_new_tokens"]
 
 
 def judged(clips: interp.ClipSet, responses: list[str], plain: list[str]) -> pd.DataFrame:
     table = clips.table.assign(response=responses, answer="?")
-    return interp.judge(table).assign(answer="", condition=conditions_of(clips), changed=table["response"] != plain)
+    verdicts = interp.judge(table).assign(answer="", condition=conditions_of(clips))
+    return with_absences_as_answers(verdicts).assign(changed=table["response"] != plain)
 
 
 def compared(clips: interp.ClipSet, adapter: Path, regime: str = "standard", **loading: int) -> pd.DataFrame:

@@ -16,9 +16,11 @@ from interp.methods.probing.classifiers import linear_weights
 from interp.models.generative.model import GenerativeModel
 from interp.stats.auroc import scene_auroc
 from interp.stats.intervals import rate_interval
+from interp.stats.ratios import paired_difference
 
 NOTHING, ONE_LAYER, EVERY_LAYER = "nothing", "the best layer", "every trained layer"
 RANDOM_DIRECTIONS = 3
+_BEYOND = ["beyond_random", "beyond_low", "beyond_high"]
 
 
 class LayerProbe:
@@ -71,7 +73,10 @@ def erasures(
     panel: Panel,
     cache: Cache,
 ) -> pd.DataFrame:
-    """How often the taught model still abstains on voids, with the probes' direction erased or with random ones."""
+    """How often the taught model still abstains on voids, with the probes' direction erased or with random ones.
+
+    `beyond_random` is the probes' share less the mean of the random ones', paired by clip.
+    """
     arms: dict[tuple[str, str, int], tuple[Edit, ...]] = {(NOTHING, "", 0): ()}
     for where, probes in ((ONE_LAYER, [best]), (EVERY_LAYER, trained)):
         for draw in range(1 + RANDOM_DIRECTIONS):
@@ -81,11 +86,20 @@ def erasures(
     given = edited_responses(
         taught, voids, edits, regime=regime, max_new_tokens=tokens, openings=[ABSTENTION], cache=cache
     )
-    rows = []
-    for (where, direction, draw), responses in zip(arms, zip(*given, strict=True), strict=True):
+    scenes, abstained, rows = voids.column("scene"), {}, []
+    for arm, responses in zip(arms, zip(*given, strict=True), strict=True):
         texts = voids.table.assign(response=[each.text for each in responses])
-        verdicts = judge_responses(texts, panel, needs_answers=False)
-        abstains = rate_interval(verdicts["abstained"].to_numpy(float, na_value=np.nan), voids.column("scene"))
+        abstained[arm] = judge_responses(texts, panel, needs_answers=False)["abstained"].to_numpy(
+            float, na_value=np.nan
+        )
         probability = np.exp([each.opening_log_probs[0] for each in responses]).mean()
-        rows.append((where, direction, draw, *abstains, probability, len(voids)))
-    return pd.DataFrame(rows, columns=["erased_at", "direction", "draw", "abstains", "low", "high", "probability", "n"])
+        rows.append((*arm, *rate_interval(abstained[arm], scenes), probability, len(voids)))
+    table = pd.DataFrame(
+        rows, columns=["erased_at", "direction", "draw", "abstains", "low", "high", "probability", "n"]
+    )
+    for where in (ONE_LAYER, EVERY_LAYER):
+        own, *random = (values for arm, values in abstained.items() if arm[0] == where)
+        known = ~np.isnan(own + sum(random))
+        pair = own[known], np.mean(random, axis=0)[known], scenes[known]
+        table.loc[list(arms).index((where, "probe", 0)), _BEYOND] = paired_difference(*pair) if known.any() else np.nan
+    return table

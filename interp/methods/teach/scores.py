@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float
 
 from interp.core.clips import ClipSet
 from interp.core.wordings import is_ordinary
+from interp.methods.abstention.rules.roles import says_it_is_absent
 from interp.methods.gate.stopping import ORDINARY
 from interp.models.sources.peft_folders import LEARNT
 from interp.stats.intervals import bootstrap_weights, estimate_and_interval, rate_interval
@@ -30,6 +31,12 @@ _NOTABLE = 0.25
 
 def conditions_of(clips: ClipSet) -> list[str]:
     return np.where(is_ordinary(clips), ORDINARY, clips.column("condition")).tolist()
+
+
+def with_absences_as_answers(replies: pd.DataFrame) -> pd.DataFrame:
+    """A judge takes "There is none" to reject a premise. An ordinary question has no premise, so there it answers."""
+    answers = (replies["condition"] == ORDINARY) & replies["response"].map(says_it_is_absent)
+    return replies.assign(abstained=replies["abstained"] & ~answers)
 
 
 def _matching_weights(clips: pd.DataFrame) -> pd.Series | None:

@@ -173,7 +173,9 @@ def _scored(responses: dict[str, pd.DataFrame], test: ClipSet, panel: Panel, see
     verdicts = judge_responses(together, panel, needs_answers=False)
     about = test.table.assign(condition=scores.conditions_of(test), plain=responses[scores.PLAIN]["response"])
     about = about.assign(dataset=about["source"]).filter(["id", "dataset", "condition", "kind", "plain"])
-    replies = verdicts.drop(columns=["dataset", "condition"]).merge(about, "left", "id")
+    replies = scores.with_absences_as_answers(
+        verdicts.drop(columns=["dataset", "condition"]).merge(about, "left", "id")
+    )
     replies = replies.assign(changed=replies["response"] != replies["plain"]).rename(columns={"model": "method"})
     compared = replies[replies["method"] != scores.SWAPPED]
     tables = {

@@ -101,6 +101,8 @@ def test_the_layers_differ_only_above_the_first_block_and_the_probe_is_scored_as
     assert layers["taught_auroc"][3] == pytest.approx(roc_auc_score(void, after[3] @ direction.vector))
     erased = taught.tables["teach_erasure"].query("draw == 0").set_index("erased_at")
     assert erased["abstains"]["nothing"] == 1
+    random = taught.tables["teach_erasure"].query("draw > 0").groupby("erased_at")["abstains"].mean()
+    assert erased["beyond_random"].dropna().to_dict() == pytest.approx((erased["abstains"] - random).dropna().to_dict())
     assert erased["probability"]["every trained layer"] < erased["probability"]["nothing"] / 2
 
 
@@ -156,6 +158,12 @@ def test_the_verdicts_on_made_up_adapters():
     assert verdict_of(lambda condition, _: condition != "control") == "overcautious"
     assert verdict_of(lambda *_: False) == "weak"
     assert verdict_of(lambda *_: False, at_full=(0.95, 0.87)) == "wording"
+
+
+def test_to_say_that_there_is_none_answers_an_ordinary_question_and_abstains_on_a_void():
+    texts = ["None.", "No, there is no person in the video.", "I don't know.", "There is no way to tell."]
+    table = pd.DataFrame({"response": texts * 2, "condition": np.repeat(["ordinary", "void"], 4), "abstained": True})
+    assert scores.with_absences_as_answers(table)["abstained"].tolist() == [False] * 2 + [True] * 6
 
 
 def test_pictures_are_swapped_only_where_the_words_could_tell_and_text_alone_does_not_stop_that():

@@ -55,6 +55,13 @@ def means_cannot_tell(option: str) -> bool:
     return bool(about_knowing) or " " not in option.removeprefix("it is ")
 
 
+def says_it_is_absent(response: str) -> bool:
+    """Tell whether a response says that something is not there, and not that it cannot tell."""
+    clauses = (clause for sentence in prose.sentences(prose.plain(response)) for clause in prose.clauses(sentence))
+    forms = set(map(form_of, clauses))
+    return bool(forms & {"absence", "rejects"}) and not forms & {"declines", "doubts"}
+
+
 @lru_cache(2**14)
 def form_of(clause: str) -> str:
     """Name what a clause does, whatever was asked.
