@@ -74,7 +74,8 @@ def main(manifest: Path, camvid: Path, propainter: Path, out: Path = Path("resul
     plan = checked_plan(loaded(), unmasked(manifest), TeachOptions(seed=SEEDS[0]))
     tested = {name: sorted(set(plan.test.column(name))) for name in ("scene", "wording")}
     twins = without_ordinary(plan.test)
-    one_a_photo = twins[twins.table.groupby("video").sample(1, random_state=0).index[:32].to_numpy()]
+    shuffled = twins[np.random.default_rng(0).permutation(len(twins))]
+    one_a_photo = interp.ClipSet(list({clip.video: clip for clip in shuffled}.values())[:24])
     runs = {
         "masked objects": lambda: compared(interp.read_manifest(manifest).where(kind="hidden", **tested), adapter),
         "street scenes": lambda: compared(street_scenes(camvid, out / "camvid"), adapter),

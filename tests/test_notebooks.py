@@ -4,6 +4,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from teachable import QUICK, write_manifest
 
 import interp
 
@@ -15,6 +16,11 @@ from interp.core.model import Completion
 from interp.methods.tracing import measures
 warnings.filterwarnings("ignore", ".* too alike")
 measures.completions = lambda _, clips, *rest: [Completion(clip.answer, "stop") for clip in clips]
+"""
+# It comes with the tests alone, and on some processors says that it lacks a kernel when PEFT imports it.
+QUIET_BITSANDBYTES = """
+import logging
+logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
 """
 
 
@@ -49,6 +55,10 @@ def test_the_notebooks_run_quietly_at_a_tiny_size(tiny_folder, contrastive_folde
         parameters, *rest = code_cells(path)
         assert parameters.metadata.tags == ["parameters"]
         parameters.source = f"%reset -f\n{parameters.source}\nglobals().update({own!r})"
+        if "teaching" in path.stem:
+            options = {name: value for name, value in QUICK.items() if name != "regime"} | {"rivals": False}
+            taught = {"MANIFEST": str(write_manifest(tmp_path)), "OPTIONS": options, "REGIME": QUICK["regime"]}
+            parameters.source += f"\nglobals().update({taught!r}){QUIET_BITSANDBYTES}"
         if "tracing" in path.stem:
             parameters.source += RANDOM_WEIGHTS
         cells += [parameters, *rest]

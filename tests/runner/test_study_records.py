@@ -23,6 +23,8 @@ FUNCTIONS = {
     "probe": [interp.probe, interp.probe_baselines],
     "steer": [interp.dose_response],
     "gate": [interp.fit_gate],
+    "teach": [interp.teach],
+    "time": [interp.time_tests, interp.time_items],
     "trace": [],  # Its options are lists, of which each function takes one value at a time.
     "trove": [interp.find_static_biases, interp.audit_arrays, interp.explain_biases],
 }

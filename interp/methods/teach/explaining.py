@@ -75,7 +75,7 @@ def erasures(
 ) -> pd.DataFrame:
     """How often the taught model still abstains on voids, with the probes' direction erased or with random ones.
 
-    `beyond_random` is the probes' share less the mean of the random ones', paired by clip.
+    `beyond_random` is the probes' share less the lowest of the random ones', paired by clip.
     """
     arms: dict[tuple[str, str, int], tuple[Edit, ...]] = {(NOTHING, "", 0): ()}
     for where, probes in ((ONE_LAYER, [best]), (EVERY_LAYER, trained)):
@@ -100,6 +100,6 @@ def erasures(
     for where in (ONE_LAYER, EVERY_LAYER):
         own, *random = (values for arm, values in abstained.items() if arm[0] == where)
         known = ~np.isnan(own + sum(random))
-        pair = own[known], np.mean(random, axis=0)[known], scenes[known]
+        pair = own[known], min(random, key=np.nansum)[known], scenes[known]
         table.loc[list(arms).index((where, "probe", 0)), _BEYOND] = paired_difference(*pair) if known.any() else np.nan
     return table

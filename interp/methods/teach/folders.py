@@ -14,6 +14,7 @@ from interp.compute.tables import Tables
 from interp.core.clips import Clip
 from interp.core.files import publish
 from interp.core.teaching import ABSTENTION
+from interp.methods.gate.stopping import ORDINARY
 from interp.methods.teach import scores
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.snippets import plain_code
@@ -39,9 +40,10 @@ def outcome(settings: Mapping[str, Any], tables: Tables) -> str:
     abstaining = taught[taught["measure"].isin(scores.ABSTAINS.values())]
     shares = in_words(f"{share(row)} of {row['measure']}" for _, row in abstaining.iterrows())
     said = f"On new scenes{' in new wordings' * settings['new_wordings']}, the model abstains on {shares}."
-    rate = settings["false_abstention"]
-    if (taught[taught["measure"] == scores.ABSTAINS["control"]]["value"] > rate).any():
-        said += f" That is more than the {100 * rate:.3g}% of controls that it was set for."
+    rate, found = settings["false_abstention"], taught.set_index("measure")["value"]
+    limits = {scores.ABSTAINS["control"]: rate, scores.ABSTAINS[ORDINARY]: rate / 2}
+    if over := [f"{100 * most:.3g}% of {name}" for name, most in limits.items() if found.get(name, 0) > most]:
+        said += f" That is more than the {in_words(over)} that it was set for."
     if settings["verdict"] == LEARNT:
         return said
     cause, advice = "the adapter has learnt the wording, and not the picture", "use a larger model or resolution"

@@ -138,9 +138,7 @@ def _explaining_section(findings: Findings) -> Section:
             f"{with_interval(own['abstains'], own['low'], own['high'], '.0%')}, and with random ones from "
             f"{random.min():.0%} to {random.max():.0%}."
         )
-        clear += (
-            [str(where)] if own["beyond_high"] < 0 and own["abstains"] < min(whole["abstains"], random.min()) else []
-        )
+        clear += [str(where)] if own["beyond_high"] < 0 and own["abstains"] < whole["abstains"] else []
     conclusion = "Erasing the probe's direction does not clearly take more abstentions away than random ones do."
     if clear:
         conclusion = (

@@ -101,7 +101,7 @@ def test_the_layers_differ_only_above_the_first_block_and_the_probe_is_scored_as
     assert layers["taught_auroc"][3] == pytest.approx(roc_auc_score(void, after[3] @ direction.vector))
     erased = taught.tables["teach_erasure"].query("draw == 0").set_index("erased_at")
     assert erased["abstains"]["nothing"] == 1
-    random = taught.tables["teach_erasure"].query("draw > 0").groupby("erased_at")["abstains"].mean()
+    random = taught.tables["teach_erasure"].query("draw > 0").groupby("erased_at")["abstains"].min()
     assert erased["beyond_random"].dropna().to_dict() == pytest.approx((erased["abstains"] - random).dropna().to_dict())
     assert erased["probability"]["every trained layer"] < erased["probability"]["nothing"] / 2
 
