@@ -51,7 +51,7 @@ def in_plain_transformers(clips: interp.ClipSet, adapter: Path) -> pd.DataFrame:
     model, processor = names["model"], names["processor"]
     responses: dict[str, list[str]] = {"the README's code": [], "as an image": []}
     for clip in clips:
-        own = asking.replace("'photo.jpg'", repr(str(clip.video))).replace(
+        own = asking.replace("'photo.jpg'", repr(str(clip.video.path))).replace(
             "'What colour is the dog?'", repr(clip.question)
         )
         with redirect_stdout(StringIO()) as printed:
@@ -59,7 +59,7 @@ def in_plain_transformers(clips: interp.ClipSet, adapter: Path) -> pd.DataFrame:
         responses["the README's code"].append(printed.getvalue().strip())
         content = [{"type": "image"}, {"type": "text", "text": f"{clip.question} Answer in a few words."}]
         text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        photo = Image.open(clip.video).convert("RGB")
+        photo = Image.open(clip.video.path).convert("RGB")
         inputs = processor(text=text, images=[photo], do_image_splitting=False, return_tensors="pt")
         tokens = model.generate(**inputs, do_sample=False, max_new_tokens=TOKENS)[0, inputs["input_ids"].shape[1] :]
         responses["as an image"].append(processor.decode(tokens, skip_special_tokens=True).strip())
@@ -69,7 +69,9 @@ def in_plain_transformers(clips: interp.ClipSet, adapter: Path) -> pd.DataFrame:
     return pd.concat(judged(clips, own, reported).assign(method=name) for name, own in responses.items())
 
 
-def main(manifest: Path, camvid: Path, propainter: Path, out: Path = Path("results/teaching")) -> None:
+def main(
+    manifest: Path, camvid: Path, propainter: Path, out: Path = Path("results/teaching"), only: list[str] | None = None
+) -> None:
     adapter, camvid = (out / f"seed-{SEEDS[0]}" / "adapter").absolute(), camvid.absolute()
     plan = checked_plan(loaded(), unmasked(manifest), TeachOptions(seed=SEEDS[0]))
     tested = {name: sorted(set(plan.test.column(name))) for name in ("scene", "wording")}
@@ -87,8 +89,8 @@ def main(manifest: Path, camvid: Path, propainter: Path, out: Path = Path("resul
         runs[name] = lambda name=name: compared(
             interp.generate_pairs(8, preset="crossed", seed=SEEDS[0]).where(dataset=name), adapter, frames=2
         )
-    for name, run in runs.items():
-        replies = run().reset_index(drop=True)
+    for name in only or runs:
+        replies = runs[name]().reset_index(drop=True)
         replies.to_csv(out / f"{name.replace(' ', '_')}.csv", index=False)
         counts = replies[replies["method"] == replies["method"][0]]["condition"].value_counts().to_dict()
         print(name, replies["scene"].nunique(), "scenes", counts)

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import peft
@@ -64,8 +65,8 @@ def teaching() -> Iterator[Workload]:
             texts = [torch.cat([inputs[at]["input_ids"][0], torch.tensor(replies[at])]) for at in rows]
             first = min(inputs[at]["input_ids"].shape[1] for at in rows) - 1
             ids = pad_sequence(texts, batch_first=True)
-            seen = torch.stack([features[clips[at].video] for at in rows])
-            given = {"image_hidden_states": seen, "use_cache": False, "logits_to_keep": ids.shape[1] - first}
+            seen = {"image": SimpleNamespace(pooler_output=[features[clips[at].video] for at in rows])}
+            given = {"mm_encoder_outputs": seen, "use_cache": False, "logits_to_keep": ids.shape[1] - first}
             every = tuned(input_ids=ids, **given).logits
             ends = [len(text) - first for text in texts]
             return [own[end - len(replies[at]) - 1 : end] for own, end, at in zip(every, ends, rows, strict=True)]
