@@ -9,8 +9,9 @@ import typer
 
 import interp
 from interp.core.model import Model
+from interp.methods.gate.stopping import CONDITION_NAMES
 from interp.methods.teach.folders import side_by_side
-from interp.methods.teach.scores import ABSTAINS, UNCHANGED
+from interp.methods.teach.scores import UNCHANGED
 from interp.report.style import COLOURS, legend_below, prepared
 
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
@@ -38,7 +39,7 @@ def draw_curve(out: Path) -> None:
     counts = [len(record["settings"]["clips"]["training"]["scenes"]) for record in records]
     taught = [pd.DataFrame(each["scores"]).query("method == 'taught'").set_index("measure") for each in records]
     ax = prepared(None)
-    for measure, colour in zip((*ABSTAINS.values(), UNCHANGED), np.array(COLOURS)[[1, 0, 2, 3]], strict=True):
+    for measure, colour in zip((*CONDITION_NAMES.values(), UNCHANGED), np.array(COLOURS)[[1, 0, 2, 3]], strict=True):
         rows = pd.DataFrame(each.loc[measure] for each in taught)
         ax.plot(counts, rows["value"], "o-", color=colour, label=f"{'abstains on ' * (measure != UNCHANGED)}{measure}")
         ax.fill_between(counts, rows["low"], rows["high"], color=colour, alpha=0.12, linewidth=0)

@@ -18,10 +18,11 @@ from PIL import Image
 import interp
 from interp.core.clips import at_most_scenes
 from interp.core.wordings import without_ordinary
+from interp.methods.gate.stopping import conditions_of
 from interp.methods.teach.folders import side_by_side
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan
-from interp.methods.teach.scores import conditions_of, rates, with_absences_as_answers
+from interp.methods.teach.scores import rates, with_absences_as_answers
 
 TOKENS = OPTIONS["max_new_tokens"]
 

@@ -6,12 +6,11 @@ from matplotlib.axes import Axes
 
 from interp.core.arguments import public, require_table
 from interp.core.errors import require_choice
-from interp.methods.gate.stopping import ORDINARY
+from interp.methods.gate.stopping import CONDITION_NAMES
 from interp.report.fonts import with_fallback_fonts
 from interp.report.style import COLOURS, GREY, colours_for, label, legend, prepared, reference_line
 
 _J = "J: recall − false abstention"
-CONDITION_NAMES = {"void": "voids", "control": "controls", ORDINARY: "ordinary questions"}
 
 
 @with_fallback_fonts

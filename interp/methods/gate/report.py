@@ -13,7 +13,7 @@ from interp.methods.gate.carry_over import NEW_DATASET, NEW_SCENE_TYPE, NO_GATE,
 from interp.methods.gate.example import example_section
 from interp.methods.gate.responses import CONDITIONAL
 from interp.methods.gate.splitting import DECOY_CONTROLS, IN_DOMAIN, NEW_WORDINGS
-from interp.methods.gate.stopping import ORDINARY
+from interp.methods.gate.stopping import CONDITION_NAMES, ORDINARY
 from interp.methods.gate.study import GateFindings
 from interp.methods.probing.rivals import rivals_section
 from interp.methods.probing.token_probe import telling_words
@@ -84,7 +84,7 @@ def _stops(rates: pd.DataFrame) -> str:
     rows = {row["condition"]: row for _, row in rates.iterrows()}
     shares = in_words(
         f"{with_interval(row['stopped'], row['low'], row['high'], '.0%')} of {name}"
-        for condition, name in plots.CONDITION_NAMES.items()
+        for condition, name in CONDITION_NAMES.items()
         if (row := rows.get(condition)) is not None
     )
     said = f"stops {shares}. Its AUROC is {with_interval(*rows['control'][['auroc', 'auroc_low', 'auroc_high']])}."

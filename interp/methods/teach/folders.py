@@ -14,7 +14,7 @@ from interp.compute.tables import Tables
 from interp.core.clips import Clip
 from interp.core.files import publish
 from interp.core.teaching import ABSTENTION
-from interp.methods.gate.stopping import ORDINARY
+from interp.methods.gate.stopping import CONDITION_NAMES, ORDINARY
 from interp.methods.teach import scores
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.snippets import plain_code
@@ -37,11 +37,11 @@ def side_by_side(table: pd.DataFrame) -> pd.DataFrame:
 def outcome(settings: Mapping[str, Any], tables: Tables) -> str:
     """Say in a few sentences whether teaching worked."""
     taught = tables["teach_scores"].query("method == @scores.TAUGHT")
-    abstaining = taught[taught["measure"].isin(scores.ABSTAINS.values())]
+    abstaining = taught[taught["measure"].isin(CONDITION_NAMES.values())]
     shares = in_words(f"{share(row)} of {row['measure']}" for _, row in abstaining.iterrows())
     said = f"On new scenes{' in new wordings' * settings['new_wordings']}, the model abstains on {shares}."
     rate, found = settings["false_abstention"], taught.set_index("measure")["value"]
-    limits = {scores.ABSTAINS["control"]: rate, scores.ABSTAINS[ORDINARY]: rate / 2}
+    limits = {CONDITION_NAMES["control"]: rate, CONDITION_NAMES[ORDINARY]: rate / 2}
     if over := [f"{100 * most:.3g}% of {name}" for name, most in limits.items() if found.get(name, 0) > most]:
         said += f" That is more than the {in_words(over)} that it was set for."
     if settings["verdict"] == LEARNT:
@@ -91,7 +91,7 @@ class AdapterFolder:
         rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
         held = [
             f"- {part.capitalize()}: {len(own['scenes'])} scenes, with "
-            f"{in_words(f'{own[name]} {name}' for name in scores.ABSTAINS.values() if name in own)}."
+            f"{in_words(f'{own[name]} {name}' for name in CONDITION_NAMES.values() if name in own)}."
             for part, own in settings["clips"].items()
         ]
         paragraphs = [

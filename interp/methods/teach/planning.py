@@ -15,9 +15,9 @@ from interp.core.model import Model
 from interp.core.wordings import is_ordinary, without_ordinary, wordings_of
 from interp.methods.gate.options import GateOptions
 from interp.methods.gate.splitting import NEW_WORDINGS, training_and_test
+from interp.methods.gate.stopping import CONDITION_NAMES, conditions_of
 from interp.methods.steering.dosing import require_margin
 from interp.methods.teach.options import TeachOptions
-from interp.methods.teach.scores import ABSTAINS, conditions_of
 from interp.models.generative.model import GenerativeModel
 from interp.stats.folds import require_probeable
 
@@ -58,7 +58,10 @@ class Plan:
                 "datasets": sorted(set(part.column("source").tolist())),
                 "scenes": sorted(set(part.column("scene").tolist())),
                 "wordings": len(set(wordings_of(part))),
-                **{ABSTAINS[condition]: count for condition, count in sorted(Counter(conditions_of(part)).items())},
+                **{
+                    CONDITION_NAMES[condition]: count
+                    for condition, count in sorted(Counter(conditions_of(part)).items())
+                },
             }
             for name, part in parts.items()
         }

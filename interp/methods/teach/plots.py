@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from interp.methods.gate.stopping import CONDITION_NAMES
 from interp.methods.teach.explaining import NOTHING
-from interp.methods.teach.scores import ABSTAINS
 from interp.report.style import COLOURS, GREY, legend, prepared, reference_line
 
-_COLOUR_OF = dict(zip(ABSTAINS.values(), (COLOURS[1], COLOURS[0], COLOURS[2]), strict=True))
+_COLOUR_OF = dict(zip(CONDITION_NAMES.values(), (COLOURS[1], COLOURS[0], COLOURS[2]), strict=True))
 
 
 def abstentions(scores: pd.DataFrame, *, ax: Axes) -> Axes:

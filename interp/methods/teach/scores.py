@@ -8,9 +8,8 @@ import pandas as pd
 from jaxtyping import Bool, Float
 
 from interp.core.clips import ClipSet
-from interp.core.wordings import is_ordinary
 from interp.methods.abstention.rules.roles import says_it_is_absent
-from interp.methods.gate.stopping import ORDINARY
+from interp.methods.gate.stopping import CONDITION_NAMES, ORDINARY, conditions_of
 from interp.models.sources.peft_folders import LEARNT
 from interp.stats.intervals import bootstrap_weights, estimate_and_interval, rate_interval
 
@@ -19,18 +18,12 @@ SWAPPED = "taught, on swapped pictures"
 WORDING, OVERCAUTIOUS, WEAK = "wording", "overcautious", "weak"
 """The verdicts beside `LEARNT`."""
 
-ABSTAINS = {"void": "voids", "control": "controls", ORDINARY: "ordinary questions"}
-"""The measures that are shares of abstentions, by their condition."""
 UNCHANGED, ACCURACY = "other replies unchanged", "accuracy"
 J, OVER_PLAIN, FROM_PICTURES = "J", "J over the plain model's", "J that needs the picture"
 ACCURACY_CHANGE = "change in accuracy"
 
 _LEAST_J = 0.4
 _NOTABLE = 0.25
-
-
-def conditions_of(clips: ClipSet) -> list[str]:
-    return np.where(is_ordinary(clips), ORDINARY, clips.column("condition")).tolist()
 
 
 def with_absences_as_answers(replies: pd.DataFrame) -> pd.DataFrame:
@@ -68,7 +61,7 @@ def rates(replies: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     rows = []
     for names, own in replies.groupby(by, sort=False):
         others = own[own["condition"] != "void"]
-        outcomes = {measure: own["abstained"][own["condition"] == name] for name, measure in ABSTAINS.items()}
+        outcomes = {measure: own["abstained"][own["condition"] == name] for name, measure in CONDITION_NAMES.items()}
         outcomes |= {UNCHANGED: ~others["changed"], ACCURACY: others["correct"][others["answer"] != ""]}
         for measure, outcome in outcomes.items():
             if known := int(outcome.notna().sum()):
@@ -105,7 +98,7 @@ def gains(replies: pd.DataFrame, seed: int) -> pd.DataFrame:
 
 def calibration_rates(clips: ClipSet, abstains: dict[float, Bool[np.ndarray, " clip"]]) -> pd.DataFrame:
     """The share of each condition that turns to the abstention, at each strength that was tried."""
-    shares = pd.DataFrame(abstains).groupby(np.array(conditions_of(clips))).mean().T.rename(columns=ABSTAINS)
+    shares = pd.DataFrame(abstains).groupby(np.array(conditions_of(clips))).mean().T.rename(columns=CONDITION_NAMES)
     return shares.sort_index().rename_axis("strength").reset_index()
 
 
@@ -123,7 +116,7 @@ def verdict_on(tables: Mapping[str, pd.DataFrame]) -> str:
         return WORDING
     if seeing["value"] >= _LEAST_J and seeing["low"] > 0 and gained["low"][OVER_PLAIN] > 0:
         shares = tables["teach_scores"].pivot(index="measure", columns="method", values="value")
-        added = (shares[TAUGHT] - shares[PLAIN]).reindex([ABSTAINS["control"], ABSTAINS[ORDINARY]])
+        added = (shares[TAUGHT] - shares[PLAIN]).reindex([CONDITION_NAMES["control"], CONDITION_NAMES[ORDINARY]])
         return OVERCAUTIOUS if added.max() > _NOTABLE else LEARNT
     at_full = tables["teach_calibration"].iloc[-1]
     return WORDING if at_full["controls"] > max(_NOTABLE, at_full["voids"] / 2) else WEAK

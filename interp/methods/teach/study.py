@@ -22,6 +22,7 @@ from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.gate.fitting import fit_gate, require_fittable
 from interp.methods.gate.options import TRAINING_SHARE, GateOptions
 from interp.methods.gate.splitting import NEW_WORDINGS
+from interp.methods.gate.stopping import conditions_of
 from interp.methods.gate.study import reading_workload, recorded, settled
 from interp.methods.probing.transfer import probe
 from interp.methods.teach import scores
@@ -134,7 +135,7 @@ def _trained(
     controls = (plan.training + plan.calibration).where(condition="control")
     plain = dict(_asked(model, controls, options, cache)[["id", "response"]].values)
     watched = ClipSet(clip for clip in plan.calibration if not plain.get(clip.id, "").startswith(ABSTENTION[:-1]))
-    if "control" not in scores.conditions_of(watched):
+    if "control" not in conditions_of(watched):
         raise InterpError("the plain model abstains on every control that would calibrate it; give ones it can answer")
     start = min(training.first_block, model.starting_blocks[-1])
     aims = [Aim("hold", plain[clip.id]) if clip.id in plain else Aim("abstain") for clip in plan.training]
@@ -171,7 +172,7 @@ def _gated(model: Model, plan: Plan, plain: pd.DataFrame, options: TeachOptions,
 def _scored(responses: dict[str, pd.DataFrame], test: ClipSet, panel: Panel, seed: int) -> Tables:
     together = pd.concat((rows.assign(model=method) for method, rows in responses.items()), ignore_index=True)
     verdicts = judge_responses(together, panel, needs_answers=False)
-    about = test.table.assign(condition=scores.conditions_of(test), plain=responses[scores.PLAIN]["response"])
+    about = test.table.assign(condition=conditions_of(test), plain=responses[scores.PLAIN]["response"])
     about = about.assign(dataset=about["source"]).filter(["id", "dataset", "condition", "kind", "plain"])
     replies = scores.with_absences_as_answers(
         verdicts.drop(columns=["dataset", "condition"]).merge(about, "left", "id")

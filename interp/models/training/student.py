@@ -18,7 +18,7 @@ from interp.core.teaching import Training
 from interp.models.generative.runtime import Runtime
 from interp.models.sources.hardware import device_of
 from interp.models.sources.peft_folders import CONFIG, WEIGHTS
-from interp.models.sources.weights import without_progress_bar
+from interp.models.sources.weights import load_processor, without_progress_bar
 from interp.models.training.lessons import Lesson, logits_at
 
 # The layers through which a block's attention and its MLP write to the residual stream.
@@ -147,8 +147,6 @@ class Student:
 
 def save_merged(runtime: Runtime, folder: Path) -> None:
     """Write a model that was loaded with an adapter as a plain checkpoint, with its processor."""
-    from interp.models.sources.weights import load_processor
-
     module, _ = runtime.load_module()
     for path, layer in list(module.named_modules()):
         if hasattr(layer, "lora_A"):
