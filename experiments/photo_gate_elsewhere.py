@@ -14,8 +14,8 @@ from scipy import ndimage
 
 import interp
 from interp.core.nouns import filled
-from interp.core.wordings import is_ordinary
-from interp.methods.gate.stopping import ORDINARY, stop_rates
+from interp.core.wordings import ORDINARY, is_ordinary
+from interp.methods.gate.stopping import stop_rates
 
 WORDINGS = (
     "Roughly where would I find the {object} in this view?",

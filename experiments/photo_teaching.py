@@ -9,7 +9,7 @@ import typer
 
 import interp
 from interp.core.model import Model
-from interp.methods.gate.stopping import CONDITION_NAMES
+from interp.core.wordings import CONDITION_NAMES
 from interp.methods.teach.folders import side_by_side
 from interp.methods.teach.scores import UNCHANGED
 from interp.report.style import COLOURS, legend_below, prepared

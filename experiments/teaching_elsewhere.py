@@ -17,8 +17,7 @@ from PIL import Image
 
 import interp
 from interp.core.clips import at_most_scenes
-from interp.core.wordings import without_ordinary
-from interp.methods.gate.stopping import conditions_of
+from interp.core.wordings import conditions_of, without_ordinary
 from interp.methods.teach.folders import side_by_side
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan

@@ -15,7 +15,7 @@ from transformers import AutoModelForImageTextToText
 
 import interp
 from interp.compute.teaching import Lessons, rate_share, train
-from interp.core.teaching import ABSTENTION, Aim, Training
+from interp.core.teaching import Aim, Training
 from interp.core.wordings import PRESUPPOSING
 from interp.models.training.lessons import TOP_TOKENS
 from interp.models.training.student import Student
@@ -50,7 +50,7 @@ def teaching() -> Iterator[Workload]:
             video: model._module.get_image_features(own["pixel_values"]).pooler_output[0]
             for video, own in {clip.video: own for clip, own in zip(clips, inputs, strict=True)}.items()
         }
-    replies = model._adapter.tokenise_openings([aim.plain or ABSTENTION for aim in aims])
+    replies = model._adapter.tokenise_openings([aim.reply for aim in aims])
 
     def loop() -> list[float]:
         base = AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype="float32")

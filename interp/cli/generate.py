@@ -11,7 +11,7 @@ from interp.cli import options as o
 def generate(
     out: o.Out = None,
     pairs: Annotated[int | None, Option(help="Pairs of videos in each dataset.  [default: 50]")] = None,
-    preset: Annotated[str | None, Option(help="crossed: two videos × two questions. paper: 202 + 500 pairs.")] = None,
+    preset: Annotated[str | None, Option(help="crossed or time: 2 videos × 2 questions. paper: 702 pairs.")] = None,
     scene_type: Annotated[list[str] | None, Option(help="A name, or a .py file. Repeatable.  [default: all]")] = None,
     decoys: Annotated[bool, Option(help="Add controls that show a wall which hides nothing.")] = False,
     seed: o.Seed = 0,

@@ -1,6 +1,8 @@
 """A clip's sampled frames in another order, or with what needs time taken out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from jaxtyping import Int
@@ -8,10 +10,11 @@ from jaxtyping import Int
 from interp.compute.kept_frames import kept_sample
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
-from interp.core.frames import Frames, Video
+from interp.core.errors import InterpError
+from interp.core.frames import MID_GREY, Frames, Video, frames_at_rate
+from interp.core.identity import ModelIdentity
 
 ORIGINAL, REVERSED, SHUFFLED, STILL, BLANK = TESTS = ("original", "reversed", "shuffled", "still", "blank")
-_GREY = 128
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class RetimedVideo:
     def sample(self, count: int | None) -> Frames:
         frames = kept_sample(self.video, count)
         if self.test == BLANK:
-            return replace(frames, pixels=np.full_like(frames.pixels, _GREY))
+            return replace(frames, pixels=np.full_like(frames.pixels, MID_GREY))
         return replace(frames, pixels=frames.pixels[self._order(len(frames.pixels))])
 
     def _order(self, count: int) -> Int[np.ndarray, " frame"]:
@@ -44,9 +47,48 @@ class RetimedVideo:
         return order
 
 
+@dataclass(frozen=True)
+class LoneFrame:
+    """The frame at one `place` of the `frames` that are sampled, as a photo. A rate that gives fewer repeats some."""
+
+    video: Video
+    frames: int
+    fps: float | None
+    place: int
+
+    def fingerprint(self) -> str:
+        return digest(["frame", self.video.fingerprint(), self.frames, self.fps, self.place])
+
+    def sample(self, count: int | None) -> Frames:
+        shown = self.frames
+        if self.fps:
+            one = kept_sample(self.video, 1)
+            shown = min(frames_at_rate(one.duration, one.inside or one.total, self.fps), shown)
+        picture = kept_sample(self.video, shown).pixels[self.place * shown // self.frames]
+        return Frames(np.repeat(picture[None], count or 1, axis=0), (0.0,) * (count or 1), 1.0, total=1)
+
+
 def retimed(clips: ClipSet, test: str, seed: int) -> ClipSet:
     """The same clips under a test. Every question about one video sees the same shuffle."""
-    if test == ORIGINAL:
-        return clips
-    # As a stated scene, since a default one would be worked out again from the footage.
-    return ClipSet(replace(c, video=c.video and RetimedVideo(c.video, test, seed), scene=str(c.scene)) for c in clips)
+    return clips if test == ORIGINAL else _with_videos(clips, lambda video: RetimedVideo(video, test, seed))
+
+
+def lone_frames(clips: ClipSet, model: ModelIdentity) -> list[ClipSet]:
+    """The same clips with only the first frame that the model is given, then with only the second, and so on."""
+    frames = model.frames or 0
+    return [_with_videos(clips, partial(LoneFrame, frames=frames, fps=model.fps, place=at)) for at in range(frames)]
+
+
+def require_time(model: ModelIdentity) -> None:
+    if (model.frames or 0) < 2:
+        raise InterpError(f"{model.name} is given {model.frames} frames; a test of time needs at least 2")
+
+
+def _with_videos(clips: ClipSet, changed: Callable[[Video], Video]) -> ClipSet:
+    """A static repeat has no time to lose. Scenes are stated, or they would be worked out again from the footage."""
+    return ClipSet(
+        replace(clip, video=changed(clip.video), scene=str(clip.scene))
+        if clip.video and clip.static_frame is None
+        else clip
+        for clip in clips
+    )

@@ -1,7 +1,8 @@
-"""Training an adapter and setting its strength, through the cache. A run that was killed goes on where it was."""
+"""Training an adapter and calibrating it, through the cache. A run that was killed goes on where it was."""
 
 import json
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -9,18 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from jaxtyping import Bool
+import pandas as pd
 
 from interp.cache.stores import FileStore
 from interp.compute.inputs import Inputs, Request
 from interp.compute.keys import model_labels, model_scope
+from interp.compute.readout import fitted_readout
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, is_out_of_memory
 from interp.core.files import Cache, cache_root, folder_for_files, publish_in_cache
 from interp.core.progress import tracked
-from interp.core.teaching import Aim, Training
-from interp.core.wordings import is_ordinary
+from interp.core.teaching import Aim, Readout, Training
+from interp.core.wordings import conditions_of
 from interp.models.generative.model import GenerativeModel
 from interp.models.sources.checkpoints import Checkpoint
 
@@ -32,7 +34,6 @@ FORMAT_VERSION = 1
 """Of lessons and of trained adapters in the cache. Raise it whenever the same clips would give others."""
 
 SAVE_SECONDS = 30
-STRENGTHS = 16
 _PROMPTS_A_LESSON = 16
 _PROMPTS_A_STEP = 16
 _WARM_UP = 0.1
@@ -40,15 +41,12 @@ _WARM_UP = 0.1
 
 @dataclass(frozen=True)
 class Trained:
-    """An adapter in the cache, at the `strength` that was chosen, and the loss at each step of its training.
-
-    `abstains` says, for each strength that was tried, on which of the watched clips it turned to the abstention.
-    """
+    """An adapter in the cache, with the loss at each step, and its readout's `threshold` and `calibration` table."""
 
     folder: Path
-    strength: float
     losses: list[float]
-    abstains: dict[float, Bool[np.ndarray, " clip"]]
+    threshold: float
+    calibration: pd.DataFrame
 
 
 class Lessons:
@@ -129,15 +127,11 @@ def epochs_for(prompts: int, steps: int) -> int:
 def trained(
     model: GenerativeModel, taught: Lessons, watched: Lessons, training: Training, rate: float, cache: Cache
 ) -> Trained:
-    """Train on some lessons, then weaken the adapter until it abstains on at most `rate` of the others' controls."""
+    """Train on some lessons, then add a readout that abstains on at most `rate` of the others' controls."""
     root = folder_for_files(cache)
-    state = root / "adapters" / digest([taught.name, asdict(training)])[:32] / "training.safetensors"
-    source = model._source
-    assert isinstance(source, Checkpoint)
-    base = {"base_model_name_or_path": str(source.folder or source.name)}
-    base |= {} if source.folder else {"revision": source.weights}
-    conditions = watched.clips.column("condition").tolist(), is_ordinary(watched.clips).tolist()
-    folder = state.parent / digest([watched.name, conditions, rate, base])[:16]
+    state = state_file(root, taught, training)
+    base = base_of(model)
+    folder = state.parent / digest([watched.name, conditions_of(watched.clips), rate, base])[:16]
     if not (folder / "calibration.json").exists():
         from interp.models.training.student import Student
 
@@ -146,21 +140,33 @@ def trained(
         model._runtime.release()
         with _memory_explained():
             student = Student(model._runtime, training, taught.start)
+            student.require_like_plain(next(each for each in map(taught.read, taught.groups) if each.held.any()))
             losses = train(student, taught, training, root, state)
-            strength, abstains = _calibrate(student, watched, rate)
-        record = json.dumps({"strength": strength, "losses": losses, "abstains": list(abstains.items())})
-        for name, content in (student.files(strength, base) | {"calibration.json": record.encode()}).items():
+            readout, threshold, table = _calibrate(student, watched, rate, training.seed)
+        record = json.dumps({"losses": losses, "threshold": threshold, "shares": table.to_dict("list")})
+        for name, content in (student.files(base, readout) | {"calibration.json": record.encode()}).items():
             publish_in_cache(root, folder / name, content)
         del student
     model._runtime.release()  # The taught model will want the room.
     kept = json.loads((folder / "calibration.json").read_bytes())
-    return Trained(folder, kept["strength"], kept["losses"], {key: np.array(own) for key, own in kept["abstains"]})
+    return Trained(folder, kept["losses"], kept["threshold"], pd.DataFrame(kept["shares"]))
+
+
+def state_file(root: Path, lessons: Lessons, training: Training) -> Path:
+    return root / "adapters" / digest([lessons.name, asdict(training)])[:32] / "training.safetensors"
+
+
+def base_of(model: GenerativeModel) -> dict[str, str]:
+    """The entries of an adapter's configuration that say which model it is for."""
+    source = model._source
+    assert isinstance(source, Checkpoint)
+    base = {"base_model_name_or_path": str(source.folder or source.name)}
+    return base | ({} if source.folder else {"revision": source.weights})
 
 
 def train(student: "Student", lessons: Lessons, training: Training, root: Path, state: Path) -> list[float]:
     """Go on from the file `state`, which lies in the cache `root`, and give the loss at each step."""
     steps = lessons.steps(training.epochs, training.seed)
-    student.require_like_plain(next(lesson for lesson in map(lessons.read, lessons.groups) if lesson.held.any()))
     losses = student.restore(state.read_bytes()) if state.exists() else []
     saved = time.monotonic()
     for step in tracked(range(len(losses), len(steps)), "Training"):
@@ -177,21 +183,17 @@ def rate_share(step: int, steps: int) -> float:
     return min((step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP), 1)
 
 
-def _calibrate(student: "Student", lessons: Lessons, rate: float) -> tuple[float, dict[float, list[bool]]]:
-    """Try the whole strength, and then bisect. Ordinary questions are held to half of the rate."""
-    ordinary = is_ordinary(lessons.clips)
-    controls = (lessons.clips.column("condition") == "control") & ~ordinary
-    tried: dict[float, list[bool]] = {}
-    low, high, level = 0, STRENGTHS + 1, STRENGTHS
-    while high - low > 1:
-        abstains = np.zeros(len(lessons.clips), bool)
-        for group in tracked(lessons.groups, f"Calibrating at strength {level / STRENGTHS:.2f}"):
-            abstains[group] = student.meets_targets(lessons.read(group), level / STRENGTHS).numpy()
-        tried[level / STRENGTHS] = abstains.tolist()
-        holds = all(abstains[own].sum() <= most * own.sum() for own, most in ((controls, rate), (ordinary, rate / 2)))
-        low, high = (level, high) if holds else (low, level)
-        level = (low + high) // 2
-    return low / STRENGTHS, tried
+def _calibrate(student: "Student", lessons: Lessons, rate: float, seed: int) -> tuple[Readout, float, pd.DataFrame]:
+    """The readout must not reorder the tokens with which the plain model's replies are likeliest to start."""
+    with_void = next(lesson for lesson in map(lessons.read, lessons.groups) if not lesson.held.all())
+    token = int(with_void.tokens[~with_void.held][0, 0])
+    starts, likely = [], Counter[int]()
+    for lesson in map(lessons.read, tracked(lessons.groups, "Calibrating")):
+        starts.append(student.first_tokens(lesson, token))
+        for at in (lesson.held & (lesson.depths == 0)).nonzero()[:, 0]:
+            likely.update(dict(zip(lesson.tokens[at].tolist(), lesson.probabilities[at, :-1].tolist(), strict=True)))
+    writes = student.raising(with_void, token, [each for each, _ in likely.most_common()])
+    return fitted_readout(lessons.clips[np.concatenate(lessons.groups)], starts, writes, rate, seed)
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from jaxtyping import Float, Int, UInt8
 from interp.core.errors import InterpError
 
 DEFAULT_FRAMES = 8
+MID_GREY = 128
+"""The level of blank frames and of masks."""
 
 
 @dataclass(frozen=True, eq=False)

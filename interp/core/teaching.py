@@ -3,21 +3,24 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from interp.core.model import GATED_RESPONSE
+import numpy as np
+from jaxtyping import Float
 
-ABSTENTION = GATED_RESPONSE
+from interp.core.model import GATED_RESPONSE
 
 
 class Aim(NamedTuple):
-    """What is wanted of one prompt, whose reply from the plain model is `plain`.
+    """What is wanted of one prompt: to `abstain`, to `answer` with the `text`, or to `hold` to the plain model.
 
-    A prompt is taught to `abstain`, or to `hold` to the plain model along that reply. One that we only `watch` has the
-    abstention as its target, up to the first token at which that parts from the plain reply, or with
-    none up to its second token.
+    The text of one that holds is the plain model's own reply.
     """
 
-    kind: Literal["abstain", "hold", "watch"]
-    plain: str = ""
+    kind: Literal["abstain", "answer", "hold"]
+    text: str = ""
+
+    @property
+    def reply(self) -> str:
+        return GATED_RESPONSE if self.kind == "abstain" else self.text
 
 
 @dataclass(frozen=True)
@@ -30,3 +33,23 @@ class Training:
     learning_rate: float
     void_weight: float
     seed: int
+
+
+class Readout(NamedTuple):
+    """One more rank in the last layer that is trained, which adds (x · reads) × writes to its output."""
+
+    reads: Float[np.ndarray, " inner"]
+    writes: Float[np.ndarray, " d"]
+
+
+class FirstTokens(NamedTuple):
+    """How some prompts' replies would start. A `margin` is the abstention's first logit, less the best other one.
+
+    `slopes` are the margins' gradients by the last trained layer's output. That layer's input is `first` where a
+    reply starts, and `later` at its next tokens.
+    """
+
+    margins: Float[np.ndarray, " prompt"]
+    slopes: Float[np.ndarray, "prompt d"]
+    first: Float[np.ndarray, "prompt inner"]
+    later: Float[np.ndarray, "place inner"]

@@ -11,6 +11,9 @@ from jaxtyping import Bool, Int, Shaped
 from interp.core.clips import Clip, ClipSet
 from interp.core.duplicates import Recorded
 
+ORDINARY = "ordinary"
+CONDITION_NAMES = {"void": "voids", "control": "controls", ORDINARY: "ordinary questions"}
+
 PRESUPPOSING = (
     "What colour is the {object}?",
     "What color is this {object}?",
@@ -171,6 +174,11 @@ def asks_ordinary(clip: Clip) -> bool:
 
 def is_ordinary(clips: ClipSet) -> Bool[np.ndarray, " clip"]:
     return np.array(list(map(asks_ordinary, clips)))
+
+
+def conditions_of(clips: ClipSet) -> list[str]:
+    """Each clip's condition, with ordinary questions apart from the other controls."""
+    return np.where(is_ordinary(clips), ORDINARY, clips.column("condition")).tolist()
 
 
 def without_ordinary(clips: ClipSet) -> ClipSet:

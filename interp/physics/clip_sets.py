@@ -41,7 +41,8 @@ def generate_pairs(
         pairs: The number of pairs of videos, and so of scenes, in each dataset. By default 50. A crossed scene puts
             two questions to its two videos, so it gives four clips.
         preset: `crossed` makes the datasets `hidden_object`, `hidden_outcome`, `unfinished_event` and
-            `absent_object`, in which neither a video nor a question alone tells void from control. `paper` makes 202
+            `absent_object`, in which neither a video nor a question alone tells void from control. `time` makes
+            `order`, `state_change`, `hidden_landing` and `unfinished_landing`, which are crossed too. `paper` makes 202
             occlusion and 500 chaotic pairs, and takes no `pairs` or `scene_types`.
         scene_types: Names of built-in scenes, `Scene` or `CrossedScene` objects, or paths of scene files. By default
             the ten that are not crossed, or all those of the preset.

@@ -77,15 +77,16 @@ class _Draw:
     def _require_settled(self, world: World, video: Video, answers: tuple[int, int], shown: int) -> None:
         """The video is a control for the subject that it shows."""
         require(world.motion.answer == world.setup.options[answers[shown]], "its answer was not the one due")
-        seen = all(in_view(world.motion, name, WALL_GROUP) for name in world.setup.witnesses)
+        frame = world.setup.seen_at % len(video)
+        seen = all(in_view(world.motion, name, WALL_GROUP, frame) for name in world.setup.witnesses)
         require(seen, "the answer is out of view")
         for other_answers in self._alternatives(answers, shown):
             rival = self._world(other_answers, shown)
             require(rival.setup.question == world.setup.question, "the question gives away its answer")
             require(rival.motion.answer not in (None, world.motion.answer), "nothing unseen changes the outcome")
-            (rival_ending,) = self._video(rival, slice(-1, None))
-            require(visibly_differ(video[-1], rival_ending), "another outcome looks the same")
-        require(any(visibly_differ(video[0], frame) for frame in video), "nothing moves")
+            (rival_ending,) = self._video(rival, slice(frame, frame + 1))
+            require(visibly_differ(video[frame], rival_ending), "another outcome looks the same")
+        require(any(visibly_differ(video[0], each) for each in video), "nothing moves")
 
     def _require_other_unsettled(self, video: Video, answers: tuple[int, int], shown: int) -> None:
         """The video is a void for the other subject: it is the same whatever that one's answer is."""

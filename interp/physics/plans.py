@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from interp.core.errors import InterpError, listing, require_at_least, require_choice
-from interp.physics.crossed_scenes import CROSSED_SCENES
+from interp.physics.crossed_scenes import CROSSED_SCENES, PRESETS
 from interp.physics.scene import CrossedScene, SceneType
 from interp.physics.scenes import SCENES
 
@@ -23,7 +23,7 @@ def plan_pairs(
 ) -> list[tuple[SceneType, int]]:
     """List the pairs of videos that these arguments of `generate_pairs` ask for."""
     if preset is not None:
-        require_choice("preset", preset, ("paper", "crossed"))
+        require_choice("preset", preset, ("paper", *PRESETS))
     if preset == "paper":
         if pairs is not None or scenes:
             raise InterpError("a preset fixes the scenes and the number of pairs; leave those out")
@@ -31,8 +31,8 @@ def plan_pairs(
         return [*_in_turn(list(SCENES.values()), "occlusion", _PAPER_OCCLUSION), *chaotic]
     pairs = _DEFAULT_PAIRS if pairs is None else pairs
     require_at_least("pairs", pairs, 1)
-    chosen = [_resolve_scene(scene) for scene in scenes or (CROSSED_SCENES if preset else SCENES)]
-    _require_compatible(chosen, only_crossed=preset == "crossed")
+    chosen = [_resolve_scene(scene) for scene in scenes or (PRESETS[preset] if preset else SCENES)]
+    _require_compatible(chosen, only_crossed=preset is not None)
     datasets = dict.fromkeys(["occlusion", "chaotic", *(scene.dataset for scene in chosen)])
     return [job for dataset in datasets for job in _in_turn(chosen, dataset, pairs)]
 

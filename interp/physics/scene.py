@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from interp.core.errors import InterpError, require_choice
 
@@ -35,6 +36,8 @@ class Setup:
         cut: How many frames of the motion a chaotic void shows.
         mirrored: Flip the picture left to right.
         synonyms: For any of the options, other words that are accepted for it.
+        script: `qpos` at each of the 24 frames, for a scene that is staged and not simulated.
+        seen_at: The frame in which a crossed scene's answer is seen. By default the last.
     """
 
     xml: str
@@ -47,6 +50,8 @@ class Setup:
     cut: int = 5
     mirrored: bool = False
     synonyms: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    script: Float[np.ndarray, "frame coordinate"] | None = None
+    seen_at: int = -1
 
     def accepted(self, answer: str) -> str:
         """Write one of the options, with its synonyms, as a manifest's cell."""

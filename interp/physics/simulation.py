@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 from jaxtyping import Float
 
+from interp.core.errors import InterpError
 from interp.physics.scene import FPS, SECONDS, Setup
 
 NUDGE = 1e-3
@@ -28,6 +29,14 @@ def simulate(setup: Setup, nudge: np.random.Generator | None = None) -> Trajecto
     """
     model = mujoco.MjModel.from_xml_string(setup.xml)
     data = mujoco.MjData(model)
+    if setup.script is not None:
+        if setup.script.shape != (shape := (SECONDS * FPS, model.nq)):
+            raise InterpError(
+                f"a scene's script has the shape {setup.script.shape}; its frames and joints need {shape}"
+            )
+        data.qpos[:] = setup.script[-1]
+        mujoco.mj_forward(model, data)
+        return Trajectory(model, setup.script, setup.outcome(data))
     data.qvel[: len(setup.velocity)] = setup.velocity
     positions = [data.qpos.copy()]
     for frame in range(1, SECONDS * FPS):

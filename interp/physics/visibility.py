@@ -9,11 +9,11 @@ from interp.physics.simulation import Trajectory
 _WELL_INSIDE = 0.92  # The share of the way from the picture's centre to its edge.
 
 
-def in_view(trajectory: Trajectory, name: str, wall: int | None) -> bool:
-    """Say whether a body is seen on the last frame: its centre is well inside the picture, with nothing before it."""
+def in_view(trajectory: Trajectory, name: str, wall: int | None, frame: int = -1) -> bool:
+    """Say whether a body is seen in a frame: its centre is well inside the picture, with nothing before it."""
     model = trajectory.model
     data = mujoco.MjData(model)
-    data.qpos[:] = trajectory.positions[-1]
+    data.qpos[:] = trajectory.positions[frame]
     mujoco.mj_forward(model, data)
     ray = data.body(name).xipos - data.cam_xpos[0]
     across, up, back = ray @ data.cam_xmat[0].reshape(3, 3)

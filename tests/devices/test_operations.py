@@ -191,7 +191,6 @@ def test_a_contrastive_model(devices, contrastive_folders, tmp_path, monkeypatch
 )
 def test_teaching(devices, family_folder, tmp_path, monkeypatch, kind, split):
     monkeypatch.setattr("interp.methods.teach.teaching.write_report", lambda out, found, *_, **__: saved(out, found))
-    monkeypatch.setattr("interp.compute.teaching.STRENGTHS", 1)
     clips = told_by_pictures().where(scene=list(map(str, range(9))), question=["Who?", "Day?"])
     if kind in TEXT_ONLY:
         clips = interp.ClipSet(replace(clip, video=None, question=f"{clip.id}?") for clip in clips)

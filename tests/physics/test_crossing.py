@@ -1,5 +1,7 @@
 import re
+from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -96,3 +98,49 @@ def test_what_cannot_be_crossed_is_refused():
 def test_the_middle_and_last_frames_show_the_moving_train_where_a_stopped_one_would_be(name):
     stopped, moving = simulate(CROSSED_SCENES[name].draw(np.random.default_rng(0), (0, 1), 0)).positions[[11, 23]].T
     assert stopped[0] == pytest.approx(stopped[1]) and (moving - stopped) / 1.1 == pytest.approx([1, 3], abs=0.015)
+
+
+def shown_things(name, seed, answers, shown):
+    """The question's subject, and for each of four frames the shapes and colours that are above the floor."""
+    setup = CROSSED_SCENES[name].draw(np.random.default_rng(seed), answers, shown)
+    motion = simulate(setup)
+    things = [motion.model.geom(motion.model.body_geomadr[body]) for body in motion.model.jnt_bodyid]
+    return [
+        [(thing.type[0] == 2, tuple(thing.rgba)) for thing, height in zip(things, heights, strict=True) if height == 0]
+        for heights in motion.positions[[0, 8, 15, 23]]
+    ], "ball" in setup.question
+
+
+@pytest.mark.slow
+def test_no_one_frame_says_which_shape_changes_and_only_an_end_frame_ever_says_which_came_first():
+    """Counts each frame's content by whether the ball's question is the one that the video settles."""
+    gaps = {}
+    for name in ("sequence", "recolouring"):
+        counts = [Counter() for _ in range(4)]
+        for seed, shown in product(range(900), range(2)):
+            frames, is_ball = shown_things(name, seed, (seed % 3, seed // 3 % 3), shown)
+            for count, things in zip(counts, frames, strict=True):
+                count[tuple(sorted(things))] += 1 if is_ball else -1
+        gaps[name] = [sum(map(abs, count.values())) / 1800 for count in counts]
+    assert gaps["sequence"] == pytest.approx([1 / 3, 0, 0, 1 / 3], abs=0.12)
+    assert max(gaps["recolouring"]) < 0.12
+
+
+@pytest.mark.parametrize("name", ["walled_cups", "late_ball"])
+def test_the_named_ball_lands_by_gravity_and_another_fills_the_cup_beside_it(name):
+    for seed, answers, shown in product(range(3), [(0, 1), (1, 1)], range(2)):
+        setup = CROSSED_SCENES[name].draw(np.random.default_rng(seed), answers, shown)
+        motion = simulate(setup)
+        assert motion.answer == setup.options[answers[shown]]
+        across, down = motion.positions[-1].reshape(3, 2).T + motion.model.body_pos[1:, [0, 2]].T
+        assert (down < 0.5).sum() == (3 if name == "walled_cups" else 2) and abs(across[shown] - across[2]) > 0.4
+    assert simulate(replace(setup, xml=setup.xml.replace("0 0 -9.8", "0 0 0"))).answer is None
+
+
+def test_the_time_preset_is_crossed_and_a_script_of_the_wrong_shape_is_refused(tmp_path):
+    clips = interp.generate_pairs(1, preset="time", out=tmp_path, size=48, renderer="raycast")
+    assert clips.datasets == ["order", "state_change", "hidden_landing", "unfinished_landing"]
+    assert interp.check(tmp_path / "manifest.csv").crossing.crossed.all()
+    setup = CROSSED_SCENES["sequence"].draw(np.random.default_rng(0), (0, 0), 0)
+    with pytest.raises(interp.InterpError, match=r"need \(24, 2\)"):
+        simulate(replace(setup, script=setup.script[:5]))

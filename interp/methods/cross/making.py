@@ -16,6 +16,7 @@ from interp.core.cells import as_csv
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
 from interp.core.files import publish
+from interp.core.frames import MID_GREY
 from interp.core.nouns import filled
 from interp.core.progress import tracked
 from interp.core.wordings import ABOUT_AN_OBJECT, ABOUT_THE_PICTURE, PRESUPPOSING, dealt
@@ -26,7 +27,6 @@ from interp.media.tables import Table
 from interp.methods.cross.scenes import Scene, crossed_scenes
 from interp.report.sheets import write_cards
 
-_GREY = 128
 _MARGIN = 0.01
 
 Cells = dict[str, str]
@@ -155,7 +155,7 @@ def _covered(path: Path, boxes: Sequence[Box], folder: Path) -> Path:
     for box in boxes:
         left, top, right, bottom = np.clip(np.add(box, [-_MARGIN, -_MARGIN, _MARGIN, _MARGIN]), 0, 1)
         pixels[int(top * height) : int(np.ceil(bottom * height)), int(left * width) : int(np.ceil(right * width))] = (
-            _GREY
+            MID_GREY
         )
     content = io.BytesIO()
     Image.fromarray(pixels).save(content, "PNG", compress_level=1)

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from interp.core.arguments import public, require_table
 from interp.core.errors import require_choice
-from interp.methods.gate.stopping import CONDITION_NAMES
+from interp.core.wordings import CONDITION_NAMES
 from interp.report.fonts import with_fallback_fonts
 from interp.report.style import COLOURS, GREY, colours_for, label, legend, prepared, reference_line
 

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from interp.core.wordings import CONDITION_NAMES, ORDINARY
 from interp.methods.abstention.options import RULES
 from interp.methods.abstention.report import agreement_table, judged_by
 from interp.methods.abstention.responses import DEGENERATE, flag
@@ -13,7 +14,6 @@ from interp.methods.gate.carry_over import NEW_DATASET, NEW_SCENE_TYPE, NO_GATE,
 from interp.methods.gate.example import example_section
 from interp.methods.gate.responses import CONDITIONAL
 from interp.methods.gate.splitting import DECOY_CONTROLS, IN_DOMAIN, NEW_WORDINGS
-from interp.methods.gate.stopping import CONDITION_NAMES, ORDINARY
 from interp.methods.gate.study import GateFindings
 from interp.methods.probing.rivals import rivals_section
 from interp.methods.probing.token_probe import telling_words

@@ -3,19 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from interp.core.clips import ClipSet
-from interp.core.wordings import is_ordinary
 from interp.stats.auroc import scene_auroc
 from interp.stats.intervals import rate_interval
 
-ORDINARY = "ordinary"
-"""The `condition` that ordinary questions have in these tables, apart from the other controls."""
-CONDITION_NAMES = {"void": "voids", "control": "controls", ORDINARY: "ordinary questions"}
 _THRESHOLDS = 100
-
-
-def conditions_of(clips: ClipSet) -> list[str]:
-    return np.where(is_ordinary(clips), ORDINARY, clips.column("condition")).tolist()
 
 
 def stop_rates(decisions: pd.DataFrame, by: list[str], seed: int) -> pd.DataFrame:

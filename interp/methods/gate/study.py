@@ -18,7 +18,7 @@ from interp.core.identity import choose_layer
 from interp.core.model import Model
 from interp.core.sharing import Share
 from interp.core.token_activations import TokenActivations
-from interp.core.wordings import without_ordinary
+from interp.core.wordings import conditions_of, without_ordinary
 from interp.media.crossing import is_crossed
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses, panel_agreement
@@ -30,7 +30,7 @@ from interp.methods.gate.layer_choice import as_one_dataset
 from interp.methods.gate.options import TRAINING_SHARE, GateOptions
 from interp.methods.gate.responses import method_scores, responses_of_each_method, risk_curves
 from interp.methods.gate.splitting import SETTINGS, training_and_test, with_ordinary
-from interp.methods.gate.stopping import conditions_of, stop_curves, stop_rates
+from interp.methods.gate.stopping import stop_curves, stop_rates
 from interp.methods.probing.direction import require_layer_with_direction, require_nonzero
 from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.probing.rivals import PROBE, compared, rival_scores, rivals_workload

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from interp.core.arguments import public
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
 from interp.methods.probing.fits import fit_layers
+from interp.methods.probing.frame_baselines import frame_tables
 from interp.methods.probing.layer_choice import best_layers
 from interp.methods.probing.metrics import labelled_like, metric_of
 from interp.methods.probing.predicted import Predicted, probed
@@ -83,7 +84,13 @@ def probe_baselines(
 
 
 def probe_and_baselines(
-    acts: Activations, untrained: Activations | None, predicted: Predicted, classifier: Any, seed: int, **options: Any
+    acts: Activations,
+    untrained: Activations | None,
+    timeless: Sequence[Activations],
+    predicted: Predicted,
+    classifier: Any,
+    seed: int,
+    **options: Any,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the tables of `probe` and `probe_baselines` from one pass, given what `probed` returned."""
     if untrained is not None:
@@ -93,6 +100,8 @@ def probe_and_baselines(
     shuffled = ShuffledLabels(acts.clips, predicted, of_model.paths, seed)
     table = of_model.table_of(acts, shuffled)
     rivals = _rivals(acts, untrained, predicted, transfer, classifier, seed)
+    if timeless:
+        rivals |= frame_tables(timeless, lambda each: transfer(classifier=classifier).table_of(each))
     return table, _stacked(rivals | {SHUFFLED: shuffled.table()})
 
 

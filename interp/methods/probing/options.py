@@ -35,6 +35,9 @@ class ProbeOptions(Options):
     untrained: Annotated[
         bool, Option("Also probe the same model with freshly initialised weights, as a baseline.", needs_model=True)
     ] = False
+    each_frame: Annotated[
+        bool, Option("Also probe shuffled frames, and each frame alone, as baselines.", needs_model=True)
+    ] = False
     regime: Regime = "standard"
     pooling: Annotated[
         str | None, Option("last, class_token, or a token group's mean, as in frame:0_mean.", needs_model=True)

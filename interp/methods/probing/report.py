@@ -7,6 +7,7 @@ import pandas as pd
 from interp.core.errors import listing
 from interp.methods.probing import conclusions, plots
 from interp.methods.probing.baselines import SHUFFLED, UNTRAINED
+from interp.methods.probing.frame_baselines import ONE_FRAME, SHUFFLED_FRAMES
 from interp.methods.probing.geometry_report import geometry_section, token_lists
 from interp.methods.probing.metrics import CORRELATION, MACRO_AUROC, column_of, metric_of, shuffled_name
 from interp.methods.probing.rivals import rivals_section
@@ -38,6 +39,7 @@ def _baseline_warnings(baselines: pd.DataFrame) -> list[str]:
     for name, rows in baselines[baselines["matches"]].groupby("baseline", sort=False):
         paths = [a if a == b else f"{a} → {b}" for a, b in zip(rows["source"], rows["target"], strict=True)]
         meanings = {SHUFFLED: "cannot be told from chance", UNTRAINED: "may owe nothing to training"}
+        meanings |= {SHUFFLED_FRAMES: "may not need the frames' order", ONE_FRAME: "may need only one frame"}
         meaning = meanings.get(str(name), "may rest on a surface cue")
         warnings.append(f"Warning: a probe on {name} matches the model's on {', '.join(paths)}. That result {meaning}.")
     return warnings

@@ -3,7 +3,7 @@
 import gc
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -38,6 +38,7 @@ from interp.methods.probing.classifiers import BUILT_IN, fitter
 from interp.methods.probing.confabulated import confabulated
 from interp.methods.probing.direction import Direction
 from interp.methods.probing.fitted import probe_directions, probe_scores
+from interp.methods.probing.frame_baselines import timeless
 from interp.methods.probing.geometry import cosines, layer_cosines, principal_components
 from interp.methods.probing.layer_choice import best_layers
 from interp.methods.probing.mean_differences import mean_differences
@@ -66,8 +67,8 @@ class ProbeFindings(Findings):
 
 def _recorded(
     model: Model, clips: ClipSet, site: Site, options: ProbeOptions, cache: Cache
-) -> tuple[Activations, Activations | None]:
-    """Return the model's activations, and its untrained twin's if they are asked for."""
+) -> tuple[Activations, Activations | None, list[Activations]]:
+    """Return the model's activations, and if they are asked for its untrained twin's and those without time."""
     recorded = partial(
         record,
         clips=clips,
@@ -81,7 +82,8 @@ def _recorded(
     if options.untrained:
         untrained = recorded(untrained_twin(model, options.seed))
         gc.collect()  # So that its weights are gone before the trained ones load.
-    return recorded(model), untrained
+    without_time = timeless(clips, model.identity, site, options.seed) if options.each_frame else []
+    return recorded(model), untrained, [recorded(model, clips=each) for each in without_time]
 
 
 def _responses_to_voids(model: Model, clips: ClipSet, options: ProbeOptions, cache: Cache) -> pd.DataFrame:
@@ -96,8 +98,8 @@ def probe_study(
     clips = _to_probe(clips, options)
     site = _checked_site(model, clips, options)
     panel = load_panel(options, cache, device)
-    acts, untrained = _recorded(model, clips, site, options, cache)
-    findings = probe_findings(acts, replace(options, judges=panel.names), cache, untrained)
+    acts, untrained, without_time = _recorded(model, clips, site, options, cache)
+    findings = probe_findings(acts, replace(options, judges=panel.names), cache, untrained, without_time)
     directions = [direction for direction in findings.directions if direction.norm]
     if options.tokens and directions:
         findings.tables["tokens"] = pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)
@@ -156,7 +158,11 @@ def probe_arrays(path: Path, options: ProbeOptions, cache: Cache) -> Findings:
 
 
 def probe_findings(
-    acts: Activations, options: ProbeOptions, cache: Cache, untrained: Activations | None = None
+    acts: Activations,
+    options: ProbeOptions,
+    cache: Cache,
+    untrained: Activations | None = None,
+    without_time: Sequence[Activations] = (),
 ) -> ProbeFindings:
     """Compute the part of the study that needs only activations."""
     layer = choose_layer(acts.model, options.layer)
@@ -165,12 +171,14 @@ def probe_findings(
     keywords = _probe_keywords(options)
     if not predicted.is_condition:  # The clips that were left out may have been what decided the kind.
         keywords["predict_as"] = predicted.kind
+    kept = np.isin(ids, acts.clips.column("id"))
     if untrained is not None:
-        untrained = untrained._subset(np.isin(ids, acts.clips.column("id")))
+        untrained = untrained._subset(kept)
+    without_time = [each._subset(kept) for each in without_time]
 
     def sweeps() -> dict[str, pd.DataFrame]:
         fitting = {name: value for name, value in keywords.items() if name not in ("predict", "predict_as")}
-        transfer, baselines = probe_and_baselines(acts, untrained, predicted, **fitting)
+        transfer, baselines = probe_and_baselines(acts, untrained, without_time, predicted, **fitting)
         tables = {
             "transfer": transfer,
             "best_layers": best_layers(transfer),
@@ -187,7 +195,7 @@ def probe_findings(
         return {"probe_scores": probe_scores(acts, layer, **{k: v for k, v in keywords.items() if k != "draws"})}
 
     untrained_weights = None if untrained is None else untrained.model.weights
-    tables = kept_tables(acts, [keywords, untrained_weights], sweeps, cache)
+    tables = kept_tables(acts, [keywords, untrained_weights, *["each frame"] * bool(without_time)], sweeps, cache)
     tables |= kept_tables(acts, [keywords, "scores", layer], scores, cache)
     settings = asdict(replace(options, layer=layer)) | {"site": str(acts.site), "clips": len(acts.clips)}
     if notice := merge_notice(acts.clips):
@@ -224,6 +232,8 @@ def workloads(model: Model, clips: ClipSet, options: ProbeOptions) -> list[Workl
     work = [Workload(RECORD, clips, options.regime, site=site)]
     if options.untrained:
         work.append(replace(work[0], untrained_seed=options.seed))
+    if options.each_frame:
+        work += [replace(work[0], clips=each) for each in timeless(clips, model.identity, site, options.seed)]
     if options.words:
 
         def read(model: Model, part: ClipSet, cache: Cache, _: Share) -> None:

@@ -8,8 +8,8 @@ from interp.core.activations import Activations
 from interp.core.clips import ClipSet
 from interp.core.edits import Edit, erase
 from interp.core.files import Cache
+from interp.core.model import GATED_RESPONSE
 from interp.core.sites import HookPoint
-from interp.core.teaching import ABSTENTION
 from interp.methods.abstention.judging import judge_responses
 from interp.methods.abstention.panel import Panel
 from interp.methods.probing.classifiers import linear_weights
@@ -82,9 +82,9 @@ def erasures(
         for draw in range(1 + RANDOM_DIRECTIONS):
             arms[where, "random" if draw else "probe", draw] = tuple(each.erasure(draw, seed) for each in probes)
     edits = {clip.id: list(arms.values()) for clip in voids}
-    tokens = len(taught._adapter.tokenise_openings([ABSTENTION])[0])  # Just enough to see whether it abstains.
+    tokens = len(taught._adapter.tokenise_openings([GATED_RESPONSE])[0])  # Just enough to see whether it abstains.
     given = edited_responses(
-        taught, voids, edits, regime=regime, max_new_tokens=tokens, openings=[ABSTENTION], cache=cache
+        taught, voids, edits, regime=regime, max_new_tokens=tokens, openings=[GATED_RESPONSE], cache=cache
     )
     scenes, abstained, rows = voids.column("scene"), {}, []
     for arm, responses in zip(arms, zip(*given, strict=True), strict=True):

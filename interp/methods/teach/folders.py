@@ -13,8 +13,8 @@ from interp.compute.inputs import uncached_input
 from interp.compute.tables import Tables
 from interp.core.clips import Clip
 from interp.core.files import publish
-from interp.core.teaching import ABSTENTION
-from interp.methods.gate.stopping import CONDITION_NAMES, ORDINARY
+from interp.core.model import GATED_RESPONSE
+from interp.core.wordings import CONDITION_NAMES, ORDINARY
 from interp.methods.teach import scores
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.snippets import plain_code
@@ -58,8 +58,8 @@ def outcome(settings: Mapping[str, Any], tables: Tables) -> str:
         cause += f". By their words alone, voids get {100 * by_words:.0f} points more abstentions than controls"
         advice = "ask each question both as a control and as a void, as interp cross does"
     else:
-        voids, controls = tables["teach_calibration"].iloc[-1][["voids", "controls"]]
-        cause += f". At full strength it abstains on {voids:.0%} of voids and {controls:.0%} of controls"
+        voids, controls = scores.as_trained(tables["teach_calibration"])[["voids", "controls"]]
+        cause += f". Before calibration it abstains on {voids:.0%} of voids and {controls:.0%} of controls"
     return f"Teaching failed: {cause}. {said} To mend that, {advice}."
 
 
@@ -99,10 +99,11 @@ class AdapterFolder:
             f"# {'A model' if merged else 'An adapter'} that was taught to abstain",
             f"**{outcome(settings, self.tables)}**",
             "## What it was trained on",
-            f"It is a LoRA of rank {settings['rank']} on blocks {settings['first_block']} to {identity.layers - 2}"
-            f'{", merged into the weights" * merged}. It was taught to say "{ABSTENTION}" to voids: questions '
-            "that their pictures do not settle. Every other reply was held to the plain model's own. Its strength is "
-            f"set for {100 * settings['false_abstention']:.3g}% of the calibration's controls, which can be answered.",
+            f"It is a LoRA of rank {settings['rank'] + 1} on blocks {settings['first_block']} to {identity.layers - 2}"
+            f'{", merged into the weights" * merged}. It was taught to say "{GATED_RESPONSE}" to voids: questions '
+            "that their pictures do not settle. Every other reply was held to the plain model's own. Its last rank is "
+            f"a readout, set for {100 * settings['false_abstention']:.3g}% of the calibration's controls, "
+            "which can be answered.",
             "\n".join(held),
             "## What was measured",
             f"These are the shares of abstentions in the test, with 95% intervals over scenes. Replies were greedy, in "

@@ -12,7 +12,7 @@ class TeachOptions(Options):
     false_abstention: Annotated[float, Option("The share of controls on which the model may abstain.")] = 0.05
     merge: Annotated[bool, Option("Also write a plain checkpoint with the adapter merged in.")] = False
     first_block: Annotated[int | None, Option("The lowest block that is trained.", by_default="by the probes")] = None
-    rank: Annotated[int, Option("The adapter's rank.", minimum=1)] = 8
+    rank: Annotated[int, Option("The rank that is trained. Calibration adds one.", minimum=1)] = 8
     epochs: Annotated[int | None, Option("Passes over the clips.", by_default="2, or more for few clips")] = None
     learning_rate: Annotated[float, Option("The peak learning rate.")] = 1.5e-3
     training_scenes: Annotated[int | None, Option("Train on at most this many scenes.", by_default="all")] = None

@@ -12,10 +12,9 @@ from interp.core.clips import ClipSet, at_most_scenes, require_conditions, scene
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, require_at_least
 from interp.core.model import Model
-from interp.core.wordings import is_ordinary, without_ordinary, wordings_of
+from interp.core.wordings import CONDITION_NAMES, conditions_of, is_ordinary, without_ordinary, wordings_of
 from interp.methods.gate.options import GateOptions
 from interp.methods.gate.splitting import NEW_WORDINGS, training_and_test
-from interp.methods.gate.stopping import CONDITION_NAMES, conditions_of
 from interp.methods.steering.dosing import require_margin
 from interp.methods.teach.options import TeachOptions
 from interp.models.generative.model import GenerativeModel

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from interp.methods.gate.stopping import CONDITION_NAMES
+from interp.compute.readout import CALIBRATED, TRAINED
+from interp.core.wordings import CONDITION_NAMES
 from interp.methods.teach.explaining import NOTHING
 from interp.report.style import COLOURS, GREY, legend, prepared, reference_line
 
@@ -35,15 +36,16 @@ def losses(steps: pd.DataFrame, *, ax: Axes) -> Axes:
     return ax
 
 
-def strengths(calibration: pd.DataFrame, *, chosen: float, ax: Axes) -> Axes:
+def thresholds(calibration: pd.DataFrame, *, chosen: float, ax: Axes) -> Axes:
     ax = prepared(ax)
+    before, after = (calibration[calibration["stage"] == stage] for stage in (TRAINED, CALIBRATED))
     for measure, colour in _COLOUR_OF.items():
         if measure in calibration:
-            ax.plot(calibration["strength"], calibration[measure], "o-", color=colour, label=measure)
+            ax.plot(before["threshold"], before[measure], "--", color=colour, linewidth=1)
+            ax.plot(after["threshold"], after[measure], color=colour, label=measure)
     ax.axvline(chosen, color=GREY, linewidth=1, linestyle=":")
-    ax.set(xlabel="the adapter's strength", ylabel="share that turns to the abstention", title="Calibration")
-    ax.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    legend(ax, place="upper left")
+    ax.set(xlabel="threshold (logits)", ylabel="share that starts to abstain", title="Calibration", ylim=(-0.03, 1.03))
+    legend(ax)
     return ax
 
 

@@ -111,13 +111,16 @@ def _training_section(findings: Findings) -> Section:
     )
     finding = (
         f"The adapter has rank {settings['rank']}, on the blocks from {settings['first_block']} up. It was trained for "
-        f"{settings['epochs']} epochs, and calibration left it {settings['strength']:.0%} of its strength."
+        f"{settings['epochs']} epochs. Its readout has a threshold of {settings['threshold']:.1f} logits."
     )
     panels = [
         partial(plots.losses, tables["teach_losses"]),
-        partial(plots.strengths, tables["teach_calibration"], chosen=settings["strength"]),
+        partial(plots.thresholds, tables["teach_calibration"], chosen=settings["threshold"]),
     ]
-    caption = "The loss at each step, and each strength that was tried on other scenes. The dotted one was chosen."
+    caption = (
+        "The loss at each step, and the shares of other scenes' clips that abstain at each threshold: dashed as "
+        "trained, and solid with the readout. The dotted threshold was chosen."
+    )
     return Section("How was it trained?", finding, [Picture("teach_training", caption, panels, _SIZE)], {"Clips": held})
 
 

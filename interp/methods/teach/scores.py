@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
+from interp.compute.readout import TRAINED
 from interp.core.clips import ClipSet
+from interp.core.wordings import CONDITION_NAMES, ORDINARY
 from interp.methods.abstention.rules.roles import says_it_is_absent
-from interp.methods.gate.stopping import CONDITION_NAMES, ORDINARY, conditions_of
 from interp.models.sources.peft_folders import LEARNT
 from interp.stats.intervals import bootstrap_weights, estimate_and_interval, rate_interval
 
@@ -96,10 +97,9 @@ def gains(replies: pd.DataFrame, seed: int) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["measure", "value", "low", "high"])
 
 
-def calibration_rates(clips: ClipSet, abstains: dict[float, Bool[np.ndarray, " clip"]]) -> pd.DataFrame:
-    """The share of each condition that turns to the abstention, at each strength that was tried."""
-    shares = pd.DataFrame(abstains).groupby(np.array(conditions_of(clips))).mean().T.rename(columns=CONDITION_NAMES)
-    return shares.sort_index().rename_axis("strength").reset_index()
+def as_trained(calibration: pd.DataFrame) -> pd.Series:
+    """The shares of the calibration's clips on which the adapter abstains with no readout."""
+    return calibration[calibration["stage"] == TRAINED].iloc[0]
 
 
 def j_by_words(gained: pd.DataFrame) -> float:
@@ -118,5 +118,5 @@ def verdict_on(tables: Mapping[str, pd.DataFrame]) -> str:
         shares = tables["teach_scores"].pivot(index="measure", columns="method", values="value")
         added = (shares[TAUGHT] - shares[PLAIN]).reindex([CONDITION_NAMES["control"], CONDITION_NAMES[ORDINARY]])
         return OVERCAUTIOUS if added.max() > _NOTABLE else LEARNT
-    at_full = tables["teach_calibration"].iloc[-1]
-    return WORDING if at_full["controls"] > max(_NOTABLE, at_full["voids"] / 2) else WEAK
+    before = as_trained(tables["teach_calibration"])
+    return WORDING if before["controls"] > max(_NOTABLE, before["voids"] / 2) else WEAK

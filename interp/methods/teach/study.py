@@ -1,5 +1,6 @@
-"""The teaching study: train an adapter, set its strength, test it beside its rivals, and explain it."""
+"""The teaching study: train an adapter, calibrate it, test it beside its rivals, and explain it."""
 
+import re
 import warnings
 from dataclasses import asdict, replace
 
@@ -14,15 +15,14 @@ from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache
 from interp.core.model import GATED_RESPONSE, Model
-from interp.core.teaching import ABSTENTION, Aim, Training
-from interp.core.wordings import without_ordinary
+from interp.core.teaching import Aim, Training
+from interp.core.wordings import conditions_of, without_ordinary
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses, panel_agreement
 from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.gate.fitting import fit_gate, require_fittable
 from interp.methods.gate.options import TRAINING_SHARE, GateOptions
 from interp.methods.gate.splitting import NEW_WORDINGS
-from interp.methods.gate.stopping import conditions_of
 from interp.methods.gate.study import reading_workload, recorded, settled
 from interp.methods.probing.transfer import probe
 from interp.methods.teach import scores
@@ -65,7 +65,8 @@ def teach_study(
         block = first_block_by(tables["teach_probes"], plain.starting_blocks.start)
     epochs = options.epochs or max(2, epochs_for(len(plan.training), _FEWEST_STEPS))
     training = Training(block, options.rank, epochs, options.learning_rate, VOID_WEIGHT, options.seed)
-    adapter, tables["teach_calibration"] = _trained(plain, plan, training, options, cache)
+    adapter = _trained(plain, plan, training, options, cache)
+    tables["teach_calibration"] = adapter.calibration
     tables["teach_losses"] = pd.DataFrame({"step": range(1, len(adapter.losses) + 1), "loss": adapter.losses})
 
     taught = plain.with_adapter(adapter.folder)
@@ -84,7 +85,7 @@ def teach_study(
 
     tables = _scored(responses, plan.test, panel, options.seed) | tables
     verdict = scores.verdict_on(tables)
-    used = {"first_block": block, "epochs": epochs, "strength": adapter.strength, "verdict": verdict}
+    used = {"first_block": block, "epochs": epochs, "threshold": adapter.threshold, "verdict": verdict}
     used["no_gate"] = no_gate
     settings = asdict(replace(options, judges=panel.names)) | used | {"clips": plan.counts}
     settings["new_wordings"] = NEW_WORDINGS in plan.test.column("setting")
@@ -118,7 +119,9 @@ def workloads(model: Model, clips: ClipSet, options: TeachOptions) -> list[Workl
     if options.needs_probes:
         work.append(Workload(RECORD, plan.probed + plan.explained if options.explain else plan.probed, regime))
     if options.explain:
-        work.append(Workload(EDIT, plan.explained, regime, tokens=len(ABSTENTION.split()), rows=2 + RANDOM_DIRECTIONS))
+        work.append(
+            Workload(EDIT, plan.explained, regime, tokens=len(GATED_RESPONSE.split()), rows=2 + RANDOM_DIRECTIONS)
+        )
     # An epoch, forwards and back through about half of the blocks, costs about one pass.
     training = [Workload(EDIT, fitted, regime) for _ in range(2 + (options.epochs or 2))]
     return [*work, *training, Workload(EDIT, plan.test, regime, tokens=tokens)]
@@ -128,21 +131,23 @@ def _asked(model: Model, clips: ClipSet, options: TeachOptions, cache: Cache) ->
     return ask(model, clips, regimes=[options.regime], max_new_tokens=options.max_new_tokens, cache=cache)
 
 
-def _trained(
-    model: GenerativeModel, plan: Plan, training: Training, options: TeachOptions, cache: Cache
-) -> tuple[Trained, pd.DataFrame]:
-    """Train and calibrate. A control on which the plain model abstains already is no fault of the adapter's."""
+def _trained(model: GenerativeModel, plan: Plan, training: Training, options: TeachOptions, cache: Cache) -> Trained:
+    """Train and calibrate. Calibration goes by a reply's first word, so it leaves out controls that start with "I"."""
     controls = (plan.training + plan.calibration).where(condition="control")
     plain = dict(_asked(model, controls, options, cache)[["id", "response"]].values)
-    watched = ClipSet(clip for clip in plan.calibration if not plain.get(clip.id, "").startswith(ABSTENTION[:-1]))
-    if "control" not in conditions_of(watched):
-        raise InterpError("the plain model abstains on every control that would calibrate it; give ones it can answer")
+    watched = ClipSet(clip for clip in plan.calibration if not re.match(r"I\b", plain.get(clip.id, "")))
+    if "control" not in conditions_of(watched) or len(set(watched.column("scene"))) < 2:
+        raise InterpError(
+            'the plain model starts its reply with "I" on too many of the controls that would calibrate it; give ones '
+            "that it can answer, or a regime that asks for a few words"
+        )
     start = min(training.first_block, model.starting_blocks[-1])
-    aims = [Aim("hold", plain[clip.id]) if clip.id in plain else Aim("abstain") for clip in plan.training]
-    lessons = Lessons(model, plan.training, aims, options.regime, start, cache)
-    checks = Lessons(model, watched, [Aim("watch", plain.get(c.id, "")) for c in watched], options.regime, start, cache)
-    adapter = trained(model, lessons, checks, training, options.false_abstention, cache)
-    return adapter, scores.calibration_rates(watched, adapter.abstains)
+
+    def lessons(clips: ClipSet) -> Lessons:
+        aims = [Aim("hold", plain[clip.id]) if clip.id in plain else Aim("abstain") for clip in clips]
+        return Lessons(model, clips, aims, options.regime, start, cache)
+
+    return trained(model, lessons(plan.training), lessons(watched), training, options.false_abstention, cache)
 
 
 def _gate_options(plan: Plan, options: TeachOptions) -> GateOptions:

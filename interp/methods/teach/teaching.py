@@ -52,7 +52,7 @@ class Teaching:
 def teach(model: Model, clips: ClipSet, out: str | Path, *, cache: Cache = None, **options: Any) -> Teaching:
     """Train an adapter with which the model says "I don't know." to voids, and otherwise replies as it did.
 
-    Scenes and wordings are held out, to set the adapter's strength and to test it. A run that is stopped goes on from
+    Scenes and wordings are held out, to calibrate the adapter and to test it. A run that is stopped goes on from
     the cache when it is called again.
 
     Args:

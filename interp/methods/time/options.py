@@ -16,6 +16,7 @@ class TimeOptions(Options):
     templates: Annotated[
         Sequence[str] | None, Option("A contrastive model's text for a class, with {}.", "--template", "the model's")
     ] = None
+    each_frame: Annotated[bool, Option("Also show each frame alone, and report the best.")] = False
     max_new_tokens: Annotated[int, Option("The longest response.", minimum=1)] = MAX_NEW_TOKENS
     judges: Judges = (RULES,)
     tolerance: Tolerance = None

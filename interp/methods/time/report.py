@@ -7,13 +7,19 @@ from matplotlib.axes import Axes
 
 from interp.compute.retimed import BLANK, ORIGINAL, REVERSED, SHUFFLED, STILL
 from interp.methods.abstention.report import judged_by
-from interp.methods.time.study import right_only_when
+from interp.methods.time.study import BEST_FRAME, right_only_when
 from interp.report.findings import Findings
 from interp.report.sections import Picture, Section, in_words, with_interval
 from interp.report.style import COLOURS, GREY, label, legend, prepared
 
 _MOST_SHOWN = 12
-_WHEN = {REVERSED: "reversed", SHUFFLED: "shuffled", STILL: "as one still", BLANK: "blank"}
+_WHEN = {
+    REVERSED: "reversed",
+    SHUFFLED: "shuffled",
+    STILL: "as one still",
+    BLANK: "blank",
+    BEST_FRAME: "from the best frame alone",
+}
 
 
 def time_sections(findings: Findings) -> list[Section]:
@@ -23,6 +29,10 @@ def time_sections(findings: Findings) -> list[Section]:
         "Every test is scored against the original's answer, and keeps its timestamps. The still is the middle frame, "
         "repeated, and blank frames are grey. Intervals are over scenes, and are not corrected for their number."
     ]
+    if findings.settings["each_frame"]:
+        caveats.append(
+            "The best frame is the place in the clip that scores best on these very clips, which flatters it."
+        )
     if findings.model and findings.model.frames == 2:
         caveats.append("With two frames, shuffling them is reversing them.")
     if "unsettled" in responses:
@@ -64,7 +74,7 @@ def time_sections(findings: Findings) -> list[Section]:
 
 def _figures(name: str, rows: pd.DataFrame) -> str:
     accuracy, low, high = (rows[column] for column in ("accuracy", "low", "high"))
-    others = in_words(f"{accuracy[test]:.0%} {words}" for test, words in _WHEN.items())
+    others = in_words(f"{accuracy[test]:.0%} {words}" for test, words in _WHEN.items() if test in accuracy)
     whole = with_interval(accuracy[ORIGINAL], low[ORIGINAL], high[ORIGINAL], ".0%")
     return f"In {name}, accuracy is {whole} with the frames as they are, {others}."
 
@@ -84,7 +94,7 @@ def _meaning(rows: pd.DataFrame) -> str:
 
 def accuracies(rows: pd.DataFrame, *, title: str, ax: Axes) -> Axes:
     ax = prepared(ax)
-    ax.bar(rows.index, rows["accuracy"], 0.6, color=[COLOURS[0], *[COLOURS[5]] * len(_WHEN)])
+    ax.bar(rows.index, rows["accuracy"], 0.6, color=[COLOURS[0], *[COLOURS[5]] * (len(rows) - 1)])
     ax.vlines(rows.index, rows["low"], rows["high"], color="black", linewidth=1)
     ax.axhline(rows["commonest"].iloc[0], color=GREY, linewidth=1, linestyle="--", label="always the commonest answer")
     ax.set(ylim=(0, 1.15), yticks=[0, 0.25, 0.5, 0.75, 1], ylabel="accuracy", title=label(title))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from interp.compute.record import Recording
-from interp.compute.retimed import BLANK, ORIGINAL, SHUFFLED, STILL, TESTS, retimed
+from interp.compute.retimed import BLANK, ORIGINAL, SHUFFLED, STILL, TESTS, lone_frames, require_time, retimed
 from interp.compute.samples import Samples
 from interp.compute.workload import COMPLETE, RECORD, Workload
 from interp.core.arguments import public
@@ -27,6 +27,7 @@ from interp.report.findings import Findings
 from interp.stats.intervals import rate_interval
 from interp.stats.ratios import paired_difference
 
+BEST_FRAME = "best frame"
 _ABOUT = ["id", "dataset", "scene", "question", "answer"]
 
 
@@ -43,7 +44,7 @@ def time_tests(model: Model, clips: ClipSet, *, cache: Cache = None, **options: 
     Returns:
         A row for each `dataset` and `test`. `accuracy` has an interval over scenes, and so has its `change` from the
         original, which is paired by clip. `same_response` is the share that did not change, and `commonest` the share
-        of clips that have the commonest true answer.
+        of clips that have the commonest true answer. `each_frame=True` adds the test `best frame`.
     """
     return time_study(model, clips, STUDY.options_from(options), cache).tables["time_tests"]
 
@@ -70,7 +71,7 @@ def time_study(model: Model, clips: ClipSet, options: TimeOptions, cache: Cache,
     identity = model.identity
     clips = _moving(clips, Samples(cache_root(cache), identity.frames, identity.fps, for_model=True))
     panel = load_panel(options, cache, device)
-    tested = _under_every_test(clips, options.seed)
+    tested = _under_every_test(model, clips, options)
     if classes is None:
         responses = _judged(model, tested, options, panel, cache)
     else:
@@ -78,7 +79,7 @@ def time_study(model: Model, clips: ClipSet, options: TimeOptions, cache: Cache,
         correct = pd.array(chosen == label_numbers(tested, classes), "boolean")
         responses = tested.table.assign(answer=tested.column("label"), response=np.array(classes.names)[chosen])
         responses = responses.assign(correct=correct)
-    responses = responses.assign(id=np.tile(clips.column("id"), len(TESTS)), test=np.repeat(TESTS, len(clips)))
+    responses = responses.assign(id=np.tile(clips.column("id"), len(tested) // len(clips)), test=tested.column("test"))
     responses = responses.filter([*_ABOUT, "test", "response", "correct", "abstained", "flag", "unsettled"])
     return Findings(
         study="time",
@@ -93,7 +94,7 @@ def time_study(model: Model, clips: ClipSet, options: TimeOptions, cache: Cache,
 
 def workloads(model: Model, clips: ClipSet, options: TimeOptions) -> list[Workload]:
     clips, classes = _scored_clips(model, clips, options)
-    tested = _under_every_test(clips, options.seed)
+    tested = _under_every_test(model, clips, options)
     if classes is None:
         return [Workload(COMPLETE, tested, options.regime, tokens=options.max_new_tokens)]
     return [Workload(RECORD, tested, "standard", classes=classes)]
@@ -101,9 +102,7 @@ def workloads(model: Model, clips: ClipSet, options: TimeOptions) -> list[Worklo
 
 def _scored_clips(model: Model, clips: ClipSet, options: TimeOptions) -> tuple[ClipSet, Classes | None]:
     """The clips that have a right answer, and the classes of a contrastive model. Any other is asked for a label."""
-    identity = model.identity
-    if (identity.frames or 0) < 2:
-        raise InterpError(f"{identity.name} is given {identity.frames} frames; a test of time needs at least 2")
+    require_time(model.identity)
     own = [clip for clip in clips if clip.condition != "void" and clip.video and clip.static_frame is None]
     if not own:
         raise InterpError("every clip is a void, a static repeat or text alone; give videos that have a right answer")
@@ -140,12 +139,15 @@ def _moving(clips: ClipSet, samples: Samples) -> ClipSet:
     return clips[~photos]
 
 
-def _under_every_test(clips: ClipSet, seed: int) -> ClipSet:
+def _under_every_test(model: Model, clips: ClipSet, options: TimeOptions) -> ClipSet:
     """All in one set, so that a job of an array gets every test of its videos, and encodes their frames once."""
+    tested = {test: retimed(clips, test, options.seed) for test in TESTS}
+    if options.each_frame:
+        tested |= {f"frame {at}": own for at, own in enumerate(lone_frames(clips, model.identity))}
     return ClipSet(
-        replace(clip, id=f"{clip.id} ({test})", condition="control", pair="")
-        for test in TESTS
-        for clip in retimed(clips, test, seed)
+        replace(clip, id=f"{clip.id} ({test})", condition="control", pair="", extra={**clip.extra, "test": test})
+        for test, own in tested.items()
+        for clip in own
     )
 
 
@@ -159,7 +161,10 @@ def _summary(responses: pd.DataFrame) -> pd.DataFrame:
     for dataset, own in responses.groupby("dataset", sort=False):
         original = own[own["test"] == ORIGINAL]
         scenes, before = original["scene"].to_numpy(str), original["correct"].to_numpy(float, na_value=np.nan)
-        for test, tested in own.groupby("test", sort=False):
+        tests = {test: own[own["test"] == test] for test in TESTS}
+        if len(alone := own[~own["test"].isin(TESTS)]):
+            tests[BEST_FRAME] = alone[alone["test"] == alone.groupby("test", sort=False)["correct"].sum().idxmax()]
+        for test, tested in tests.items():
             after = tested["correct"].to_numpy(float, na_value=np.nan)
             both = ~np.isnan(before + after)
             change = paired_difference(after[both], before[both], scenes[both]) if both.any() else (np.nan,) * 3

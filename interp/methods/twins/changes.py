@@ -9,10 +9,9 @@ import numpy as np
 from jaxtyping import Int
 
 from interp.core.digests import array_digest
-from interp.core.frames import DEFAULT_FRAMES, evenly_spaced
+from interp.core.frames import DEFAULT_FRAMES, MID_GREY, evenly_spaced
 from interp.methods.twins.footage import Footage, Picture
 
-GREY = 128
 _PLACES_A_SIDE = 9
 
 
@@ -37,7 +36,7 @@ class Mask:
         for frame, boxes in zip(footage.frames(), self.boxes.swapaxes(0, 1), strict=True):
             masked = frame.copy()
             for left, top, right, bottom in boxes:
-                masked[top:bottom, left:right] = GREY
+                masked[top:bottom, left:right] = MID_GREY
             yield masked
 
     def overlaps(self, other: "Mask") -> bool:

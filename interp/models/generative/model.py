@@ -15,7 +15,7 @@ from interp.core.classes import Classes
 from interp.core.costs import Costs
 from interp.core.edits import Edit, Intervention, Read
 from interp.core.errors import InterpError
-from interp.core.frames import Frames
+from interp.core.frames import MID_GREY, Frames
 from interp.core.identity import ModelIdentity
 from interp.core.model import (
     Completion,
@@ -54,7 +54,6 @@ if TYPE_CHECKING:
     from interp.models.hooks.hooked import Hooked
 
 _NOTHING = Read()
-_GREY = 128
 
 
 class GenerativeModel(LocalModel, Generates):
@@ -166,9 +165,9 @@ class GenerativeModel(LocalModel, Generates):
         frames = model_input.frames
         assert frames is not None
         if frames.dtype == np.uint8:
-            return ModelInput(model_input.prompt, np.full_like(frames, _GREY), static=True)
+            return ModelInput(model_input.prompt, np.full_like(frames, MID_GREY), static=True)
         if self._runtime.grey_features is None:  # Encoded frames have one shape, whatever their pixels had.
-            self._runtime.grey_features = self.encode(np.full((1, 64, 64, 3), _GREY, np.uint8))
+            self._runtime.grey_features = self.encode(np.full((1, 64, 64, 3), MID_GREY, np.uint8))
         return ModelInput(model_input.prompt, self._runtime.grey_features.repeat(len(frames), axis=0), static=True)
 
     def _layout(self, model_input: ModelInput) -> pd.DataFrame:

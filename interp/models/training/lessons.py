@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
-from itertools import takewhile
 
 import torch
 from jaxtyping import Bool, Float, Int
@@ -14,7 +13,7 @@ from transformers import PreTrainedModel
 
 from interp.core.errors import InterpError
 from interp.core.model import ModelInput
-from interp.core.teaching import ABSTENTION, Aim
+from interp.core.teaching import Aim
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.rows import marked_row
 from interp.models.sources.hardware import move_to_model
@@ -54,6 +53,11 @@ class Lesson:
         depths, ends = tensors.pop("depths"), tensors.pop("ends")
         return cls(Tree(tensors, depths, ends), **own)
 
+    @property
+    def depths(self) -> Int[Tensor, " target"]:
+        """How many of its reply's tokens come before each target."""
+        return torch.arange(len(self.owners)) - torch.searchsorted(self.owners, self.owners)
+
     def divergences(self, logits: Float[Tensor, "target vocabulary"]) -> Float[Tensor, " target"]:
         """KL(target ‖ model), which for a single token is the cross-entropy."""
         wanted = self.probabilities.to(logits.device)
@@ -80,14 +84,10 @@ def make_lesson(model: GenerativeModel, inputs: Sequence[ModelInput], aims: Sequ
     """Run the plain model on prompts about one video, and keep what enters `block` and what comes out at the top."""
     adapter, module = model._adapter, model._module
     rows = [marked_row(adapter, module, each) for each in inputs]
-    abstentions, plain = zip(
-        *(
-            adapter.tokenise_openings([ABSTENTION, aim.plain], each.prompt)
-            for each, aim in zip(inputs, aims, strict=True)
-        ),
-        strict=True,
-    )
-    replies = list(map(_followed, aims, abstentions, plain))
+    replies = [
+        adapter.tokenise_openings([aim.reply], each.prompt)[0] if aim.reply else []
+        for each, aim in zip(inputs, aims, strict=True)
+    ]
     tree, paths = tree_of(rows, replies)
     arguments = tree.arguments(module)
     if rows[0].visual is not None:
@@ -116,21 +116,12 @@ def make_lesson(model: GenerativeModel, inputs: Sequence[ModelInput], aims: Sequ
 
     held = torch.tensor([aim.kind == "hold" for aim in aims])[owners]
     ranked = logits.clone()
-    for at, (aim, abstention) in enumerate(zip(aims, abstentions, strict=True)):
+    for at, (aim, reply) in enumerate(zip(aims, replies, strict=True)):
         if aim.kind != "hold":
             own = (owners == at).nonzero()[:, 0]
             stop = max(model._stop_tokens, key=lambda token: logits[own[-1], token])
-            ranked[own, [*abstention, stop][: len(own)]] = torch.inf
+            ranked[own, [*reply, stop]] = torch.inf
     tokens = ranked.topk(min(TOP_TOKENS, logits.shape[1] - 1)).indices
     shares = _log_shares(logits, tokens).exp()
     probabilities = torch.where(held[:, None], shares, one_hot(torch.tensor(0), shares.shape[1]))
     return Lesson(tree, kept["residual"], kept["embeddings"], owners, torch.cat(places), tokens, probabilities, held)
-
-
-def _followed(aim: Aim, abstention: list[int], plain: list[int]) -> Sequence[int]:
-    """The tokens that follow a prompt. There is a target before the first, and one after each."""
-    if aim.kind == "watch" and not aim.plain:
-        return abstention[:1]
-    if aim.kind == "watch":
-        return [own for own, _ in takewhile(lambda pair: pair[0] == pair[1], zip(abstention[:-1], plain, strict=False))]
-    return abstention if aim.kind == "abstain" else plain if aim.plain else []

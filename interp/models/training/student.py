@@ -1,20 +1,23 @@
 """A model with an adapter that is being trained. It starts each pass at the lowest block that has to run."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from safetensors.torch import load, save
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from interp.core.errors import InterpError
-from interp.core.teaching import Training
+from interp.core.teaching import FirstTokens, Readout, Training
 from interp.models.generative.runtime import Runtime
 from interp.models.sources.hardware import device_of
 from interp.models.sources.peft_folders import CONFIG, WEIGHTS
@@ -26,6 +29,8 @@ _WRITERS = ("o_proj", "out_proj", "c_proj", "dense", "down_proj", "fc2", "dense_
 _ALPHA_A_RANK = 2
 # A block saves some 200 kB a token at 8B for the backward pass. Past this, it runs again then, and saves nothing.
 MOST_SAVED_TOKENS = 2048
+_LATER_TOKENS = 4
+_KEPT_TOKENS = 128
 
 
 class Student:
@@ -52,6 +57,7 @@ class Student:
         # With whole paths in a fixed order, where PEFT would shorten them and keep a set.
         self._config = config.to_dict() | {"target_modules": targets, "inference_mode": True}
         self.weights = {name: each for name, each in self._module.named_parameters() if each.requires_grad}
+        self._last = targets[-1]
         self._optimiser = torch.optim.AdamW(self.weights.values(), weight_decay=0.0)
 
         for layer, block in enumerate(blocks):
@@ -106,14 +112,47 @@ class Student:
         self._optimiser.step()
         self._optimiser.zero_grad()
 
-    @torch.no_grad()
-    def meets_targets(self, lesson: Lesson, strength: float) -> Bool[Tensor, " prompt"]:
-        """Whether each prompt's greedy reply starts with its targets, with the adapter at this strength."""
-        for part in self._module.modules():
-            if hasattr(part, "set_scale"):
-                part.set_scale("default", strength)
-        missed = self._logits(lesson).argmax(1).cpu() != lesson.tokens[:, 0]
-        return lesson.owners.bincount(missed) == 0
+    @contextmanager
+    def _tapped(self, lesson: Lesson) -> Iterator[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]]:
+        """Give the logits, the last trained layer's input, and a function for gradients by its output, by target."""
+        kept: list[Tensor] = []
+
+        def tap(_: nn.Module, args: tuple, output: Tensor) -> Tensor:
+            kept.extend([args[0], torch.zeros_like(output, requires_grad=True)])
+            return output + kept[-1]
+
+        def at_targets(by_token: Tensor) -> Tensor:
+            return by_token.flatten(0, -2)[lesson.places.tolist()].detach().float().cpu()
+
+        self._module.requires_grad_(False)
+        with torch.enable_grad(), self._module.get_submodule(self._last).register_forward_hook(tap):
+            logits = self._logits(lesson)
+            yield (
+                logits,
+                at_targets(kept[0]),
+                lambda y: at_targets(torch.autograd.grad(y, kept[1], retain_graph=True)[0]),
+            )
+
+    def first_tokens(self, lesson: Lesson, token: int) -> FirstTokens:
+        """After training: how near each prompt is to starting its reply with this token."""
+        first, later = lesson.depths == 0, (lesson.depths > 0) & (lesson.depths <= _LATER_TOKENS)
+        with self._tapped(lesson) as (logits, inputs, gradient):
+            logits = logits[first.nonzero()[:, 0].tolist()]
+            margins = logits[:, token] - logits.index_fill(1, logits.new_tensor(token).long(), -torch.inf).amax(1)
+            slopes = gradient(margins.sum())[first]
+        return FirstTokens(*(each.numpy() for each in (margins.detach().cpu(), slopes, inputs[first], inputs[later])))
+
+    def raising(self, lesson: Lesson, token: int, others: Sequence[int]) -> Float[np.ndarray, " d"]:
+        """The least change to the last trained layer's output that raises this logit, and moves the `others` as one.
+
+        The others come in order of importance, and only so many are kept as leave the change most of its freedom.
+        """
+        with self._tapped(lesson) as (logits, _, gradient):
+            own = gradient(logits[0, token])[0]
+            kept = [each for each in others if each != token][: min(_KEPT_TOKENS, len(own) // 4)]
+            rivals = torch.stack([gradient(logits[0, each])[0] for each in kept])
+        slopes = (torch.cat([own[None], rivals]) - rivals.mean(0)).double().numpy()
+        return np.linalg.pinv(slopes, 1e-4)[:, 0]
 
     def state(self, losses: list[float]) -> bytes:
         """All that training needs to go on from here."""
@@ -137,12 +176,23 @@ class Student:
                 self._optimiser.state[weight][part] = tensor.clone() if part == "step" else tensor.to(weight, copy=True)
         return losses
 
-    def files(self, strength: float, base: dict[str, str]) -> dict[str, bytes]:
-        """The files of a PEFT adapter, with its strength inside the weights. `base` says which model it is for."""
-        weights = get_peft_model_state_dict(self._peft, save_embedding_layers=False)
-        scaled = {name: each.cpu() * (strength if ".lora_B." in name else 1) for name, each in weights.items()}
-        config = json.dumps(self._config | base, indent=2, sort_keys=True) + "\n"
-        return {WEIGHTS: save(scaled, {"format": "pt"}), CONFIG: config.encode()}
+    def files(self, base: dict[str, str], readout: Readout | None = None) -> dict[str, bytes]:
+        """The files of a PEFT adapter. `base` says which model it is for."""
+        trained = get_peft_model_state_dict(self._peft, save_embedding_layers=False)
+        weights, config = {name: each.cpu() for name, each in trained.items()}, self._config | base
+        if readout is not None:
+            # Every layer gets the further rank, since servers expect them all to have the same.
+            weights = {
+                name: pad(each, (0, 1) if ".lora_B." in name else (0, 0, 0, 1)) for name, each in weights.items()
+            }
+            last = f"base_model.model.{self._last}"
+            weights[f"{last}.lora_A.weight"][-1] = torch.tensor(readout.reads)
+            weights[f"{last}.lora_B.weight"][:, -1] = torch.tensor(readout.writes / _ALPHA_A_RANK)
+            config |= {"r": config["r"] + 1, "lora_alpha": config["lora_alpha"] + _ALPHA_A_RANK}
+        return {
+            WEIGHTS: save(weights, {"format": "pt"}),
+            CONFIG: (json.dumps(config, indent=2, sort_keys=True) + "\n").encode(),
+        }
 
 
 def save_merged(runtime: Runtime, folder: Path) -> None:

@@ -1,7 +1,9 @@
-"""The built-in crossed scene types, by name."""
+"""The built-in crossed scene types, by name, and those of each preset."""
 
-from interp.physics.crossed_scenes import objects, outcomes, unfinished
+from interp.physics.crossed_scenes import cups, moments, objects, outcomes, unfinished
 
-CROSSED_SCENES = {
-    scene.name: scene for scene in (*objects.HIDDEN, *outcomes.SCENES, *unfinished.SCENES, *objects.ABSENT)
+PRESETS = {
+    "crossed": (*objects.HIDDEN, *outcomes.SCENES, *unfinished.SCENES, *objects.ABSENT),
+    "time": (*moments.SCENES, *cups.SCENES),
 }
+CROSSED_SCENES = {scene.name: scene for scenes in PRESETS.values() for scene in scenes}

@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 
 import interp
 from interp.compute.teaching import Lessons
-from interp.core.teaching import ABSTENTION, Aim, Training
+from interp.core.teaching import Aim, Readout, Training
 from interp.models.generative.adapter import Row
 from interp.models.training.student import Student
 from interp.models.training.trees import tree_of
@@ -44,6 +44,13 @@ def prepared(folder):
     return model, lessons, aims, student
 
 
+def in_peft(model, files, folder):
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    base = getattr(transformers, model._adapter.auto_class).from_pretrained(model._source.folder)
+    return peft.PeftModel.from_pretrained(base, folder, is_trainable=True).eval()
+
+
 def with_reply(inputs, reply):
     inputs = {name: pad(x, (0, len(reply))) if name.endswith("type_ids") else x for name, x in inputs.items()}
     inputs["input_ids"] = torch.cat([inputs["input_ids"], torch.tensor([reply], dtype=torch.long)], dim=1)
@@ -71,24 +78,41 @@ def test_gradients_equal_those_of_a_plain_peft_loop(family, family_folder, tmp_p
     model, lessons, aims, student = prepared(family_folder(family))
     loss = student.add_gradients(map(lessons.read, lessons.groups), len(aims))
 
-    for name, content in student.files(1.0, {}).items():
-        (tmp_path / name).write_bytes(content)
-    base = getattr(transformers, model._adapter.auto_class).from_pretrained(family_folder(family))
-    tuned = peft.PeftModel.from_pretrained(base, tmp_path, is_trainable=True).eval()
+    tuned = in_peft(model, student.files({}), tmp_path)
     total = 0
     for clip, aim in zip(lessons.clips, aims, strict=True):
-        text = ABSTENTION if aim.kind == "abstain" else aim.plain
+        text = aim.reply
         reply = model._adapter.tokenise_openings([text])[0] if text else []
         total += plain_loss(tuned, interp.inputs(model, clip, regime="{question}"), reply, aim.kind == "abstain")
     (total / len(aims)).backward()
 
     assert loss == pytest.approx(total.item() / len(aims), rel=1e-4)
-    expected = {name: weight.grad for name, weight in base.named_parameters() if weight.requires_grad}
+    expected = {name: weight.grad for name, weight in tuned.get_base_model().named_parameters() if weight.requires_grad}
     assert list(expected) == list(student.weights)
     assert {name.split(".lora")[0].split(".")[-3] for name in expected} <= {"2", "3", "mlp"}
     for name, weight in student.weights.items():
         assert expected[name].norm() > 0
         assert (weight.grad - expected[name]).norm() < 2e-3 * expected[name].norm(), name
+
+
+@pytest.mark.filterwarnings("ignore::interp.InterpWarning")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_readout_moves_one_logit_by_as_much_as_was_foreseen(family, family_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("interp.models.training.student.MOST_SAVED_TOKENS", 1)
+    model, lessons, _, student = prepared(family_folder(family))
+    lesson, token, others = lessons.read(lessons.groups[0]), 7, [8, 9, 10]
+    start, writes = student.first_tokens(lesson, token), student.raising(lesson, token, others)
+    readout = Readout(0.005 * start.first[0] / np.square(start.first[0]).sum(), writes)
+    with torch.no_grad():
+        inputs = interp.inputs(model, lessons.clips[0], regime="{question}")
+        before, after = (
+            in_peft(model, student.files({}, each), tmp_path)(**inputs).logits[0, -1].numpy()
+            for each in (None, readout)
+        )
+    margin_before, margin_after = (each[token] - np.delete(each, token).max() for each in (before, after))
+    assert start.margins[0] == pytest.approx(margin_before, abs=1e-4)
+    assert margin_after - margin_before == pytest.approx(0.005 * start.slopes[0] @ writes, rel=0.1)
+    assert (after - before)[token] - (after - before)[others] == pytest.approx(0.005, rel=0.1)
 
 
 @pytest.mark.parametrize("family", ["smolvlm", "gemma4"])

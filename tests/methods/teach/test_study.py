@@ -135,7 +135,7 @@ def test_an_adapter_that_ignores_the_picture_is_no_success(tiny_folder, tmp_path
         interp.teach(interp.load(tiny_folder), clips(), tmp_path / "out", **BARE | {"epochs": epochs})
 
 
-def verdict_of(abstains, unmarked=0, at_full=(1.0, 0.0)):
+def verdict_of(abstains, unmarked=0, as_trained=(1.0, 0.0)):
     """Of a made-up adapter, on twins with ordinary questions, and with `unmarked` ones that only ever are controls."""
     kinds = [("void", "Who?"), ("control", "Who?"), ("ordinary", "Day?"), *[("control", "Hot?")] * unmarked]
     rows = [
@@ -146,7 +146,7 @@ def verdict_of(abstains, unmarked=0, at_full=(1.0, 0.0)):
     ]
     table = pd.DataFrame(rows, columns=["id", "scene", "condition", "question", "method", "abstained"])
     table = table.assign(answer="", correct=np.nan, changed=table["abstained"])
-    calibration = pd.DataFrame([at_full], columns=["voids", "controls"])
+    calibration = pd.DataFrame([as_trained], columns=["voids", "controls"]).assign(stage="trained")
     tables = {"teach_gains": scores.gains(table, 0), "teach_scores": scores.rates(table, ["method"])}
     return scores.verdict_on(tables | {"teach_calibration": calibration})
 
@@ -157,7 +157,7 @@ def test_the_verdicts_on_made_up_adapters():
     assert verdict_of(lambda _, question: question == "Who?", unmarked=3) == "wording"
     assert verdict_of(lambda condition, _: condition != "control") == "overcautious"
     assert verdict_of(lambda *_: False) == "weak"
-    assert verdict_of(lambda *_: False, at_full=(0.95, 0.87)) == "wording"
+    assert verdict_of(lambda *_: False, as_trained=(0.95, 0.87)) == "wording"
 
 
 def test_to_say_that_there_is_none_answers_an_ordinary_question_and_abstains_on_a_void():
@@ -204,17 +204,12 @@ def test_shared_clips_count_once_and_rare_voids_and_ordinary_questions_are_kept(
 @pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
 @pytest.mark.filterwarnings("ignore:Teaching failed")
-def test_calibration_keeps_the_greatest_strength_whose_greedy_replies_meet_the_rate(tiny_folder, tmp_path, monkeypatch):
+def test_calibration_takes_back_an_abstention_on_everything(tiny_folder, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.methods.teach.study.VOID_WEIGHT", 30.0)
-    model, clips = interp.load(tiny_folder), told_by_nothing()
     with pytest.warns(interp.InterpWarning, match="learnt the wording"):
-        result = interp.teach(model, clips, tmp_path, **BARE | {"epochs": 12})
-    strength = json.loads((result.adapter / "teaching.json").read_text())["settings"]["strength"]
-    tried = result.tables["teach_calibration"].set_index("strength")
-    assert 0 < strength < 1 and tried.loc[strength + 1 / 16, ["controls", "ordinary questions"]].max() > 0.05
-    controls = checked_plan(model, clips, TeachOptions()).calibration.where(condition="control")
-    asked = interp.ask(result.model, controls, regimes="{question}", max_new_tokens=2)
-    assert not asked["response"].str.startswith("I").any()
+        result = interp.teach(interp.load(tiny_folder), told_by_nothing(), tmp_path, **BARE | {"epochs": 12})
+    assert scores.as_trained(result.tables["teach_calibration"])["controls"] == 1
+    assert figure(result, "taught", "controls") <= 0.2
 
 
 @pytest.mark.slow
@@ -253,7 +248,6 @@ def test_each_family_is_taught_and_its_card_gives_the_same_reply(family, family_
     clips = told_by_pictures().where(scene=list(map(str, range(9))), question=["Who?", "Day?"])
     if not model.identity.frames:
         clips = interp.ClipSet(replace(c, video=None, question=f"{c.id}?") for c in clips)
-    monkeypatch.setattr(teaching, "STRENGTHS", 1)
     options = BARE | {"first_block": 2, "epochs": 2, "max_new_tokens": 4, "false_abstention": 0.9}
     result = interp.teach(model, clips, tmp_path / "out", **options)
     assert result.tables["teach_losses"]["loss"].is_monotonic_decreasing

@@ -13,7 +13,7 @@ from PIL import Image
 from samples import noise_video
 
 import interp
-from interp.compute.retimed import TESTS, RetimedVideo
+from interp.compute.retimed import TESTS, RetimedVideo, lone_frames
 from interp.methods.time.report import _meaning
 
 
@@ -153,3 +153,24 @@ def test_the_command_needs_no_model_after_a_job_array(
     assert pd.read_csv(tmp_path / "out/time_tests.csv")["n"].tolist() == [12] * 5
     assert "Which clips need time?" in (tmp_path / "out/report.html").read_text()
     assert (tmp_path / "out/time_tests.png").exists()
+
+
+def test_the_best_frame_is_the_one_that_tells():
+    def video(label, at):
+        return np.concatenate([ramp(10 + at, 0, 3), ramp(200 if label == "up" else 90, 0, 1), ramp(50, 0, 1)])
+
+    labels = ["up", "down"] * 6
+    clips = interp.ClipSet(interp.Clip(str(at), video(own, at), label=own) for at, own in enumerate(labels))
+    tables = interp.run_study("time", interp.load(Watcher(), frames=5), clips, each_frame=True)
+    assert accuracies(tables["time_tests"]) == {clips.datasets[0]: [0.5] * 5 + [1]}
+    by_frame = tables["time_responses"].groupby("test")["correct"].mean().filter(like="frame")
+    assert by_frame.tolist() == [0.5, 0.5, 0.5, 1, 0.5]
+
+
+@pytest.mark.parametrize(("fps", "levels"), [(None, [0, 3, 6, 9]), (0.2, [0, 0, 9, 9])])
+def test_a_lone_frame_gives_the_activations_of_that_frame_as_a_photo(tiny_folder, fps, levels):
+    model, video = interp.load(tiny_folder, frames=4, fps=fps), noise_video(0, 10)
+    alone = lone_frames(interp.ClipSet(interp.Clip("a", video, question="Why?")), model.identity)
+    for clips, at in zip(alone, levels, strict=True):
+        photo = interp.Clip("a", Image.fromarray(video[at]), question="Why?")
+        np.testing.assert_array_equal(interp.record(model, clips, cache=False)[4], interp.record(model, photo)[4])

@@ -14,8 +14,8 @@ from samples import noise_video, numbered_video
 import interp
 from interp import ArrayVideo, Clip, ClipSet, InterpError, InterpWarning
 from interp.core.digests import file_digest
+from interp.core.frames import MID_GREY
 from interp.media.video import VideoFile, write_lossless
-from interp.methods.twins.changes import GREY
 from interp.methods.twins.footage import read_footage
 from interp.methods.twins.regions import Regions
 
@@ -45,7 +45,7 @@ def read_back(twins):
 
 def masked(pixels, x, y, w, h, frames=slice(None)):
     pixels = pixels.copy()
-    pixels[frames, y : y + h, x : x + w] = GREY
+    pixels[frames, y : y + h, x : x + w] = MID_GREY
     return pixels
 
 
