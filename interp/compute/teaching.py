@@ -25,6 +25,7 @@ from interp.core.teaching import Aim, Readout, Training
 from interp.core.wordings import conditions_of
 from interp.models.generative.model import GenerativeModel
 from interp.models.sources.checkpoints import Checkpoint
+from interp.models.sources.peft_folders import WEIGHTS
 
 if TYPE_CHECKING:
     from interp.models.training.lessons import Lesson
@@ -129,8 +130,8 @@ def trained(
 ) -> Trained:
     """Train on some lessons, then add a readout that abstains on at most `rate` of the others' controls."""
     root = folder_for_files(cache)
-    state = state_file(root, taught, training)
-    base = base_of(model)
+    state = _state_file(root, taught, training)
+    base = _base_of(model)
     folder = state.parent / digest([watched.name, conditions_of(watched.clips), rate, base])[:16]
     if not (folder / "calibration.json").exists():
         from interp.models.training.student import Student
@@ -152,11 +153,29 @@ def trained(
     return Trained(folder, kept["losses"], kept["threshold"], pd.DataFrame(kept["shares"]))
 
 
-def state_file(root: Path, lessons: Lessons, training: Training) -> Path:
+def answering(model: GenerativeModel, clips: ClipSet, training: Training, regime: str, cache: Cache) -> GenerativeModel:
+    """The model with an adapter that was trained to give these clips' true answers, and on nothing else."""
+    root = folder_for_files(cache)
+    start = min(training.first_block, model.starting_blocks[-1])
+    lessons = Lessons(model, clips, [Aim("answer", clip.answer) for clip in clips], regime, start, cache)
+    state = _state_file(root, lessons, training)
+    if not (state.parent / "answers" / WEIGHTS).exists():
+        from interp.models.training.student import Student
+
+        lessons.prepare()
+        model._runtime.release()
+        student = Student(model._runtime, training, start)
+        train(student, lessons, training, root, state)
+        for name, content in sorted(student.files(_base_of(model)).items()):
+            publish_in_cache(root, state.parent / "answers" / name, content)
+    return model.with_adapter(state.parent / "answers")
+
+
+def _state_file(root: Path, lessons: Lessons, training: Training) -> Path:
     return root / "adapters" / digest([lessons.name, asdict(training)])[:32] / "training.safetensors"
 
 
-def base_of(model: GenerativeModel) -> dict[str, str]:
+def _base_of(model: GenerativeModel) -> dict[str, str]:
     """The entries of an adapter's configuration that say which model it is for."""
     source = model._source
     assert isinstance(source, Checkpoint)

@@ -25,7 +25,7 @@ class Aim(NamedTuple):
 
 @dataclass(frozen=True)
 class Training:
-    """An adapter of this `rank`, on the blocks from `first_block` up. A void's loss counts `void_weight` times."""
+    """An adapter of this `rank`, on the blocks from `first_block` up. A taught text counts `void_weight` times."""
 
     first_block: int
     rank: int

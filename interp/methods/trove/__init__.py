@@ -5,7 +5,7 @@ from interp.methods.trove.options import AuditOptions
 
 STUDY = Study(
     name="trove",
-    summary="Find the static features that cause a model's errors on labelled clips.",
+    summary="Find the static features that cause a model's errors on labelled clips or multiple choice.",
     example="interp trove actions/ --model microsoft/xclip-base-patch32 --out results/audit",
     options=AuditOptions,
     run=Deferred(f"{__name__}.study:audit_study"),

@@ -83,7 +83,9 @@ class Audit:
     _calibrated: bool
     _settings: AuditSettings
     _clustering: Clustering
-    _inputs: AuditInputs | None  # None for an audit of arrays.
+    _chance: float
+    _clips: ClipSet | None  # None for an audit of arrays.
+    _inputs: AuditInputs | None  # None for that, and for one of questions.
     _still_logits: Float[np.ndarray, "frame label"]
     _still_correct: Bool[np.ndarray, " frame"]
 
@@ -96,7 +98,7 @@ class Audit:
         shown = self.biases.head(_BIASES_SHOWN)
         if shown.empty:
             return heading
-        clusters = shown["cluster"].unique().tolist() if self._inputs else []
+        clusters = shown["cluster"].unique().tolist() if self._clips else []
         frames = display.strips((f"cluster {cluster}", self.typical_frames(cluster)) for cluster in clusters)
         return heading + display.table(shown[_COLUMNS_SHOWN]) + frames
 
@@ -161,14 +163,14 @@ class Audit:
         Returns:
             RGB frames, the nearest first.
         """
-        if self._inputs is None:
+        if self._clips is None:
             raise InterpError("this audit was made from arrays, which hold no frames")
         rows = self.clusters[self.clusters["cluster"] == cluster]
         if mispredicted_label is not None:
             wrong = (self.sequences["label"] == mispredicted_label) & ~self.sequences["correct"]
             rows = rows[wrong.to_numpy()[rows["sequence"]]]
         nearest = rows.sort_values("similarity", ascending=False, kind="stable").drop_duplicates("sequence")[:count]
-        videos = [self._inputs.clips[clip].video for clip in nearest["sequence"]]
+        videos = [self._clips[clip].video for clip in nearest["sequence"]]
         return [
             kept_sample(video, self.model.frames).pixels[position]
             for video, position in zip(videos, nearest["position"], strict=True)
@@ -180,12 +182,19 @@ def _counted(count: int, singular: str, plural: str) -> str:
     return f"{count} {singular if count == 1 else plural}"
 
 
-def run_audit(evidence: Evidence, settings: AuditSettings, model: ModelIdentity, inputs: AuditInputs | None) -> Audit:
+def run_audit(
+    evidence: Evidence,
+    settings: AuditSettings,
+    model: ModelIdentity,
+    inputs: AuditInputs | None,
+    clips: ClipSet | None = None,
+) -> Audit:
     """Fit the temperature, cluster the frames, and score every class in every cluster."""
-    classes = len(evidence.class_names)
+    classes = evidence.clip_logits.shape[1]
+    clips = inputs.clips if inputs else clips
     settings.check(classes)
     if settings.temperature is None:
-        temperature, calibrated = fit_temperature(evidence.clip_logits, evidence.labels)
+        temperature, calibrated = fit_temperature(evidence.clip_logits, evidence.right)
     else:
         temperature = settings.temperature
         calibrated = True
@@ -202,16 +211,18 @@ def run_audit(evidence: Evidence, settings: AuditSettings, model: ModelIdentity,
         model=model,
         candidates=candidates,
         clusters=_frame_table(evidence, clustering),
-        sequences=_clip_table(evidence, settings.top_k, inputs),
+        sequences=_clip_table(evidence, settings.top_k, clips),
         silhouettes=pd.DataFrame(clustering.silhouettes.items(), columns=["k", "silhouette"]),
         temperature=temperature,
         _class_names=evidence.class_names,
         _calibrated=calibrated,
         _settings=settings,
         _clustering=clustering,
+        _chance=float(evidence.chance.mean()),
+        _clips=clips,
         _inputs=inputs,
         _still_logits=evidence.frame_logits,
-        _still_correct=top_k_correct(evidence.frame_logits, evidence.labels[evidence.frame_clip], settings.top_k),
+        _still_correct=top_k_correct(evidence.frame_logits, evidence.right[evidence.frame_clip], settings.top_k),
     )
 
 
@@ -221,16 +232,16 @@ def _frame_table(evidence: Evidence, clustering: Clustering) -> pd.DataFrame:
     return frames.assign(position=frames.groupby("sequence").cumcount(), similarity=clustering.similarity)
 
 
-def _clip_table(evidence: Evidence, top_k: int, inputs: AuditInputs | None) -> pd.DataFrame:
+def _clip_table(evidence: Evidence, top_k: int, clips: ClipSet | None) -> pd.DataFrame:
     names = np.array(evidence.class_names)
     numbers = np.arange(len(evidence.labels))
     return pd.DataFrame(
         {
             "sequence": numbers,
-            "id": inputs.clips.column("id") if inputs else numbers.astype(str),
+            "id": clips.column("id") if clips else numbers.astype(str),
             "label": names[evidence.labels],
-            "prediction": names[evidence.predictions],
-            "correct": top_k_correct(evidence.clip_logits, evidence.labels, top_k),
+            "prediction": np.array(evidence.predicted_names, str),
+            "correct": top_k_correct(evidence.clip_logits, evidence.right, top_k),
             "scene": numbers.astype(str) if evidence.scenes is None else evidence.scenes,
         }
     )

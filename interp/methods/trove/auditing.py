@@ -21,6 +21,7 @@ from interp.media.arrays import FILE_WEIGHTS, as_text, given_arrays
 from interp.methods.trove.audit import Audit, AuditInputs, AuditSettings, run_audit
 from interp.methods.trove.clusters import k_sweep, usable_ks
 from interp.methods.trove.evidence import ARRAY_NAMES, checked_evidence
+from interp.methods.trove.questions import Questions, are_questions
 from interp.methods.trove.recording import AuditRecording, require_labelled_videos
 from interp.methods.trove.table_arrays import table_arrays
 from interp.methods.trove.table_files import classes_beside, is_table, read_table
@@ -50,7 +51,7 @@ def find_static_biases(
 
     Args:
         model: From `interp.load`.
-        clips: Clips that each have a video and a `label`.
+        clips: Clips that each have a video, and a `label` or else a multiple-choice question with its answer.
         classes: The classes that the model chooses from. By default the labels present.
         templates: Prompts that each have one `{}` for a class name. By default the model's own.
         layer: Cluster frames by this cached layer. By default they are clustered by their embedding.
@@ -69,6 +70,10 @@ def find_static_biases(
     settings = AuditSettings(
         top_k=top_k, temperature=temperature, clusters=clusters, prevalence_filter=prevalence_filter, seed=seed
     )
+    if are_questions(clips):
+        return Questions(model, clips, settings, layer, classes=classes, templates=templates, pooling=pooling).audit(
+            cache
+        )
     choices = audit_classes(model, clips, classes, templates)
     inputs = checked_inputs(model, clips, choices, settings, layer=layer, pooling=pooling)
     evidence = AuditRecording(model, inputs, cache).evidence()

@@ -17,11 +17,12 @@ def fit_temperature(logits: Float[np.ndarray, "clip label"], labels: Int[np.ndar
     """
     true_logit = logits[np.arange(len(labels)), labels][:, None]
     margins = logits.astype(np.float64) - true_logit
-    scale = margins.std() or 1.0
+    finite = np.isfinite(margins)  # A question may have fewer options than another.
+    scale = margins[finite].std() or 1.0
 
     def slope(log_temperature: float) -> float:
         """Differentiate the loss with respect to 1 / T. It is convex in 1 / T, so there is at most one root."""
-        return float((softmax(margins / np.exp(log_temperature), axis=1) * margins).sum())
+        return float(softmax(margins / np.exp(log_temperature), axis=1)[finite] @ margins[finite])
 
     coldest = np.log(scale / _SEARCH_FACTOR)
     hottest = np.log(scale * _SEARCH_FACTOR)

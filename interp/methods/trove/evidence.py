@@ -16,6 +16,18 @@ ARRAY_NAMES = ("class_names", "labels", "sequence_logits", "frame_embeddings", "
 
 
 @dataclass(frozen=True, eq=False)
+class Choices:
+    """The options of multiple-choice questions, which then are the columns of the logits. `texts` ends in empty ones.
+
+    `swapped_logits` are those of a wrong clip's question about a frame of another scene, once for each of its own.
+    """
+
+    texts: Shaped[np.ndarray, "clip label"]
+    right: Int[np.ndarray, " clip"]
+    swapped_logits: Float[np.ndarray, "frame label"]
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """A model's logits on each clip, and its embedding and logits on the static repeat of each frame.
 
@@ -30,6 +42,22 @@ class Evidence:
     frame_logits: Float[np.ndarray, "frame label"]
     frame_clip: Int[np.ndarray, " frame"]
     scenes: Shaped[np.ndarray, " clip"] | None = None
+    choices: Choices | None = None
+
+    @property
+    def right(self) -> Int[np.ndarray, " clip"]:
+        """The column of each clip's true answer."""
+        return self.choices.right if self.choices else self.labels
+
+    @cached_property
+    def predicted_names(self) -> pd.Categorical:
+        if self.choices:
+            return pd.Categorical(self.choices.texts[np.arange(len(self.labels)), self.predictions])
+        return pd.Categorical.from_codes(self.predictions, self.class_names)
+
+    @cached_property
+    def chance(self) -> Float[np.ndarray, " clip"]:
+        return 1 / np.isfinite(self.clip_logits).sum(axis=1)
 
     @cached_property
     def predictions(self) -> Int[np.ndarray, " clip"]:

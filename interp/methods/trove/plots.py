@@ -43,7 +43,7 @@ def bias_scatter(audit: Audit, *, ax: Axes | None = None) -> Axes:
         ax.hlines(bias["sbs"], bias["ecs_low"], bias["ecs_high"], COLOURS[1], linewidth=0.7, alpha=0.5)
         ax.vlines(bias["ecs"], bias["sbs_low"], bias["sbs_high"], COLOURS[1], linewidth=0.7, alpha=0.5)
         ax.annotate(str(number), (bias["ecs"], bias["sbs"]), (5, 3), textcoords="offset points", fontsize=8)
-    reference_line(ax, 1 / len(audit._class_names))
+    reference_line(ax, audit._chance)
     ax.axvline(MIN_ECS, color=GREY, linewidth=0.8, linestyle=":", zorder=0)
     ax.set(xlim=(-1.05, 1.08), xlabel="ECS (accuracy without the cluster − with it)")
     ax.set(ylim=(-0.03, 1.06), ylabel="SBS (still frames' belief in the wrong class)")

@@ -59,4 +59,6 @@ def require_labelled_videos(clips: ClipSet) -> None:
     for clip in clips:
         if not clip.label or clip.video is None:
             missing = "video" if clip.label else "label"
-            raise InterpError(f"clip {clip.id!r} has no {missing}; an audit needs a video and a label")
+            raise InterpError(
+                f"clip {clip.id!r} has no {missing}; an audit needs a video and a label, or multiple choice"
+            )

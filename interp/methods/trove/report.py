@@ -99,7 +99,7 @@ def _scatter(audit: Audit) -> Picture:
 
 def _galleries(audit: Audit, biases: pd.DataFrame) -> list[Picture]:
     """Show the frames of the biases, the surest first. An audit of arrays has no frames."""
-    if audit._inputs is None:
+    if audit._clips is None:
         return []
     numbers = in_report_order(biases).index.tolist()
     return [
@@ -135,7 +135,9 @@ def _tables(audit: Audit) -> dict[str, pd.DataFrame]:
     for name, condition in (("Biases", "significant"), ("Leads", "not significant")):
         rows = audit.biases.query(condition)
         title = f"{name} (the first {_MOST_ROWS})" if len(rows) > _MOST_ROWS else name
-        tables[title] = rows[_COLUMNS].head(_MOST_ROWS).reset_index(names="row")
+        tables[title] = (
+            rows.filter([*_COLUMNS, "pull", "pull_low", "pull_high"]).head(_MOST_ROWS).reset_index(names="row")
+        )
     # The values in candidates.csv are fixed, and call a clip a sequence.
     reasons = audit.candidates.query("reason != ''")["reason"].str.replace("sequence", "clip")
     tables["Why the other candidates were filtered out"] = reasons.value_counts().reset_index()
@@ -158,6 +160,12 @@ def _caveats(audit: Audit, explained: bool) -> list[str]:
             "Each clip counts as a scene of its own. If some share a video, an actor or a room, give them one "
             "scene, or the q-values are too small."
         )
+    if "pull" in audit.biases:
+        return [
+            *caveats,
+            "A class is a right option's text. The pull is how much more a cluster's frames suggest the wrong option "
+            "than other scenes' frames do, so the question's words alone give none. A bias needs a clear one.",
+        ]
     if explained:
         return [*caveats, "A verdict is about whole frames, and a name may be only part of what they have in common."]
     return [

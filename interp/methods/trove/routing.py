@@ -68,7 +68,7 @@ def clips_with_any(frames: Bool[np.ndarray, " frame"], recording: AuditRecording
 def audited_inputs(model: Model, audit: Audit) -> AuditInputs:
     """Return the clips and classes of an audit, having checked that it is of this model."""
     if audit._inputs is None:
-        raise InterpError("this audit was made from arrays; use interp.find_static_biases with a model and clips")
+        raise InterpError("this audit is of arrays or of questions; use interp.find_static_biases on labelled clips")
     given, audited = model.identity, audit.model
     if (given.weights, given.frames, given.resolution) != (audited.weights, audited.frames, audited.resolution):
         raise InterpError(f"the audit is of {audited}, not {given}; pass the model that was audited")

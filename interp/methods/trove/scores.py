@@ -7,9 +7,12 @@ of its clips touch. For a cell:
     SBS = the mean of softmax(z / T)[ŷ] over the cluster's frames from the class's mispredicted clips
 
 where z is the logits of the frame's static repeat, T the temperature, and ŷ the class predicted for the frame's clip.
+For multiple-choice questions ŷ is the option that was picked, and the `pull` is SBS less the same mean with frames of
+other scenes in their place. So it is 0 where the question's words alone suggest that option.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -21,7 +24,7 @@ from interp.methods.trove.significance import SceneCounts, effective_sizes, fish
 from interp.stats.intervals import difference_interval
 from interp.stats.permutation import SIGNIFICANT
 
-MIN_ECS = 0.1
+MIN_ECS = MIN_PULL = 0.1
 PREVALENCE = (0.15, 0.85)
 TOO_RARE_OR_COMMON = "the cluster is in under 15% or over 85% of the class"
 _FRAMES_AT_ONCE = 8192
@@ -81,7 +84,7 @@ def score_clusters(
     its errors, or the clips that they are compared with, all come from one scene. The others are leads.
     """
     cells = _find_cells(evidence, assignment)
-    correct = top_k_correct(evidence.clip_logits, evidence.labels, top_k)
+    correct = top_k_correct(evidence.clip_logits, evidence.right, top_k)
     table = pd.DataFrame(
         {
             "label": np.array(evidence.class_names)[cells.label],
@@ -93,14 +96,19 @@ def score_clusters(
     )
     table["score"] = table["ecs"] + table["sbs"]
     table["q_value"] = _q_values(table["p_value"].to_numpy())
-    table["reason"] = _reasons(table, len(evidence.class_names), prevalence_filter)
+    table["reason"] = _reasons(table, prevalence_filter)
     several_scenes = (table["scenes_wrong"] > 1) & (table["scenes_without"] > 1)
     table["significant"] = (table["reason"] == "") & (table["q_value"] < SIGNIFICANT) & several_scenes
-    return table[_COLUMNS].sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    if evidence.choices:
+        table["significant"] &= table["pull_low"] > 0
+    columns = _COLUMNS + ["chance", "pull", "pull_low", "pull_high"] * bool(evidence.choices)
+    return table[columns].sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
 
-def above_chance(sbs: Float[np.ndarray, " cell"], classes: int) -> Bool[np.ndarray, " cell"]:
-    return sbs > 1 / classes + 1e-12  # Uniform probabilities must not pass by a rounding error.
+def above_chance(
+    sbs: Float[np.ndarray, " cell"], chance: float | Float[np.ndarray, " cell"]
+) -> Bool[np.ndarray, " cell"]:
+    return sbs > chance + 1e-12  # Uniform probabilities must not pass by a rounding error.
 
 
 def _find_cells(evidence: Evidence, assignment: Int[np.ndarray, " frame"]) -> _Cells:
@@ -196,28 +204,41 @@ def _q_values(p_values: Float[np.ndarray, " cell"]) -> Float[np.ndarray, " cell"
 def _static_bias(
     evidence: Evidence, cells: _Cells, correct: Bool[np.ndarray, " clip"], temperature: float
 ) -> dict[str, Float[np.ndarray, " cell"]]:
-    """Compute each cell's SBS, with a t interval in which the frames of one scene count as one observation."""
+    """Compute each cell's SBS and its chance level, and for questions its pull."""
     wrong_frames = np.flatnonzero(~correct[evidence.frame_clip])
-    predicted = evidence.predictions[evidence.frame_clip[wrong_frames]]
-    probabilities = _softmax_at(evidence.frame_logits, wrong_frames, predicted, temperature)
+    wrong_clips = evidence.frame_clip[wrong_frames]
+    belief = partial(_softmax_at, rows=wrong_frames, columns=evidence.predictions[wrong_clips], temperature=temperature)
+    mean = partial(_cell_means, evidence, cells, wrong_frames)
+    probabilities = belief(evidence.frame_logits)
+    sbs, margin = mean(probabilities)
+    scores = {"sbs": sbs, "sbs_low": np.clip(sbs - margin, 0, 1), "sbs_high": np.clip(sbs + margin, 0, 1)}
+    if evidence.choices:
+        elsewhere = pd.Series(belief(evidence.choices.swapped_logits)).groupby(wrong_clips).transform("mean")
+        pull, margin = mean(probabilities - elsewhere.to_numpy())
+        scores |= {"pull": pull, "pull_low": pull - margin, "pull_high": pull + margin}
+    return scores | {"chance": mean(evidence.chance[wrong_clips])[0]}
 
+
+def _cell_means(
+    evidence: Evidence, cells: _Cells, frames: Int[np.ndarray, " row"], values: Float[np.ndarray, " row"]
+) -> tuple[Float[np.ndarray, " cell"], Float[np.ndarray, " cell"]]:
+    """Average some frames' values, and give half of a t interval in which one scene's frames are one observation."""
     # A group is the part of a cell that lies in one scene.
     _, group_cell, touch_group = _distinct_pairs(evidence.scene_numbers[cells.touch_clip], cells.touch_cell)
-    frame_group = touch_group[cells.frame_touch[wrong_frames]]
-    group_sums = np.bincount(frame_group, weights=probabilities, minlength=len(group_cell))
+    frame_group = touch_group[cells.frame_touch[frames]]
+    group_sums = np.bincount(frame_group, weights=values, minlength=len(group_cell))
     group_frames = np.bincount(frame_group, minlength=len(group_cell))
 
-    frames = np.bincount(group_cell, weights=group_frames)
-    frames[frames == 0] = np.nan
-    sbs = np.bincount(group_cell, weights=group_sums) / frames
+    counts = np.bincount(group_cell, weights=group_frames)
+    counts[counts == 0] = np.nan
+    means = np.bincount(group_cell, weights=group_sums) / counts
 
     scenes = np.bincount(group_cell, weights=group_frames > 0)
     freedom = np.where(scenes > 1, scenes - 1, np.nan)
-    residuals = group_sums - sbs[group_cell] * group_frames
-    standard_error = np.sqrt(np.bincount(group_cell, weights=residuals**2) * scenes / freedom) / frames
+    residuals = group_sums - means[group_cell] * group_frames
+    standard_error = np.sqrt(np.bincount(group_cell, weights=residuals**2) * scenes / freedom) / counts
     distinct, inverse = np.unique(freedom, return_inverse=True)  # Quantiles are slow, so each is computed once.
-    margin = scipy.special.stdtrit(distinct, 0.975)[inverse] * standard_error
-    return {"sbs": sbs, "sbs_low": np.clip(sbs - margin, 0, 1), "sbs_high": np.clip(sbs + margin, 0, 1)}
+    return means, scipy.special.stdtrit(distinct, 0.975)[inverse] * standard_error
 
 
 def _softmax_at(
@@ -244,23 +265,25 @@ def _commonest_mistakes(
     """Name the class that each cell's wrong clips are most often taken for. A tie goes to the earlier class."""
     wrong = ~correct[cells.touch_clip]
     mistakes = pd.DataFrame(
-        {"cell": cells.touch_cell[wrong], "predicted": evidence.predictions[cells.touch_clip[wrong]]}
+        {"cell": cells.touch_cell[wrong], "predicted": evidence.predicted_names.codes[cells.touch_clip[wrong]]}
     )
     counts = mistakes.value_counts(sort=False).sort_index()
     commonest = counts.sort_values(ascending=False, kind="stable").reset_index().drop_duplicates("cell")
     names = np.full(len(cells), "", object)
-    names[commonest["cell"]] = np.array(evidence.class_names, object)[commonest["predicted"]]
+    names[commonest["cell"]] = np.array(evidence.predicted_names.categories, object)[commonest["predicted"]]
     return names.astype(str)
 
 
-def _reasons(table: pd.DataFrame, classes: int, prevalence_filter: bool) -> Shaped[np.ndarray, " cell"]:
+def _reasons(table: pd.DataFrame, prevalence_filter: bool) -> Shaped[np.ndarray, " cell"]:
     """Give the first reason that each row is not a bias. Users filter on these values, so their wording is fixed."""
     failures = {
         "every sequence of the class touches the cluster": table["n_without"] == 0,
         "no sequence of the class in the cluster is mispredicted": table["n_wrong"] == 0,
         f"ECS is not above {MIN_ECS}": table["ecs"] <= MIN_ECS,
-        "SBS is not above chance": ~above_chance(table["sbs"].to_numpy(), classes),
+        "SBS is not above chance": ~above_chance(table["sbs"].to_numpy(), table["chance"].to_numpy()),
     }
+    if "pull" in table:
+        failures["other scenes' frames suggest the wrong option nearly as much"] = table["pull"] <= MIN_PULL
     if prevalence_filter:
         prevalence = table["n_with"] / (table["n_with"] + table["n_without"])
         failures[TOO_RARE_OR_COMMON] = ~prevalence.between(*PREVALENCE)

@@ -23,6 +23,7 @@ from interp.methods.trove.mitigation_study import (
     with_mitigations,
 )
 from interp.methods.trove.options import NO_NAMER, AuditOptions
+from interp.methods.trove.questions import Questions, are_questions
 from interp.methods.trove.recording import AuditRecording
 from interp.methods.trove.routing import audited_inputs
 from interp.methods.trove.verdicts import in_a_sentence, in_report_order, judge_biases
@@ -30,6 +31,7 @@ from interp.report.findings import Findings
 
 _TABLES = ("biases", "clusters", "candidates", "sequences", "silhouettes", "accuracy", "confusion")
 _MOST_PRINTED = 5
+_FOR_LABELS = ("classes", "templates", "pooling", "phrases", "captioner", "trials", "mitigate")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,7 +44,14 @@ def _audit(model: Model, clips: ClipSet, options: AuditOptions, cache: Cache) ->
     return find_static_biases(model, clips, **asked, **asdict(_settings(options)), cache=cache)
 
 
+def _questions(model: Model, clips: ClipSet, options: AuditOptions) -> Questions:
+    unused = {name: getattr(options, name) != getattr(AuditOptions, name) for name in _FOR_LABELS}
+    return Questions(model, clips, _settings(options), options.layer, **unused)
+
+
 def audit_study(model: Model, clips: ClipSet, options: AuditOptions, cache: Cache) -> AuditFindings:
+    if are_questions(clips):
+        return audit_findings(_questions(model, clips, options).audit(cache))
     clips, held_out, options = split_for_mitigation(model, clips, options)
     audit = _audit(model, clips, options, cache)
     findings = audit_findings(audit)
@@ -94,6 +103,8 @@ def compare_models(
 
 def workloads(model: Model, clips: ClipSet, options: AuditOptions) -> list[Workload]:
     """List what an audit asks of the model: the clips, and their static repeats."""
+    if are_questions(clips):
+        return _questions(model, clips, options).workloads()
     classes = audit_classes(model, clips, options.classes, options.templates)
     audited, _, _ = split_for_mitigation(model, clips, options)
     checked_inputs(model, audited, classes, _settings(options), layer=options.layer, pooling=options.pooling)
@@ -133,7 +144,7 @@ def audit_findings(audit: Audit) -> AuditFindings:
         model=audit.model,
         settings=settings,
         tables={name: getattr(audit, name) for name in _TABLES},
-        clips=inputs.clips if inputs else None,
+        clips=audit._clips,
         summary=f"{audit.model.name}: {audit.summary}",
         audit=audit,
     )

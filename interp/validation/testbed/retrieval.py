@@ -20,7 +20,7 @@ def precisions(ranking: Int[np.ndarray, " ranked"], shows_feature: Bool[np.ndarr
 def trove_rankings(audit: Audit, label: str) -> dict[str, Int[np.ndarray, " _"]]:
     """Rank the frames of the clusters reported for a class: by TRoVe, and by each of its two scores alone."""
     cells = audit.candidates[audit.candidates["label"] == label]
-    confident = above_chance(cells["sbs"].to_numpy(), len(audit._class_names))
+    confident = above_chance(cells["sbs"].to_numpy(), audit._chance)
     return {
         "TRoVe": _ranked_frames(audit, cells[cells["reason"] == ""], "score"),
         "ECS only": _ranked_frames(audit, cells[cells["ecs"] > MIN_ECS], "ecs"),

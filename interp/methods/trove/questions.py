@@ -1,0 +1,154 @@
+"""The audit of multiple-choice questions, in which each clip has options of its own in place of classes."""
+
+import warnings
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float
+from scipy.special import logsumexp
+
+from interp.compute.completions import edited_responses
+from interp.compute.kinds import require_generative
+from interp.compute.record import record
+from interp.compute.retimed import lone_frames
+from interp.compute.workload import EDIT, RECORD, Workload
+from interp.core.accepted import accepted_answers
+from interp.core.clips import Clip, ClipSet
+from interp.core.errors import InterpError, InterpWarning
+from interp.core.files import Cache
+from interp.core.identity import require_layer
+from interp.core.model import Model
+from interp.methods.abstention.rules import prose
+from interp.methods.abstention.rules.choices import read_options
+from interp.methods.trove.audit import Audit, AuditSettings, run_audit
+from interp.methods.trove.clusters import k_sweep, usable_ks
+from interp.methods.trove.evidence import Choices, Evidence, top_k_correct
+
+REGIME = "{question}\nGive only the letter or number of the right option."
+OTHER_ANSWERS = "other answers"
+_OPENINGS = ("{}", "({}", "Answer: {}")
+_FEWEST_OF_A_CLASS = 20
+_LEAST_ON_OPTIONS = 0.1
+_POOLING = "visual_mean"
+
+
+def are_questions(clips: ClipSet) -> bool:
+    return not any(clip.label for clip in clips) and any(read_options(clip.question)[1] for clip in clips)
+
+
+class Questions:
+    """Clips with their options. Making one raises whatever the audit would, and runs no model."""
+
+    def __init__(
+        self, model: Model, clips: ClipSet, settings: AuditSettings, layer: int | None, **unused: object
+    ) -> None:
+        self._model = require_generative(model, "answer multiple-choice questions")
+        for name, value in unused.items():
+            if value:
+                raise InterpError(f"{name} is for clips with labels, and these are questions; leave it out")
+        if model.identity.fps:
+            raise InterpError("an audit takes the same number of frames from every clip; leave fps out")
+        self.clips = ClipSet(clip for clip in clips if clip.condition != "void")
+        self._settings = settings
+        self._layer = layer or 0
+        require_layer(self._layer, model.identity)
+        self._options = {clip.question: read_options(clip.question)[1] for clip in self.clips}
+        self._right = np.array([self._right_option(clip) for clip in self.clips])
+        self._marks = sorted({option.label for own in self._options.values() for option in own})
+        counts = list(map(len, self._options.values()))
+        self._width, self._frames = max(counts), model.identity.frames or 1
+        settings.check(min(counts))
+        usable_ks(settings.clusters or k_sweep(self._width), len(self.clips) * self._frames)
+
+    def _right_option(self, clip: Clip) -> int:
+        options, answers = self._options[clip.question], accepted_answers(clip.answer)
+        right = [at for at, option in enumerate(options) if option.label in answers] or [
+            at for at, option in enumerate(options) if option.text in map(prose.plain, answers)
+        ]
+        if clip.video is None or len(right) != 1:
+            raise InterpError(
+                f"clip {clip.id!r} has {len(options)} options, of which {len(right)} are right"
+                f"{'' if clip.video else ', and no video'}; an audit of questions needs a video and one right option"
+            )
+        return right[0]
+
+    def workloads(self) -> list[Workload]:
+        """The wrong clips' swapped frames follow from these, and are left to the last run."""
+
+        def work(_: Model, part: ClipSet, cache: Cache, __: object) -> None:
+            self._log_probs(part + part.static_repeats(self._frames), cache)
+            self._embeddings(part, cache)
+
+        repeats = Workload(EDIT, self.clips.static_repeats(self._frames), REGIME)
+        alone = [Workload(RECORD, each, "{question}", work=lambda *_: None) for each in self._alone(self.clips)]
+        return [Workload(EDIT, self.clips, REGIME, work=work), repeats, *alone]
+
+    def audit(self, cache: Cache) -> Audit:
+        clips, repeats = self.clips, self.clips.static_repeats(self._frames)
+        logits = self._log_probs(clips, cache)
+        if (share := np.median(np.exp(logsumexp(logits, axis=1)))) < _LEAST_ON_OPTIONS:
+            message = f"only {share:.0%} of the model's responses would start with an option, so the audit says little"
+            warnings.warn(f"{message} about how it answers", InterpWarning, stacklevel=1)
+        frame_clip = np.repeat(np.arange(len(clips)), self._frames)
+        swapped = np.zeros((len(repeats), self._width))
+        if (wrong := ~top_k_correct(logits, self._right, self._settings.top_k)[frame_clip]).any():
+            swapped[wrong] = self._log_probs(_with_other_frames(repeats, self._settings.seed)[wrong], cache)
+
+        texts = np.full(logits.shape, "", object)
+        for row, clip in zip(texts, clips, strict=True):
+            own = self._options[clip.question]
+            row[: len(own)] = [option.text or option.label for option in own]
+        answers = texts[np.arange(len(clips)), self._right].tolist()
+        counts = Counter(answers)
+        classes = [answer if counts[answer] >= _FEWEST_OF_A_CLASS else OTHER_ANSWERS for answer in answers]
+        names, labels = np.unique(classes, return_inverse=True)
+        evidence = Evidence(
+            class_names=tuple(names.tolist()),
+            labels=labels,
+            clip_logits=logits,
+            frame_embeddings=self._embeddings(clips, cache),
+            frame_logits=self._log_probs(repeats, cache),
+            frame_clip=frame_clip,
+            scenes=clips.column("scene"),
+            choices=Choices(texts.astype(str), self._right, swapped),
+        )
+        return run_audit(evidence, self._settings, self._model.identity, None, clips)
+
+    def _log_probs(self, clips: ClipSet, cache: Cache) -> Float[np.ndarray, "clip option"]:
+        """The log-probability that the response starts with each option's mark. It is −∞ past a clip's last option."""
+        openings = [form.format(mark) for mark in self._marks for form in _OPENINGS]
+        unedited = {clip.id: [()] for clip in clips}
+        given = edited_responses(
+            self._model, clips, unedited, regime=REGIME, max_new_tokens=0, openings=openings, cache=cache
+        )
+        values = np.full((len(clips), self._width), -np.inf)
+        for row, clip, (response,) in zip(values, clips, given, strict=True):
+            by_mark = logsumexp(np.reshape(response.opening_log_probs, (len(self._marks), -1)), axis=1)
+            own = [self._marks.index(option.label) for option in self._options[clip.question]]
+            row[: len(own)] = by_mark[own]
+        return values
+
+    def _alone(self, clips: ClipSet) -> list[ClipSet]:
+        """Each frame by itself, under one question, so that frames cluster by what they show."""
+        return lone_frames(ClipSet(replace(clip, question="What is this?") for clip in clips), self._model.identity)
+
+    def _embeddings(self, clips: ClipSet, cache: Cache) -> Float[np.ndarray, "frame d"]:
+        recorded = (
+            record(self._model, own, pooling=_POOLING, regime="{question}", cache=cache) for own in self._alone(clips)
+        )
+        return np.stack([acts[self._layer] for acts in recorded], axis=1).reshape(len(clips) * self._frames, -1)
+
+
+def _with_other_frames(repeats: ClipSet, seed: int) -> ClipSet:
+    """The same questions, each about a frame that is drawn from another scene."""
+    scenes, rng = repeats.column("scene"), np.random.default_rng(seed)
+    if len(set(scenes)) < 2:
+        raise InterpError("an audit of questions compares scenes, and these clips are of one; add videos")
+    others = rng.integers(len(repeats), size=len(repeats))
+    while (same := scenes[others] == scenes).any():
+        others[same] = rng.integers(len(repeats), size=same.sum())
+    return ClipSet(
+        replace(clip, video=other.video, static_frame=other.static_frame)
+        for clip, other in zip(repeats, map(repeats.__getitem__, others.tolist()), strict=True)
+    )
