@@ -15,7 +15,7 @@ import peft
 import torch
 import transformers
 import typer
-from photo_teaching import MODEL, SEEDS, loaded, unmasked
+from photo_teaching import MODEL, loaded, unmasked
 from safetensors.torch import save_file
 from sklearn.linear_model import RidgeCV
 
@@ -25,6 +25,7 @@ from interp.core.wordings import without_ordinary
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan
 
+SEED = 2
 BLOCKS = (15, 21)
 ALPHAS = (1, 4, 16)
 LAYERS = "model.text_model.layers"
@@ -40,7 +41,7 @@ def figures(folder: Path, twins: interp.ClipSet) -> dict[str, float]:
 
 def main(manifest: Path) -> None:
     model = loaded()
-    plan = checked_plan(model, unmasked(manifest), TeachOptions(seed=SEEDS[0]))
+    plan = checked_plan(model, unmasked(manifest), TeachOptions(seed=SEED))
     stream, mlp = (interp.record(model, plan.probed, component=each) for each in ("residual", "mlp"))
     void = plan.probed.column("condition") == "void"
     blocks = transformers.AutoModelForImageTextToText.from_pretrained(MODEL, dtype="float32").get_submodule(LAYERS)

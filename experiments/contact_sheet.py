@@ -33,3 +33,7 @@ draw("scenes", rows, ["control 0 s", "0.7 s", "1.5 s", "end", "void, end", "deco
 crossed = first_videos(interp.generate_pairs(4, preset="crossed"))
 rows = [(name, [*a[[0, 11, -1]], *b[[0, 11, -1]]]) for name, (a, b) in crossed]
 draw("crossed_scenes", rows, ["a, 0 s", "1.8 s", "end", "b, 0 s", "1.8 s", "end"])
+
+timed = first_videos(interp.generate_pairs(1, preset="time"))
+rows = [(name, [*a[[0, 8, 15, -1]], *b[[0, 8, 15, -1]]]) for name, (a, b) in timed]
+draw("time_scenes", rows, ["a, 0 s", "1.3 s", "2.5 s", "end", "b, 0 s", "1.3 s", "2.5 s", "end"])

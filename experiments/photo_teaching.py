@@ -8,6 +8,7 @@ import pandas as pd
 import typer
 
 import interp
+from interp.compute.readout import CALIBRATED
 from interp.core.model import Model
 from interp.core.wordings import CONDITION_NAMES
 from interp.methods.teach.folders import side_by_side
@@ -16,7 +17,7 @@ from interp.report.style import COLOURS, legend_below, prepared
 
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 OPTIONS = {"max_new_tokens": 16, "epochs": 2}
-SEEDS = (2, 3, 4)  # The recipe was chosen on 0 and 1.
+SEEDS = (4, 5, 6)  # The recipe was chosen on 0 to 3.
 FEWER_SCENES = (6, 18)
 
 
@@ -28,6 +29,15 @@ def unmasked(manifest: Path) -> interp.ClipSet:
     """The masked objects are kept for `teaching_elsewhere.py`."""
     clips = interp.read_manifest(manifest)
     return clips[clips.column("kind") != "hidden"]
+
+
+def causes(taught: interp.Teaching) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The calibration's shares, which are in trained wordings, and the new wordings of needless abstentions."""
+    threshold = json.loads((taught.adapter / "teaching.json").read_text())["settings"]["threshold"]
+    shares = taught.tables["teach_calibration"]
+    chosen = np.isclose(shares["threshold"], np.where(shares["stage"] == CALIBRATED, threshold, 0))
+    ordinary = taught.tables["teach_replies"].query("method == 'taught' and condition == 'ordinary' and abstained")
+    return shares[chosen], taught.test.table.merge(ordinary["id"]).value_counts(["wording", "kind"]).to_frame()
 
 
 def draw_curve(out: Path) -> None:
@@ -57,10 +67,8 @@ def main(manifest: Path, out: Path = Path("results/teaching"), only: list[str] |
     runs |= {f"scenes-{count}": alone | {"training_scenes": count} for count in FEWER_SCENES}
     for name in only or runs:
         taught = interp.teach(loaded(), unmasked(manifest), out / name, **OPTIONS, **runs[name])
-        scores = taught.tables["teach_scores"]
-        print(
-            name, taught.summary, side_by_side(scores).to_string(), taught.tables["teach_gains"], sep="\n", flush=True
-        )
+        print(name, taught.summary, side_by_side(taught.tables["teach_scores"]).to_string(), sep="\n")
+        print(taught.tables["teach_gains"], *causes(taught), sep="\n", flush=True)
     draw_curve(out)
 
 

@@ -55,6 +55,8 @@ from .methods.teach.teaching import Teaching as Teaching
 from .methods.teach.teaching import teach as teach
 from .methods.time.study import time_items as time_items
 from .methods.time.study import time_tests as time_tests
+from .methods.tracing.attention import attention as attention
+from .methods.tracing.attention import attention_mass as attention_mass
 from .methods.tracing.knockout import knockout as knockout
 from .methods.tracing.lens import lens_map as lens_map
 from .methods.tracing.lens import logit_lens as logit_lens
@@ -72,6 +74,8 @@ from .methods.trove.prompt_tuning import tune_prompts as tune_prompts
 from .methods.trove.tuned_prompts import TunedPrompts as TunedPrompts
 from .methods.twins.making import Twins as Twins
 from .methods.twins.making import make_twins as make_twins
+from .methods.view.study import View as View
+from .methods.view.study import view as view
 from .models.doctor import doctor as doctor
 from .models.hooks.transformer_lens import activation_cache as activation_cache
 from .models.loading import load as load

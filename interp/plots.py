@@ -7,6 +7,7 @@ from interp.methods.probing.plots import layer_sweep, transfer_matrix
 from interp.methods.steering.plots import dose_response, steering_sweep
 from interp.methods.tracing.plots import knockout, lens_map, logit_lens, patching
 from interp.methods.trove.plots import bias_gallery, bias_scatter
+from interp.methods.view.plots import top_tokens
 
 __all__ = [
     "accuracy_plane",
@@ -24,5 +25,6 @@ __all__ = [
     "principal_components",
     "risk_coverage",
     "steering_sweep",
+    "top_tokens",
     "transfer_matrix",
 ]

@@ -1,5 +1,6 @@
 """`interp demo`."""
 
+import sys
 from typing import Annotated
 
 from typer import Option
@@ -22,4 +23,6 @@ def demo(
     """
     from interp.runner.demo import run_demo
 
-    print(run_demo(o.output_folder(out, "demo"), model, pairs, audited, clips, device, cache))
+    report = run_demo(o.output_folder(out, "demo"), model, pairs, audited, clips, device, cache)
+    print(report, flush=True)
+    print(f"To look inside the model, open {report.with_name('view.html')}", file=sys.stderr)

@@ -127,4 +127,4 @@ def _run(
         page = write_report(folder / subfolder, findings, study.report, settings, cache=loading.cache)
         if findings.summary:
             print(findings.summary)
-        print(page)
+        print(page.with_name(study.page))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, UInt8
 
 from interp.cache.stores import RaggedStore
 from interp.compute.cached import Computation, fill
@@ -91,7 +91,7 @@ def record_tokens(
                     if (key := f"{name} {layer}") not in store:
                         inputs.require_finite(request, values, f"layer {layer}")
                         store.add(key, values)
-            store.add(f"{request.key} table", np.frombuffer(table.to_json(orient="values").encode(), np.uint8))
+            store.add(f"{request.key} table", table_bytes(table))
             store.add(f"{request.key} parts", np.frombuffer(json.dumps(names).encode(), np.uint8))
 
     computation = Computation("Recording tokens", [store], entries, compute, regime, pixels=site.tower == "vision")
@@ -105,12 +105,20 @@ def record_tokens(
         values = np.concatenate([store.read(f"{part} {layer}") for part in parts_of[name]])
         return widened(values, width, stack.parts(component))
 
-    rows = [[name, *row] for name, key in key_of.items() for row in listed(f"{key} table")]
-    table = pd.DataFrame(rows, columns=["id", "position", "kind", "text", *_PLACE]).astype(_PLACE)
+    table = token_table([[name, *row] for name, key in key_of.items() for row in listed(f"{key} table")], "id")
     depth = len(stack.layers(component))
     return TokenActivations(
         clips, table, identity, site, numbers, depth, width, read, regime, marks_for(model, clips, cache)
     )
+
+
+def table_bytes(table: pd.DataFrame) -> UInt8[np.ndarray, " byte"]:
+    """A table of tokens as it is stored: its rows, in JSON."""
+    return np.frombuffer(table.to_json(orient="values").encode(), np.uint8)
+
+
+def token_table(rows: list[list[Any]], *first_columns: str) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=[*first_columns, "position", "kind", "text", *_PLACE]).astype(_PLACE)
 
 
 def _state_size(inputs: Inputs, clips: ClipSet, computation: Computation, layers: int, width: int) -> None:

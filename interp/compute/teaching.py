@@ -16,6 +16,7 @@ from interp.cache.stores import FileStore
 from interp.compute.inputs import Inputs, Request
 from interp.compute.keys import model_labels, model_scope
 from interp.compute.readout import fitted_readout
+from interp.core.accepted import accepted_answers
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, is_out_of_memory
@@ -157,7 +158,9 @@ def answering(model: GenerativeModel, clips: ClipSet, training: Training, regime
     """The model with an adapter that was trained to give these clips' true answers, and on nothing else."""
     root = folder_for_files(cache)
     start = min(training.first_block, model.starting_blocks[-1])
-    lessons = Lessons(model, clips, [Aim("answer", clip.answer) for clip in clips], regime, start, cache)
+    lessons = Lessons(
+        model, clips, [Aim("answer", accepted_answers(str(clip.answer))[0]) for clip in clips], regime, start, cache
+    )
     state = _state_file(root, lessons, training)
     if not (state.parent / "answers" / WEIGHTS).exists():
         from interp.models.training.student import Student

@@ -53,6 +53,9 @@ class Study:
 
     takes_gated_models: bool = False
 
+    page: str = "report.html"
+    """The file that the command points to."""
+
     compared_axes: tuple[str, ...] = ()
     """The axes of a study file whose values go to one job, which compares them, and not to one job each."""
 

@@ -28,7 +28,7 @@ class Section:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     caveats: Sequence[str] = ()
     links: Sequence[str] = ()
-    """Folders inside the output folder that have a report of their own."""
+    """Pages in the output folder, or folders there that have a report of their own."""
 
     conclusion: str = ""
     """What was found and what was not, in plain words. The page opens with these."""

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from interp.methods.abstention.report import agreement_table, judged_by
-from interp.methods.probing.geometry_report import token_lists
 from interp.methods.steering import plots
 from interp.methods.steering.conclusion import conclusion
 from interp.methods.steering.summaries import FEWEST_RANDOM_DIRECTIONS
@@ -112,7 +111,6 @@ def _shown_tables(tables: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
         "Every dose": tables["dose_response"][_DOSE_COLUMNS],
         **{title: rows[["tokens", *_DOSE_COLUMNS]].drop(columns="alpha") for title, rows in removed.items()},
         "Responses to the first control and the first void": examples[_EXAMPLE_COLUMNS],
-        "Tokens that the direction raises and lowers": token_lists(tables["tokens"]),
         **agreement_table(tables),
     }
 

@@ -53,7 +53,7 @@ class Evidence:
     def predicted_names(self) -> pd.Categorical:
         if self.choices:
             return pd.Categorical(self.choices.texts[np.arange(len(self.labels)), self.predictions])
-        return pd.Categorical.from_codes(self.predictions, self.class_names)
+        return pd.Categorical.from_codes(self.predictions, pd.Index(self.class_names))
 
     @cached_property
     def chance(self) -> Float[np.ndarray, " clip"]:

@@ -62,7 +62,7 @@ class Questions:
         usable_ks(settings.clusters or k_sweep(self._width), len(self.clips) * self._frames)
 
     def _right_option(self, clip: Clip) -> int:
-        options, answers = self._options[clip.question], accepted_answers(clip.answer)
+        options, answers = self._options[clip.question], accepted_answers(str(clip.answer))
         right = [at for at, option in enumerate(options) if option.label in answers] or [
             at for at, option in enumerate(options) if option.text in map(prose.plain, answers)
         ]

@@ -87,3 +87,19 @@ def pooled_in_tower(table: pd.DataFrame, site: Site) -> Bool[np.ndarray, " token
     if "class" not in kinds:
         raise InterpError("this model's vision tower has no class token; use the pooling all_mean")
     return kinds == "class"
+
+
+def seen_shares(height: int, width: int, crops_centre: bool) -> tuple[float, float]:
+    """The shares of a frame's height and width that its patches cover. A model may see only the central square."""
+    return (min(height, width) / height, min(height, width) / width) if crops_centre else (1.0, 1.0)
+
+
+def with_edges(places: pd.DataFrame, height: int, width: int, crops_centre: bool) -> pd.DataFrame:
+    """Add each patch's edges, as shares of its frame."""
+    edges = {}
+    down, across = seen_shares(height, width, crops_centre)
+    for axis, near, far, seen in (("column", "left", "right", across), ("row", "top", "bottom", down)):
+        step = seen / (places[axis].max() + 1)
+        edges[near] = (1 - seen) / 2 + step * places[axis]
+        edges[far] = edges[near] + step
+    return places.assign(**edges)

@@ -90,9 +90,9 @@ class GenerativeModel(LocalModel, Generates):
         twin = GenerativeModel(self._source, self._runtime.family, self._identity, options, self._load)
         return twin.with_(self.edits, None)
 
-    def with_adapter(self, folder: Path) -> "GenerativeModel":
-        """The same checkpoint and settings with a PEFT adapter on, and weights of its own."""
-        options = replace(self._options, adapter=find_adapter(folder))
+    def with_adapter(self, folder: Path | None) -> "GenerativeModel":
+        """The same checkpoint and settings with this PEFT adapter or none, and weights of its own."""
+        options = replace(self._options, adapter=find_adapter(folder) if folder else None)
         return GenerativeModel(self._source, self._runtime.family, self._identity, options, self._load)
 
     def _drop_stale_state(self) -> None:
@@ -202,6 +202,7 @@ class GenerativeModel(LocalModel, Generates):
         read: Read = _NOTHING,
         new_tokens: int = 0,
         whole: bool = False,
+        cut: bool = True,
     ) -> "Pass":
         """Run several inputs, or one input once for each of the `own` interventions. `Forward` explains the rest."""
         from interp.models.generative.forward import Forward
@@ -209,7 +210,8 @@ class GenerativeModel(LocalModel, Generates):
 
         edited = (point for edits in (self.edits, *own) for edit in edits for point in edit.points)
         points = {*read.points, *edited}
-        forward = partial(Forward, self._adapter, self._hooked, self._runtime.prefixes if self._is_named else None)
+        kept = self._runtime.prefixes if cut and self._is_named else None
+        forward = partial(Forward, self._adapter, self._hooked, kept)
         whole = whole or any(point.vision for point in points)
         towers = {point.vision for point in points if point.component in ADDED_TO_THE_STREAM}
         for vision in towers - self._runtime.towers_checked if self._runtime.family.sums_parts else ():
@@ -327,6 +329,10 @@ class GenerativeModel(LocalModel, Generates):
     def has_patch_places(self) -> bool:
         """Whether it is known which patch of which frame each visual token stands for."""
         return self._runtime.family.sees_video and self._runtime.family.tested
+
+    @property
+    def crops_centre(self) -> bool:
+        return self._runtime.family.crops_centre
 
     def require_schema_decoding(self) -> None:
         if self._adapter.reasons:

@@ -1,0 +1,268 @@
+"""`interp.view`: gathering what the page shows, within its size."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from interp.compute.inputs import uncached_input
+from interp.compute.kinds import require_generative
+from interp.compute.record import record
+from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
+from interp.core.arguments import public
+from interp.core.clips import Clip, ClipSet, at_most_scenes
+from interp.core.errors import InterpError
+from interp.core.files import Cache, publish
+from interp.core.model import Model
+from interp.methods.abstention.panel import Panel, load_panel
+from interp.methods.tracing.attention import attending_layers
+from interp.methods.trove import study as trove
+from interp.methods.trove.audit import Audit
+from interp.methods.trove.auditing import find_static_biases
+from interp.methods.trove.options import AuditOptions
+from interp.methods.view import STUDY, listing
+from interp.methods.view.biases import MOST_BIASES, bias_cards
+from interp.methods.view.insides import insides, lens_words, require_scores
+from interp.methods.view.options import ViewOptions
+from interp.methods.view.packing import Pictures
+from interp.methods.view.probes import Probes, can_probe, cross_fitted
+from interp.models.generative.layout import seen_shares
+from interp.models.generative.model import GenerativeModel
+from interp.report.findings import Findings
+from interp.report.sections import Section
+
+MOST_BYTES = 19_500_000
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """What `interp.view` gives. A notebook shows it inline.
+
+    Args:
+        html: The whole page, which needs no server and no network.
+        clips: A row for each clip that was asked, the surest mistakes first. `shown` marks those on the page.
+        notes: What the page left out.
+    """
+
+    html: str
+    clips: pd.DataFrame
+    notes: list[str]
+
+    def save(self, path: str | Path) -> None:
+        """Write the page.
+
+        Args:
+            path: The file, such as `view.html`.
+        """
+        publish(Path(path).expanduser(), self.html)
+
+    def __repr__(self) -> str:
+        return f"View({self.clips['shown'].sum()} clips, {len(self.html) / 1e6:.1f} MB)"
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 56rem; border: 1px solid #ccc"
+        return f'<iframe title="viewer" sandbox="allow-scripts" style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+
+@public
+def view(
+    model: Model,
+    clips: ClipSet,
+    *,
+    scores: Mapping[str, pd.DataFrame] | None = None,
+    audit: Audit | bool | None = None,
+    cache: Cache = None,
+    **options: Any,
+) -> View:
+    """Make one page on which to look inside a model, clip by clip.
+
+    Args:
+        model: A local generative model. With a gate or an adapter, the plain model's replies stand beside its own. Of
+            any other model only an audit is shown.
+        clips: Clips with questions, or with labels. Twins are shown side by side.
+        scores: More to lay over the frames and words, by name. Each is a table with a clip's `id`, a token's `position`
+            and its `score`, and perhaps a `layer`, such as `tokens.table.assign(score=...)`.
+        audit: An audit of these clips to show, or whether to make one. By default labelled clips get one.
+        cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
+        **options: Those of `interp view --help`, such as `shown=10` or `words=["red"]`.
+    """
+    chosen = STUDY.options_from(options | {"audit": audit if audit is None else bool(audit)})
+    made = audit if isinstance(audit, Audit) else None
+    return make_view(model, clips, chosen, load_panel(chosen, cache), cache, scores or {}, made)
+
+
+def view_study(
+    model: Model,
+    clips: ClipSet,
+    options: ViewOptions,
+    cache: Cache,
+    device: str | None = None,
+    audit: Audit | None = None,
+) -> Findings:
+    panel = load_panel(options, cache, device)
+    made = make_view(model, clips, options, panel, cache, {}, audit)
+    return Findings(
+        study="view",
+        title="Inside the model",
+        model=model.identity,
+        settings=asdict(replace(options, judges=panel.names)) | {"notes": made.notes},
+        tables={"view_clips": made.clips},
+        files={STUDY.page: made},
+        summary=" ".join(made.notes),
+        retry=bool(panel.poll.failures),
+    )
+
+
+def view_sections(findings: Findings) -> list[Section]:
+    finding = "The viewer shows clips one at a time: where the model looked, when it knew, and what it would have said."
+    return [Section("Look inside", finding, caveats=findings.settings["notes"], links=[STUDY.page])]
+
+
+def workloads(model: Model, clips: ClipSet, options: ViewOptions) -> list[Workload]:
+    """Which clips are shown depends on all the replies, so their passes are left to the last run."""
+    asked, audited = _parts(model, clips, options)
+    work = trove.workloads(model, clips, AuditOptions(explain=False, seed=options.seed)) if audited else []
+    if asked and isinstance(model, GenerativeModel):
+        regime, tokens = _regime(model, options), options.max_new_tokens
+        work += [Workload(COMPLETE, asked, regime, tokens=tokens), Workload(EDIT, asked, regime, tokens=tokens)]
+        work += [Workload(RECORD, asked, regime)] * (can_probe(asked) and not model.gate)
+        work += [Workload(EDIT, asked[: options.shown], regime, tokens=tokens, rows=4 * (model.identity.frames or 1))]
+    return work
+
+
+def _parts(model: Model, clips: ClipSet, options: ViewOptions) -> tuple[ClipSet | None, bool]:
+    """The clips to ask, and whether to show an audit."""
+    audited = all(clip.label for clip in clips) if options.audit is None else options.audit
+    questions = [clip for clip in clips if clip.question]
+    if audited and not (questions and isinstance(model, GenerativeModel)):
+        return None, True
+    require_generative(model.with_(model.edits, None), "be looked into")
+    if not questions:
+        raise InterpError("no clip has a question, and not all have a label to audit; give one or the other")
+    if not all(word.strip() for word in options.words):
+        raise InterpError("a word for the lens is empty; leave it out")
+    asked = ClipSet(questions)
+    drawn = (at_most_scenes(asked.where(dataset=name), options.scenes, options.seed) for name in asked.datasets)
+    return asked.where(id=[clip.id for own in drawn for clip in own]), audited
+
+
+def _regime(model: Model, options: ViewOptions) -> str:
+    return options.regime or (model.gate and model.gate.regime) or "standard"
+
+
+def make_view(
+    model: Model,
+    clips: ClipSet,
+    options: ViewOptions,
+    panel: Panel,
+    cache: Cache,
+    scores: Mapping[str, pd.DataFrame],
+    audit: Audit | None,
+) -> View:
+    asked, audited = _parts(model, clips, options)
+    require_scores(scores, clips)
+    page = _Page(model)
+    if audit or audited:
+        page.add_audit(audit or find_static_biases(model, clips, seed=options.seed, cache=cache))
+    table = clips.table[["id"]][:0].assign(shown=False)
+    if asked and isinstance(model, GenerativeModel):
+        table = page.add_clips(model, asked, options, panel, scores, cache)
+        if len(asked) < len(clips):
+            page.notes.append(
+                f"{len(clips) - len(asked)} of the {len(clips)} clips were not asked. Raise scenes for more."
+            )
+    return View(page.html(), table, page.notes)
+
+
+class _Page:
+    """`index` is read when the page opens, and one of the `parts` when its clip is chosen."""
+
+    def __init__(self, model: Model) -> None:
+        self.notes: list[str] = []
+        self._pictures = Pictures()
+        self._index: dict[str, Any] = {"model": model.identity.label, "clips": [], "audit": None}
+        self._parts: list[dict[str, Any]] = []
+
+    def add_audit(self, audit: Audit) -> None:
+        cards = bias_cards(audit, self._pictures)
+        self._index["audit"] = {"model": audit.model.label, "summary": audit.summary, "biases": cards}
+        if len(audit.biases) > MOST_BIASES:
+            self.notes.append(f"{MOST_BIASES} of the audit's {len(audit.biases)} biases and leads are shown.")
+
+    def add_clips(
+        self,
+        model: GenerativeModel,
+        clips: ClipSet,
+        options: ViewOptions,
+        panel: Panel,
+        scores: Mapping[str, pd.DataFrame],
+        cache: Cache,
+    ) -> pd.DataFrame:
+        """Add the first clips and their twins until the page is full, and give the table of them all."""
+        regime, bare = _regime(model, options), model.with_(model.edits, None)
+        replies = listing.judged_replies(model, clips, regime, options.max_new_tokens, panel, cache)
+        table = listing.ranked(model, clips, replies, regime, cache).set_index("id", drop=False)
+        probes = (
+            cross_fitted(record(bare, clips, regime=regime, cache=cache), options.seed) if can_probe(clips) else None
+        )
+        self._index |= {"layers": model.identity.layers, "attending": attending_layers(bare, None, "last", cache)}
+        self._index |= {"inspected": listing.own_name(model), "threshold": model.gate and model.gate.threshold}
+        self._index["probes"] = probes and {"bands": probes.bands, "aurocs": probes.aurocs}
+
+        groups = listing.with_twins(table, options.shown)
+        words = {name: options.words or lens_words(table.loc[own]) for own in groups for name in own}
+        by_id = {clip.id: clip for clip in clips}
+        chosen = ClipSet(by_id[name] for own in groups for name in own)
+        parts = insides(bare, chosen, dict(table[["id", "response"]].values), words, probes, scores, regime, cache)
+        size = 0
+        for group, own in enumerate(groups):
+            its_parts, kept = [next(parts) for _ in own], len(self._pictures.urls)
+            entries = [
+                self._entry(bare, by_id[name], regime, probes, scores)
+                | json.loads(table.loc[name].to_json())
+                | {"group": group, "replies": replies.query("id == @name")[["model", "response", "verdict"]].values}
+                for name in own
+            ]
+            size += len(_as_json([its_parts, entries]))
+            if group and size + sum(map(len, self._pictures.urls)) > MOST_BYTES:
+                del self._pictures.urls[kept:]
+                self.notes.append("The page is full at 20 MB. Fewer frames would leave room for more clips.")
+                break
+            self._parts += its_parts
+            self._index["clips"] += entries
+
+        shown = table["id"].isin([entry["id"] for entry in self._index["clips"]])
+        if not shown.all():
+            left = f"{(~shown).sum()} others, with {table['mistake'][~shown].sum()} mistakes, are left out"
+            self.notes.append(f"{shown.sum()} clips are shown: the surest mistakes first, and their twins. {left}.")
+        if probes is None:
+            self.notes.append("There is no probe, since that needs controls and voids in four scenes or more.")
+        return table.assign(shown=shown).reset_index(drop=True)
+
+    def _entry(
+        self, model: GenerativeModel, clip: Clip, regime: str, probes: Probes | None, scores: Mapping[str, pd.DataFrame]
+    ) -> dict[str, Any]:
+        frames = uncached_input(model, clip, regime).frames
+        peaks = {name: own["score"][own["id"] == clip.id].max() for name, own in scores.items()}
+        return {
+            "frames": [] if frames is None else self._pictures.numbers(frames),
+            "seen": None if frames is None else seen_shares(frames.shape[1], frames.shape[2], model.crops_centre),
+            "curve": probes and probes.scores[clip.id],
+            "peaks": peaks,
+        }
+
+    def html(self) -> str:
+        loader = PackageLoader("interp.methods.view", "page")
+        template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("view.html")
+        index = self._index | {"notes": self.notes, "pictures": self._pictures.urls}
+        return template.render(index=_as_json(index), parts=list(map(_as_json, self._parts)))
+
+
+def _as_json(value: object) -> str:
+    """JSON that can stand in a script element. pandas writes arrays as lists, and NaN as null."""
+    return pd.Series([value]).to_json(orient="records", double_precision=15)[1:-1].replace("<", "\\u003c")
