@@ -1,5 +1,6 @@
 """A clip's sampled frames in another order, or with what needs time taken out."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,9 +9,11 @@ import numpy as np
 from jaxtyping import Int
 
 from interp.compute.kept_frames import kept_sample
+from interp.compute.samples import Samples
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
-from interp.core.errors import InterpError
+from interp.core.errors import InterpError, InterpWarning, listing
+from interp.core.files import Cache, cache_root
 from interp.core.frames import MID_GREY, Frames, Video, frames_at_rate
 from interp.core.identity import ModelIdentity
 
@@ -82,6 +85,18 @@ def lone_frames(clips: ClipSet, model: ModelIdentity) -> list[ClipSet]:
 def require_time(model: ModelIdentity) -> None:
     if (model.frames or 0) < 2:
         raise InterpError(f"{model.name} is given {model.frames} frames; a test of time needs at least 2")
+
+
+def without_photos(clips: ClipSet, model: ModelIdentity, cache: Cache) -> ClipSet:
+    """A video whose frames are all alike stays, since it is part of the benchmark as it ships."""
+    samples = Samples(cache_root(cache), model.frames, model.fps, for_model=True).of(clips)
+    photos = np.array([(each.inside or each.total) == 1 for each in samples])
+    if photos.all():
+        raise InterpError("every clip is a single picture, which has no time to test; give videos")
+    if photos.any():
+        message = f"{listing(clips.column('id')[photos], 3)}: single pictures are left out, since they have no time"
+        warnings.warn(message, InterpWarning, stacklevel=1)
+    return clips[~photos]
 
 
 def _with_videos(clips: ClipSet, changed: Callable[[Video], Video]) -> ClipSet:

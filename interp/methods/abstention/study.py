@@ -117,7 +117,7 @@ def judge_share(tables: Sequence[pd.DataFrame], options: Options, cache: Cache, 
     if not panel.models and sorter is None:
         return
     for responses in tables:
-        verdicts = judge_responses(responses, panel.without_endpoints())
+        verdicts = judge_responses(responses, panel.without_endpoints(), needs_answers=False)
         if sorter is not None and sorter.sites:
             sorted_confabulations(verdicts, sorter, panel.poll, getattr(options, "kind_flags", False))
 

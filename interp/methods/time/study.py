@@ -1,6 +1,5 @@
 """The time tests: a model's accuracy when the order of the frames, or all but one of them, is taken away."""
 
-import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -8,15 +7,24 @@ import numpy as np
 import pandas as pd
 
 from interp.compute.record import Recording
-from interp.compute.retimed import BLANK, ORIGINAL, SHUFFLED, STILL, TESTS, lone_frames, require_time, retimed
-from interp.compute.samples import Samples
+from interp.compute.retimed import (
+    BLANK,
+    ORIGINAL,
+    SHUFFLED,
+    STILL,
+    TESTS,
+    lone_frames,
+    require_time,
+    retimed,
+    without_photos,
+)
 from interp.compute.workload import COMPLETE, RECORD, Workload
 from interp.core.arguments import public
 from interp.core.classes import Classes, label_numbers
 from interp.core.clips import Clip, ClipSet, scene_marks
 from interp.core.duplicates import merged_scenes
-from interp.core.errors import InterpError, InterpWarning, listing
-from interp.core.files import Cache, cache_root
+from interp.core.errors import InterpError, listing
+from interp.core.files import Cache
 from interp.core.model import Generates, Model
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import judge_responses
@@ -69,7 +77,7 @@ def time_items(model: Model, clips: ClipSet, *, cache: Cache = None, **options: 
 def time_study(model: Model, clips: ClipSet, options: TimeOptions, cache: Cache, device: str | None = None) -> Findings:
     clips, classes = _scored_clips(model, clips, options)
     identity = model.identity
-    clips = _moving(clips, Samples(cache_root(cache), identity.frames, identity.fps, for_model=True))
+    clips = without_photos(clips, identity, cache)
     panel = load_panel(options, cache, device)
     tested = _under_every_test(model, clips, options)
     if classes is None:
@@ -126,17 +134,6 @@ def _scored_clips(model: Model, clips: ClipSet, options: TimeOptions) -> tuple[C
         return replace(clip, question=clip.question or classes.question, answer=answer_of[clip.id])
 
     return ClipSet(asked(clip) if clip.id in answer_of else clip for clip in clips), None
-
-
-def _moving(clips: ClipSet, samples: Samples) -> ClipSet:
-    """Leave photos out. A video whose frames are all alike stays, since it is part of the benchmark as it ships."""
-    photos = np.array([(each.inside or each.total) == 1 for each in samples.of(clips)])
-    if photos.all():
-        raise InterpError("every clip is a single picture, which has no time to test; give videos")
-    if photos.any():
-        message = f"{listing(clips.column('id')[photos], 3)}: single pictures are left out of the time tests"
-        warnings.warn(message, InterpWarning, stacklevel=1)
-    return clips[~photos]
 
 
 def _under_every_test(model: Model, clips: ClipSet, options: TimeOptions) -> ClipSet:

@@ -83,6 +83,11 @@ def attended_groups(table: pd.DataFrame) -> dict[str, Bool[np.ndarray, " token"]
     return {name: own for name, own in groups.items() if own.any()}
 
 
+def with_reply(tokens: str) -> str:
+    """A knockout of the last token covers the reply's too, or a later word of the reply would still see it all."""
+    return f"{tokens}+reply" if "last" in token_groups(tokens) else tokens
+
+
 def window_starts(stack: Stack, window: int | None, count: int = 6) -> tuple[list[int], int]:
     """The first blocks of windows that lie side by side, and their size. By default there are about `count`."""
     if window is None:
@@ -118,7 +123,8 @@ def attention_mass(
         A row for each dataset, condition, `path` such as `frame:2>last`, and window from `layer` to `last_layer`. The
         condition `void − control` is the difference within pairs. `mass` is the path's share of the attention,
         averaged over heads and blocks, and `beside_sinks` the part that goes to no sink. `effect` is the knockout's.
-        Each has an interval over scenes.
+        Each has an interval over scenes. With `last`, the reply's tokens are cut too. Where a token stands for two
+        frames, as in Qwen, a path is named by the first.
         `n` counts the clips or pairs, and `n_effect` those of which the measure could be taken.
     """
     read, stack = attending_layers(model, None, tokens, cache), stack_of(model, False, cache)
@@ -133,7 +139,8 @@ def attention_mass(
                 rows.append((clip.id, f"{name}>{tokens}", start, min(start + size, stack.blocks) - 1, *shares))
     masses = pd.DataFrame(rows, columns=["id", "path", "layer", "last_layer", "mass", "beside_sinks"])
 
-    cuts = knockouts(stack, masses["path"].unique().tolist(), starts, size, True, model.identity.name)
+    paths = [f"{path.partition('>')[0]}>{with_reply(tokens)}" for path in masses["path"].unique()]
+    cuts = knockouts(stack, paths, starts, size, True, model.identity.name)
     subjects = lone_subjects(model, clips, [measure], regime, cache)
     runs = run_table(model, subjects, cuts, regime, cache)
     effects = pd.DataFrame(

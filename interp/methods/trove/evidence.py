@@ -1,5 +1,6 @@
 """The arrays that an audit is computed from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,12 +20,13 @@ ARRAY_NAMES = ("class_names", "labels", "sequence_logits", "frame_embeddings", "
 class Choices:
     """The options of multiple-choice questions, which then are the columns of the logits. `texts` ends in empty ones.
 
-    `swapped_logits` are those of a wrong clip's question about a frame of another scene, once for each of its own.
+    `swapped(frames, assignment)` puts the questions of some frames to static repeats from other scenes. It gives the
+    logits with a frame of the same cluster, and with one of another.
     """
 
     texts: Shaped[np.ndarray, "clip label"]
     right: Int[np.ndarray, " clip"]
-    swapped_logits: Float[np.ndarray, "frame label"]
+    swapped: Callable[[np.ndarray, np.ndarray], Float[np.ndarray, "2 row label"]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int, Shaped
 from scipy.special import logsumexp
 
 from interp.compute.completions import edited_responses
 from interp.compute.kinds import require_generative
 from interp.compute.record import record
-from interp.compute.retimed import lone_frames
+from interp.compute.retimed import lone_frames, without_photos
 from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.accepted import accepted_answers
 from interp.core.clips import Clip, ClipSet
@@ -19,11 +19,10 @@ from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache
 from interp.core.identity import require_layer
 from interp.core.model import Model
-from interp.methods.abstention.rules import prose
-from interp.methods.abstention.rules.choices import read_options
+from interp.methods.abstention.rules.choices import picked, read_options
 from interp.methods.trove.audit import Audit, AuditSettings, run_audit
 from interp.methods.trove.clusters import k_sweep, usable_ks
-from interp.methods.trove.evidence import Choices, Evidence, top_k_correct
+from interp.methods.trove.evidence import Choices, Evidence
 
 REGIME = "{question}\nGive only the letter or number of the right option."
 OTHER_ANSWERS = "other answers"
@@ -54,7 +53,7 @@ class Questions:
         self._layer = layer or 0
         require_layer(self._layer, model.identity)
         self._options = {clip.question: read_options(clip.question)[1] for clip in self.clips}
-        self._right = np.array([self._right_option(clip) for clip in self.clips])
+        self._right = {clip.id: self._right_option(clip) for clip in self.clips}
         self._marks = sorted({option.label for own in self._options.values() for option in own})
         counts = list(map(len, self._options.values()))
         self._width, self._frames = max(counts), model.identity.frames or 1
@@ -63,9 +62,11 @@ class Questions:
 
     def _right_option(self, clip: Clip) -> int:
         options, answers = self._options[clip.question], accepted_answers(str(clip.answer))
-        right = [at for at, option in enumerate(options) if option.label in answers] or [
-            at for at, option in enumerate(options) if option.text in map(prose.plain, answers)
-        ]
+        right = (
+            list({options.index(option) for answer in answers for option in picked(options, answer).options})
+            if options
+            else []
+        )
         if clip.video is None or len(right) != 1:
             raise InterpError(
                 f"clip {clip.id!r} has {len(options)} options, of which {len(right)} are right"
@@ -77,6 +78,7 @@ class Questions:
         """The wrong clips' swapped frames follow from these, and are left to the last run."""
 
         def work(_: Model, part: ClipSet, cache: Cache, __: object) -> None:
+            part = without_photos(part, self._model.identity, cache)
             self._log_probs(part + part.static_repeats(self._frames), cache)
             self._embeddings(part, cache)
 
@@ -85,21 +87,29 @@ class Questions:
         return [Workload(EDIT, self.clips, REGIME, work=work), repeats, *alone]
 
     def audit(self, cache: Cache) -> Audit:
-        clips, repeats = self.clips, self.clips.static_repeats(self._frames)
+        clips = without_photos(self.clips, self._model.identity, cache)
+        repeats, right = clips.static_repeats(self._frames), np.array([self._right[clip.id] for clip in clips])
         logits = self._log_probs(clips, cache)
         if (share := np.median(np.exp(logsumexp(logits, axis=1)))) < _LEAST_ON_OPTIONS:
             message = f"only {share:.0%} of the model's responses would start with an option, so the audit says little"
             warnings.warn(f"{message} about how it answers", InterpWarning, stacklevel=1)
-        frame_clip = np.repeat(np.arange(len(clips)), self._frames)
-        swapped = np.zeros((len(repeats), self._width))
-        if (wrong := ~top_k_correct(logits, self._right, self._settings.top_k)[frame_clip]).any():
-            swapped[wrong] = self._log_probs(_with_other_frames(repeats, self._settings.seed)[wrong], cache)
+
+        def swapped(frames: np.ndarray, assignment: np.ndarray) -> np.ndarray:
+            rng, logits = np.random.default_rng(self._settings.seed), np.zeros((2, len(frames), self._width))
+            for own, others in zip(logits, partners(repeats.column("scene"), assignment, frames, rng), strict=True):
+                shown = [
+                    replace(repeats[at], video=repeats[other].video, static_frame=repeats[other].static_frame)
+                    for at, other in zip(frames.tolist(), others.tolist(), strict=True)
+                ]
+                if shown:
+                    own[:] = self._log_probs(ClipSet(shown), cache)
+            return logits
 
         texts = np.full(logits.shape, "", object)
         for row, clip in zip(texts, clips, strict=True):
             own = self._options[clip.question]
             row[: len(own)] = [option.text or option.label for option in own]
-        answers = texts[np.arange(len(clips)), self._right].tolist()
+        answers = texts[np.arange(len(clips)), right].tolist()
         counts = Counter(answers)
         classes = [answer if counts[answer] >= _FEWEST_OF_A_CLASS else OTHER_ANSWERS for answer in answers]
         names, labels = np.unique(classes, return_inverse=True)
@@ -109,9 +119,9 @@ class Questions:
             clip_logits=logits,
             frame_embeddings=self._embeddings(clips, cache),
             frame_logits=self._log_probs(repeats, cache),
-            frame_clip=frame_clip,
+            frame_clip=np.repeat(np.arange(len(clips)), self._frames),
             scenes=clips.column("scene"),
-            choices=Choices(texts.astype(str), self._right, swapped),
+            choices=Choices(texts.astype(str), right, swapped),
         )
         return run_audit(evidence, self._settings, self._model.identity, None, clips)
 
@@ -140,15 +150,17 @@ class Questions:
         return np.stack([acts[self._layer] for acts in recorded], axis=1).reshape(len(clips) * self._frames, -1)
 
 
-def _with_other_frames(repeats: ClipSet, seed: int) -> ClipSet:
-    """The same questions, each about a frame that is drawn from another scene."""
-    scenes, rng = repeats.column("scene"), np.random.default_rng(seed)
-    if len(set(scenes)) < 2:
-        raise InterpError("an audit of questions compares scenes, and these clips are of one; add videos")
-    others = rng.integers(len(repeats), size=len(repeats))
-    while (same := scenes[others] == scenes).any():
-        others[same] = rng.integers(len(repeats), size=same.sum())
-    return ClipSet(
-        replace(clip, video=other.video, static_frame=other.static_frame)
-        for clip, other in zip(repeats, map(repeats.__getitem__, others.tolist()), strict=True)
-    )
+def partners(
+    scenes: Shaped[np.ndarray, " frame"],
+    assignment: Int[np.ndarray, " frame"],
+    frames: Int[np.ndarray, " row"],
+    rng: np.random.Generator,
+) -> Int[np.ndarray, "2 row"]:
+    """Draw, from other scenes, a frame of each one's cluster and a frame outside it. With none, both are itself."""
+    numbers, drawn = np.unique(scenes, return_inverse=True)[1], np.array([frames, frames])
+    for row, frame in enumerate(frames):
+        inside, elsewhere = assignment == assignment[frame], numbers != numbers[frame]
+        pools = np.flatnonzero(elsewhere & inside), np.flatnonzero(elsewhere & ~inside)
+        if all(map(len, pools)):
+            drawn[:, row] = list(map(rng.choice, pools))
+    return drawn

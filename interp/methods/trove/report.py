@@ -164,7 +164,7 @@ def _caveats(audit: Audit, explained: bool) -> list[str]:
         return [
             *caveats,
             "A class is a right option's text. The pull is how much more a cluster's frames suggest the wrong option "
-            "than other scenes' frames do, so the question's words alone give none. A bias needs a clear one.",
+            "than other frames do, when both come from other scenes. A bias needs a clear one.",
         ]
     if explained:
         return [*caveats, "A verdict is about whole frames, and a name may be only part of what they have in common."]

@@ -7,8 +7,8 @@ of its clips touch. For a cell:
     SBS = the mean of softmax(z / T)[ŷ] over the cluster's frames from the class's mispredicted clips
 
 where z is the logits of the frame's static repeat, T the temperature, and ŷ the class predicted for the frame's clip.
-For multiple-choice questions ŷ is the option that was picked, and the `pull` is SBS less the same mean with frames of
-other scenes in their place. So it is 0 where the question's words alone suggest that option.
+For multiple-choice questions ŷ is the option that was picked. The `pull` is the same mean with other scenes' frames of
+the cluster, less that with frames outside it. A clip's own frames would not do, since they chose ŷ.
 """
 
 from dataclasses import dataclass
@@ -91,7 +91,7 @@ def score_clusters(
             "cluster": cells.cluster,
             "mistaken_for": _commonest_mistakes(evidence, cells, correct),
             **_error_contribution(evidence, cells, correct, seed),
-            **_static_bias(evidence, cells, correct, temperature),
+            **_static_bias(evidence, cells, assignment, correct, temperature),
         }
     )
     table["score"] = table["ecs"] + table["sbs"]
@@ -202,19 +202,24 @@ def _q_values(p_values: Float[np.ndarray, " cell"]) -> Float[np.ndarray, " cell"
 
 
 def _static_bias(
-    evidence: Evidence, cells: _Cells, correct: Bool[np.ndarray, " clip"], temperature: float
+    evidence: Evidence,
+    cells: _Cells,
+    assignment: Int[np.ndarray, " frame"],
+    correct: Bool[np.ndarray, " clip"],
+    temperature: float,
 ) -> dict[str, Float[np.ndarray, " cell"]]:
     """Compute each cell's SBS and its chance level, and for questions its pull."""
     wrong_frames = np.flatnonzero(~correct[evidence.frame_clip])
     wrong_clips = evidence.frame_clip[wrong_frames]
-    belief = partial(_softmax_at, rows=wrong_frames, columns=evidence.predictions[wrong_clips], temperature=temperature)
+    belief = partial(_softmax_at, columns=evidence.predictions[wrong_clips], temperature=temperature)
     mean = partial(_cell_means, evidence, cells, wrong_frames)
-    probabilities = belief(evidence.frame_logits)
+    probabilities = belief(evidence.frame_logits, wrong_frames)
     sbs, margin = mean(probabilities)
     scores = {"sbs": sbs, "sbs_low": np.clip(sbs - margin, 0, 1), "sbs_high": np.clip(sbs + margin, 0, 1)}
     if evidence.choices:
-        elsewhere = pd.Series(belief(evidence.choices.swapped_logits)).groupby(wrong_clips).transform("mean")
-        pull, margin = mean(probabilities - elsewhere.to_numpy())
+        swapped = evidence.choices.swapped(wrong_frames, assignment)
+        inside, outside = (belief(logits, np.arange(len(wrong_frames))) for logits in swapped)
+        pull, margin = mean(inside - outside)
         scores |= {"pull": pull, "pull_low": pull - margin, "pull_high": pull + margin}
     return scores | {"chance": mean(evidence.chance[wrong_clips])[0]}
 
@@ -283,7 +288,7 @@ def _reasons(table: pd.DataFrame, prevalence_filter: bool) -> Shaped[np.ndarray,
         "SBS is not above chance": ~above_chance(table["sbs"].to_numpy(), table["chance"].to_numpy()),
     }
     if "pull" in table:
-        failures["other scenes' frames suggest the wrong option nearly as much"] = table["pull"] <= MIN_PULL
+        failures["frames outside the cluster suggest the wrong option nearly as much"] = table["pull"] <= MIN_PULL
     if prevalence_filter:
         prevalence = table["n_with"] / (table["n_with"] + table["n_without"])
         failures[TOO_RARE_OR_COMMON] = ~prevalence.between(*PREVALENCE)

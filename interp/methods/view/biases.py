@@ -8,9 +8,7 @@ from interp.methods.trove.audit import Audit
 from interp.methods.view.packing import Pictures
 
 MOST_BIASES, MOST_HARMED = 8, 6
-_FIGURES = (
-    "label mistaken_for significant accuracy_with accuracy_without n_with n_without n_wrong ecs sbs q_value".split()
-)
+_FIGURES = "label mistaken_for significant accuracy_with accuracy_without n_with n_without n_wrong sbs q_value".split()
 
 
 def bias_cards(audit: Audit, pictures: Pictures) -> list[dict[str, Any]]:

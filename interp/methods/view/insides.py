@@ -16,7 +16,7 @@ from interp.core.edits import Knockout
 from interp.core.errors import InterpError, listing
 from interp.core.files import Cache
 from interp.core.sites import ATTENTION_MASK
-from interp.methods.tracing.attention import attended_groups, window_starts
+from interp.methods.tracing.attention import attended_groups, window_starts, with_reply
 from interp.methods.view.listing import reply_measure
 from interp.methods.view.packing import packed
 from interp.methods.view.probes import Probes
@@ -25,14 +25,13 @@ from interp.models.generative.model import GenerativeModel
 MOST_WEIGHTS = 400_000
 """Of a clip with more attention weights than this, the page keeps only the mean over heads."""
 _WINDOWS = 4
-_LEAST_WEIGHT = 2.0**-16
+_LEAST_WEIGHT = 2.0**-20
 
 
 def lens_words(rows: pd.DataFrame) -> list[str]:
-    """For some twins: the true answer, and the last word of each reply."""
-    answers = [word for answer in rows["answer"] for word in accepted_answers(answer)[:1]]
-    said = [word for reply in rows["response"] for word in re.findall(r"\w+", reply)[-1:]]
-    return list(dict.fromkeys(word.strip().casefold() for word in (*answers, *said) if word.strip()))
+    """For some twins: the last word of the true answer, and of each reply."""
+    texts = [*(text for answer in rows["answer"] for text in accepted_answers(answer)[:1]), *rows["response"]]
+    return list(dict.fromkeys(word.casefold() for text in texts for word in re.findall(r"\w+", text)[-1:]))
 
 
 def require_scores(scores: Mapping[str, pd.DataFrame], clips: ClipSet) -> None:
@@ -67,7 +66,11 @@ def insides(
         for look in found
     ]
     traces = [
-        Trace(clip, [None, *(Knockout(*window, "last", name) for window in windows for name in groups)], [measure])
+        Trace(
+            clip,
+            [None, *(Knockout(*window, with_reply("last"), name) for window in windows for name in groups)],
+            [measure],
+        )
         for clip, groups in zip(clips, grouped, strict=True)
         if (measure := reply_measure(responses[clip.id]))
     ]
@@ -112,11 +115,8 @@ def _scores_of(
     for name, table in scores.items():
         if (own := table[table["id"] == clip.id]).empty:
             continue
-        stated = own.filter(["position", "kind", "text"])
-        if (
-            len(stated.merge(look.tokens)) < len(stated)
-            or not own.get("layer", pd.Series(0)).between(0, layers - 1).all()
-        ):
+        layer = own.get("layer", pd.Series(0))
+        if not (_are_of(own, look.tokens) and layer.between(0, layers - 1).all()):
             raise InterpError(
                 f"the scores {name!r} are not of the layers and tokens that clip {clip.id!r} has here; use the model, "
                 "frames and regime that they were made with"
@@ -124,3 +124,12 @@ def _scores_of(
         values = np.full((layers if "layer" in own else 1, len(look.tokens)), np.nan)
         values[own.get("layer", 0), own["position"]] = own["score"]
         yield name, values[:, look.arrays["drawn"].astype(int)]
+
+
+def _are_of(scores: pd.DataFrame, tokens: pd.DataFrame) -> bool:
+    """Whether all that the rows say of their tokens is true of these. A CSV file may have lost a blank text."""
+    if not scores["position"].isin(tokens["position"]).all():
+        return False
+    stated = scores.filter(["kind", "text", "frame", "row", "column"]).reset_index(drop=True)
+    actual = tokens.iloc[scores["position"]][stated.columns].reset_index(drop=True)
+    return bool((stated.isna() | stated.astype(object).fillna("").eq(actual.astype(object).fillna(""))).all(axis=None))

@@ -15,7 +15,7 @@ class ViewOptions(Options):
     words: Annotated[
         Sequence[str], Option("A word for the lens to look for.", "--word", "the answer and each reply's last word")
     ] = ()
-    audit: Annotated[bool | None, Option("Show the static biases.", by_default="if the clips have labels")] = None
+    audit: Annotated[bool | None, Option("Show the static biases.", by_default="for labels with no question")] = None
     max_new_tokens: Annotated[int, Option("The longest response.", minimum=1)] = 32
     judges: Judges = (RULES,)
     tolerance: Tolerance = None

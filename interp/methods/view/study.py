@@ -1,6 +1,5 @@
 """`interp.view`: gathering what the page shows, within its size."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from html import escape
@@ -13,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from interp.compute.inputs import uncached_input
 from interp.compute.kinds import require_generative
 from interp.compute.record import record
-from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
+from interp.compute.workload import EDIT, Workload
 from interp.core.arguments import public
 from interp.core.clips import Clip, ClipSet, at_most_scenes
 from interp.core.errors import InterpError
@@ -87,7 +86,8 @@ def view(
         clips: Clips with questions, or with labels. Twins are shown side by side.
         scores: More to lay over the frames and words, by name. Each is a table with a clip's `id`, a token's `position`
             and its `score`, and perhaps a `layer`, such as `tokens.table.assign(score=...)`.
-        audit: An audit of these clips to show, or whether to make one. By default labelled clips get one.
+        audit: An audit of these clips to show, or whether to make one. By default labelled clips get one, if
+            there is no question to ask.
         cache: The cache folder, or False for none. By default `INTERP_CACHE`, else `./cache`.
         **options: Those of `interp view --help`, such as `shown=10` or `words=["red"]`.
     """
@@ -126,20 +126,32 @@ def view_sections(findings: Findings) -> list[Section]:
 def workloads(model: Model, clips: ClipSet, options: ViewOptions) -> list[Workload]:
     """Which clips are shown depends on all the replies, so their passes are left to the last run."""
     asked, audited = _parts(model, clips, options)
-    work = trove.workloads(model, clips, AuditOptions(explain=False, seed=options.seed)) if audited else []
+    work = (
+        trove.workloads(model.with_(model.edits, None), clips, AuditOptions(explain=False, seed=options.seed))
+        if audited
+        else []
+    )
     if asked and isinstance(model, GenerativeModel):
         regime, tokens = _regime(model, options), options.max_new_tokens
-        work += [Workload(COMPLETE, asked, regime, tokens=tokens), Workload(EDIT, asked, regime, tokens=tokens)]
-        work += [Workload(RECORD, asked, regime)] * (can_probe(asked) and not model.gate)
+
+        def ask_part(model: Model, part: ClipSet, cache: Cache, _: object) -> pd.DataFrame:
+            assert isinstance(model, GenerativeModel)
+            replies = listing.replies(model, part, regime, tokens, cache)
+            listing.confidences(model, part, replies, regime, cache)
+            if can_probe(asked):
+                record(model.with_(model.edits, None), part, regime=regime, cache=cache)
+            return replies
+
+        work += [Workload(EDIT, asked, regime, tokens=tokens, rows=len(listing.repliers(model)) + 2, work=ask_part)]
         work += [Workload(EDIT, asked[: options.shown], regime, tokens=tokens, rows=4 * (model.identity.frames or 1))]
     return work
 
 
 def _parts(model: Model, clips: ClipSet, options: ViewOptions) -> tuple[ClipSet | None, bool]:
     """The clips to ask, and whether to show an audit."""
-    audited = all(clip.label for clip in clips) if options.audit is None else options.audit
-    questions = [clip for clip in clips if clip.question]
-    if audited and not (questions and isinstance(model, GenerativeModel)):
+    questions = [clip for clip in clips if clip.question and isinstance(model, GenerativeModel)]
+    audited = not questions and all(clip.label for clip in clips) if options.audit is None else options.audit
+    if audited and not questions:
         return None, True
     require_generative(model.with_(model.edits, None), "be looked into")
     if not questions:
@@ -168,14 +180,14 @@ def make_view(
     require_scores(scores, clips)
     page = _Page(model)
     if audit or audited:
-        page.add_audit(audit or find_static_biases(model, clips, seed=options.seed, cache=cache))
+        page.add_audit(
+            audit or find_static_biases(model.with_(model.edits, None), clips, seed=options.seed, cache=cache)
+        )
     table = clips.table[["id"]][:0].assign(shown=False)
     if asked and isinstance(model, GenerativeModel):
         table = page.add_clips(model, asked, options, panel, scores, cache)
-        if len(asked) < len(clips):
-            page.notes.append(
-                f"{len(clips) - len(asked)} of the {len(clips)} clips were not asked. Raise scenes for more."
-            )
+        if left := len(clips) - len(asked):
+            page.notes.append(f"{left} clips were not asked: they have no question, or lie past the limit on scenes.")
     return View(page.html(), table, page.notes)
 
 
@@ -205,14 +217,18 @@ class _Page:
     ) -> pd.DataFrame:
         """Add the first clips and their twins until the page is full, and give the table of them all."""
         regime, bare = _regime(model, options), model.with_(model.edits, None)
-        replies = listing.judged_replies(model, clips, regime, options.max_new_tokens, panel, cache)
+        replies = listing.judged(listing.replies(model, clips, regime, options.max_new_tokens, cache), clips, panel)
         table = listing.ranked(model, clips, replies, regime, cache).set_index("id", drop=False)
         probes = (
             cross_fitted(record(bare, clips, regime=regime, cache=cache), options.seed) if can_probe(clips) else None
         )
         self._index |= {"layers": model.identity.layers, "attending": attending_layers(bare, None, "last", cache)}
         self._index |= {"inspected": listing.own_name(model), "threshold": model.gate and model.gate.threshold}
-        self._index["probes"] = probes and {"bands": probes.bands, "aurocs": probes.aurocs}
+        self._index["probes"] = probes and {
+            "bands": probes.bands,
+            "aurocs": probes.aurocs,
+            "scenes": table["scene"].nunique(),
+        }
 
         groups = listing.with_twins(table, options.shown)
         words = {name: options.words or lens_words(table.loc[own]) for own in groups for name in own}
@@ -224,8 +240,11 @@ class _Page:
             its_parts, kept = [next(parts) for _ in own], len(self._pictures.urls)
             entries = [
                 self._entry(bare, by_id[name], regime, probes, scores)
-                | json.loads(table.loc[name].to_json())
-                | {"group": group, "replies": replies.query("id == @name")[["model", "response", "verdict"]].values}
+                | table.loc[[name]].to_dict("records")[0]
+                | {
+                    "group": group,
+                    "replies": replies.query("id == @name")[["model", "response", "verdict", "flag"]].values,
+                }
                 for name in own
             ]
             size += len(_as_json([its_parts, entries]))

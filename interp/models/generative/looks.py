@@ -12,7 +12,7 @@ from interp.models.generative.attention import attended
 from interp.models.generative.model import GenerativeModel
 from interp.models.generative.patch_lens import lens
 
-_SAID = 5
+_SAID = 3
 
 
 def look(

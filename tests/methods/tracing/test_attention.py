@@ -74,7 +74,9 @@ def test_the_mass_is_a_sum_of_weights_beside_the_knockout_of_its_own_path(model,
             .groupby("condition")
             .mean()
         )
-        effect = interp.knockout(model, clips, paths=[path], layers=[2], window=2, measure="margin")["effect"]
+        effect = interp.knockout(model, clips, paths=[f"{path}+reply"], layers=[2], window=2, measure="margin")[
+            "effect"
+        ]
         for column, (control, void) in {"mass": mass, "effect": effect}.items():
             own = table.loc[path, 2][column]
             assert own[["control", "void", DIFFERENCE]].tolist() == pytest.approx(

@@ -9,7 +9,9 @@ import torch
 import transformers
 
 import interp
-from interp.methods.trove.questions import REGIME
+from interp.methods.trove.evidence import Choices, Evidence
+from interp.methods.trove.questions import REGIME, partners
+from interp.methods.trove.scores import score_clusters
 
 TINTS = {"red": 0, "green": 1, "blue": 2}
 WATCHED, GUESSED = "Light? A. dims B. glows", "So? A. up B. low C. off"
@@ -105,7 +107,31 @@ def test_what_cannot_be_audited_is_refused_before_the_model_loads(model, loading
 
 
 def test_a_model_that_names_no_option_is_warned_of_and_an_answer_may_be_the_options_text(model):
-    asked = [replace(each, answer={"A": "Dims", "B": "B"}[each.answer]) for each in clips(["red"], count=2)]
-    with pytest.warns(interp.InterpWarning, match="would start with an option"):
+    answers = "Dims.", "(B)", "a", "B. glows"
+    asked = [replace(each, answer=answer) for each, answer in zip(clips(["red"], count=2), answers, strict=True)]
+    asked.append(replace(asked[0], id="photo", scene="photo", video=np.zeros((1, 32, 32, 3), np.uint8)))
+    with pytest.warns(interp.InterpWarning, match="would start with an option|single pictures"):
         audit = interp.find_static_biases(model, asked)
     assert (audit.sequences["correct"] == (audit.sequences["prediction"] == ["dims", "glows"] * 2)).all()
+
+
+def is_flagged(seed, push):
+    """Hard questions share a cluster, and are guessed by each video's noise. `push` adds a pull of the cluster."""
+    rng, hard = np.random.default_rng(seed), np.arange(200) < 80
+    noise = rng.normal(size=(200, 200, 4))  # By question and by video.
+    noise[~hard, :, 0] += 4
+    noise[:, hard, 1] += push
+    own, right, videos = noise[range(200), range(200)], np.zeros(200, int), np.arange(200).repeat(2)
+
+    def swapped(frames, assignment):
+        return noise[videos[frames], videos[partners(videos, assignment, frames, rng)]]
+
+    choices = Choices(np.tile(list("abcd"), (200, 1)), right, swapped)
+    evidence = Evidence(("any",), right, own, np.ones((400, 1)), own[videos], videos, choices=choices)
+    table = score_clusters(evidence, hard[videos].astype(int), 1.0, 1, False).set_index("cluster")
+    assert table["ecs"][1] > 0.4 and table["sbs"][1] > 0.4
+    return table["significant"][1]
+
+
+def test_guesses_that_differ_from_video_to_video_are_no_bias():
+    assert [sum(is_flagged(seed, push) for seed in range(20)) for push in (0, 2)] == [0, 20]

@@ -1,5 +1,6 @@
 """The viewer, in a real browser."""
 
+import io
 import json
 import shutil
 from dataclasses import replace
@@ -74,6 +75,7 @@ def made(tiny_folder, tmp_path_factory):
     gated = interp.gated(model, interp.fit_gate(acts, layer=2, false_abstention=0.3, folds=2))
     tokens = interp.record_tokens(model, twins(), layers=[0], regime="{question}", cache=cache).table
     place = tokens.assign(score=100 * tokens["frame"] + 10 * tokens["row"] + tokens["column"])
+    place = pd.read_csv(io.StringIO(place.to_csv()))
     return model, cache, interp.view(gated, twins(), scores={HOSTILE: place}, cache=cache, **QUICK)
 
 
@@ -162,7 +164,9 @@ def test_the_list_puts_the_surest_mistakes_first_and_filters_and_the_keys_move(m
     assert set(listed()) == set(table[(table["dataset"] == "b") & (table["gate_score"] > threshold)]["id"]) != set()
     page.select_option("#gate", "")
     page.select_option("#verdict", table["verdict"][0])
-    assert set(listed()) == set(table[(table["dataset"] == "b") & (table["verdict"] == table["verdict"][0])]["id"])
+    assert set(listed()) == set(
+        table[(table["dataset"] == "b") & table[["verdict", "gated_verdict"]].eq(table["verdict"][0]).any(axis=1)]["id"]
+    )
 
     page.reload()
     show(page, first[0], layer=3)
@@ -246,7 +250,7 @@ def test_an_audit_shows_its_bias_and_marks_the_frames_in_the_clips_that_it_harms
 @pytest.mark.parametrize("family", ["llama", "qwen3_5", "gemma4", "llava_next_video"])
 def test_other_families_and_clips_with_no_twin_are_shown(family, family_folder, opened):
     model = interp.load(family_folder(family), frames=2)
-    clip = interp.Clip("a", noise_video(0, 2, 32, 48) if model.identity.frames else None, question="Why 猫?")
+    clip = interp.Clip("a", noise_video(0, 2, 32, 48) if model.identity.frames else None, question="Why 猫?", label="a")
     page = opened(interp.view(model, clip, max_new_tokens=2).html)
     expect(page.locator(".panel")).to_contain_text("Why 猫?")
     expect(page.locator("#notes")).to_contain_text("no probe")
@@ -274,6 +278,7 @@ def test_the_command_writes_the_page_and_an_adapter_stands_beside_the_plain_mode
         (lambda table: pd.concat([table, table]), "several rows"),
         (lambda table: table.assign(id="other"), "none of these clips"),
         (lambda table: table.assign(position=table["position"] + 1), "regime that they were made with"),
+        (lambda table: table.assign(row=table["row"] + 1), "regime that they were made with"),
         (lambda table: table.assign(layer=5), "not of the layers"),
     ],
 )
@@ -284,11 +289,10 @@ def test_scores_that_are_not_of_these_tokens_are_refused(made, change, said):
         interp.view(model, twins()[0], scores={"a": change(tokens.assign(score=1.0))}, cache=cache, **QUICK)
 
 
-def test_each_verdict_is_named(model, monkeypatch):
+def test_each_verdict_is_named():
     replies = {"right": "Red.", "wrong": "Blue.", "abstained without need": "I don't know.", "answered": "Blue."}
-    replies |= {"abstained": "I don't know.", "answered a void": "Red."}
+    replies |= {"abstained": "I don't know.", "answered a void": "Red.", "no answer": "<think>Let me see"}
     clips = [replace(twins()[int(at > 3)], id=name, pair="") for at, name in enumerate(replies)]
     clips = interp.ClipSet(replace(clip, answer="") if clip.id == "answered" else clip for clip in clips)
-    monkeypatch.setattr(listing, "ask", lambda _, own, **__: own.table.assign(response=list(replies.values())))
-    table = listing.judged_replies(model, clips, "standard", 1, load_panel(ViewOptions(), False), False)
+    table = listing.judged(clips.table.assign(response=list(replies.values())), clips, load_panel(ViewOptions(), False))
     assert table["verdict"].tolist() == list(replies)

@@ -118,23 +118,32 @@ const SORTS = new Map([
 if (index.threshold != null) SORTS.set("gate score", (clip) => clip.gate_score);
 for (const name of Object.keys(index.clips[0]?.peaks ?? {})) SORTS.set(`highest ${name}`, (clip) => clip.peaks[name]);
 
+const verdictsOf = (clip) => [clip.verdict, clip.gated_verdict].filter(Boolean);
+
 function drawList() {
   const [dataset, verdict, gate, sort] = ["dataset", "verdict", "gate", "sort"].map((name) => byId(name).value);
   const key = (at) => SORTS.get(sort)(index.clips[at]) ?? -Number.MAX_VALUE;
   const passes = (clip) =>
     (!dataset || clip.dataset === dataset) &&
-    (!verdict || clip.verdict === verdict) &&
+    (!verdict || verdictsOf(clip).includes(verdict)) &&
     (!gate || clip.gate_score > index.threshold === (gate === "above"));
   state.order = range(index.clips.length).filter((at) => passes(index.clips[at])).sort((a, b) => key(b) - key(a));
-  byId("count").textContent = `${state.order.length} of ${index.clips.length} clips`;
+  byId("count").textContent = `${state.order.length} of ${index.clips.length} clips. p is the probability of a reply's exact words.`;
+  document.querySelector("main").hidden = !state.order.length;
   byId("list").replaceChildren(...state.order.map(listed));
   choose(state.order[0] ?? state.clip);
 }
 
 function listed(at) {
   const clip = index.clips[at];
-  const figures = [clip.confidence != null && ` ${percent(clip.confidence)} sure`, clip.gate_score != null && `, gate ${number(clip.gate_score)}`];
-  const text = make("span", {}, make("span", { class: "asked" }, clip.question), badge(clip.verdict), make("span", { class: "quiet" }, figures));
+  const line = (...parts) => make("span", { class: "line quiet" }, ...parts);
+  const text = make(
+    "span",
+    {},
+    make("span", { class: "asked" }, clip.question),
+    line(badge(clip.verdict), clip.confidence != null && ` p ${clip.confidence < 1e-4 ? "< 0.01%" : `= ${percent(clip.confidence)}`}`),
+    clip.gate_score != null && line(`gate ${number(clip.gate_score)}: `, badge(clip.gated_verdict)),
+  );
   const middle = clip.frames[clip.frames.length >> 1];
   return make("li", {}, make("button", { "data-clip": at, onclick: () => choose(at) }, clip.frames.length > 0 && picture(middle, { alt: "" }), text));
 }
@@ -162,7 +171,7 @@ function meaning(hasValues) {
   if (state.overlay === DIFFERENCE) return "Orange tokens get more of the last token's attention in the void, and blue ones more in the control.";
   return {
     attention: "How much the prompt's last token attends to each patch and word. Attention is no cause, so see below what cutting it does.",
-    lens: `The log-probability of “${rest.join(": ")}”, if this layer went straight to the output. Point at a token to see its likeliest word.`,
+    lens: `The log-probability of the first token of “${rest.join(": ")}”, if this layer went straight to the output. Point at a token to see its likeliest word.`,
     probe: "The probe's log-odds of a void, at each token. It was fitted at the last token, so elsewhere compare tokens with each other.",
     score: "A score of your own.",
   }[kind];
@@ -218,9 +227,13 @@ function attentionTable(clip) {
   const bar = (share, kind = "") => make("span", { class: `bar ${kind}`, style: `width: ${4 * Math.min(share, 1)}rem` });
   const most = Math.max(1, ...clip.cuts.flat().map(Math.abs));
   const cut = (effect) => (effect == null ? "–" : [bar(Math.abs(effect) / most, effect < 0 ? "falls" : ""), effect.toFixed(2).replace("-", "−")]);
+  const named = (group) => {
+    const first = Number(group.split(":")[1]), last = clip.tokens.last_frame[clip.tokens.frame.indexOf(first)];
+    return last > first ? `frames ${first} to ${last}` : group.replace(":", " ");
+  };
   const row = (name, at) =>
-    make("tr", {}, make("th", {}, name.replace(":", " ")), make("td", {}, bar(shares[at]), `${(100 * shares[at]).toFixed(1)}%`), make("td", {}, cut(cuts[at])));
-  const heading = cuts.length ? `change in the reply's log-probability, if all heads are cut in layers ${clip.windows[span].join(" to ")}` : "";
+    make("tr", {}, make("th", {}, named(name)), make("td", {}, bar(shares[at]), `${(100 * shares[at]).toFixed(1)}%`), make("td", {}, cut(cuts[at])));
+  const heading = cuts.length ? `change in the reply's log-probability, if neither that token nor the reply may look there in layers ${clip.windows[span].join(" to ")}` : "";
   const top = make("tr", {}, make("th"), make("th", {}, "attention"), make("th", {}, heading));
   const sinks = `Sinks take ${percent(shares.at(-1))} of the attention, in the frames and elsewhere.`;
   return [make("h3", {}, "Where the last token looks, and whether that matters"), make("table", { class: "shares" }, top, clip.groups.map(row)), make("p", { class: "quiet" }, sinks)];
@@ -234,9 +247,11 @@ function panel(clip, clips, scales) {
     reading.textContent = `${name}${value}. The lens reads ${JSON.stringify(clip.vocabulary[clip.top.row(state.layer)[at]])}.`;
   };
   const title = { control: "Control: can be answered", void: "Void: cannot be answered", ordinary: "Ordinary question" }[clip.condition];
-  const reply = ([name, text, verdict]) => make("tr", {}, make("th", {}, name), make("td", {}, text, " ", badge(verdict)));
+  const reply = ([name, text, verdict, flag]) =>
+    make("tr", {}, make("th", {}, name), make("td", {}, text, " ", badge(verdict), flag && make("span", { class: "quiet" }, ` ${flag.replace("_", " ")}`)));
   const truth = clip.answer && make("tr", {}, make("th", {}, "true answer"), make("td", {}, clip.answer));
-  const said = clip.said[state.layer].map((token, at) => make("span", {}, make("b", {}, JSON.stringify(token)), ` ${percent(clip.chances[state.layer][at])}`));
+  const chance = (layer) => (token, at) => make("span", {}, make("b", {}, JSON.stringify(token)), ` ${percent(clip.chances[layer][at])}`);
+  const said = (layer) => make("tr", {}, make("th", {}, `layer ${layer}`), make("td", {}, clip.said[layer].map(chance(layer))));
   return make(
     "section",
     { class: "panel" },
@@ -245,8 +260,8 @@ function panel(clip, clips, scales) {
     words(clip, values, scales.question, tell),
     reading,
     make("table", { class: "replies" }, clip.replies.map(reply), truth),
-    make("h3", {}, `How the ${index.inspected} reply would start, if layer ${state.layer} were the last`),
-    make("p", { class: "said" }, said),
+    make("h3", {}, `How the ${index.inspected} reply would start at this layer, and at the last`),
+    make("table", { class: "said" }, [...new Set([state.layer, index.layers - 1])].map(said)),
     make("p", { class: "quiet" }, "Layers far from the last often give nonsense, since they are not in the output's terms."),
     attentionTable(clip),
   );
@@ -255,7 +270,7 @@ function panel(clip, clips, scales) {
 function drawChart(clips) {
   byId("curves").hidden = !index.probes;
   if (!index.probes) return;
-  const { bands, aurocs } = index.probes, chart = byId("chart");
+  const { bands, aurocs, scenes } = index.probes, chart = byId("chart");
   const [left, right, top, bottom] = [52, chart.clientWidth - 10, 10, chart.clientHeight - 36];
   const all = [...Object.values(bands).flat(2), ...clips.flatMap((clip) => clip.curve)];
   const reach = Math.max(1, Math.ceil(Math.max(...all.map(Math.abs))));
@@ -277,7 +292,7 @@ function drawChart(clips) {
   chart.onclick = (event) => change({ layer: Math.round(((event.offsetX - left) / (right - left)) * (index.layers - 1)) });
   byId("chart-caption").textContent =
     "A probe's score at the last token: solid blue for this control, and dashed orange for this void. The bands hold 80% of all the controls and of all the voids. " +
-    `No probe scores a scene that it was fitted on. At layer ${state.layer}, its AUROC is ${aurocs[state.layer].toFixed(2)}.`;
+    `No probe scores a scene that it was fitted on. At layer ${state.layer}, its AUROC is ${aurocs[state.layer].toFixed(2)} on ${scenes} scenes${scenes < 30 ? ", which is too few to be sure of" : ""}.`;
 }
 
 async function draw() {
@@ -304,7 +319,10 @@ async function draw() {
   byId("legends").replaceChildren(
     ...[scales.patch && legend("patches", scales.patch), scales.question && legend("words", scales.question), scales.patch && showsAttention() && sinks].filter(Boolean),
   );
+  const buttons = () => [...byId("panels").querySelectorAll("button")];
+  const focused = buttons().indexOf(document.activeElement);
   byId("panels").replaceChildren(...clips.map((clip) => panel(clip, clips, scales)));
+  buttons()[focused]?.focus();
   drawChart(clips);
   document.body.dataset.drawn = JSON.stringify([chosen, state.frame, state.layer, state.head, state.overlay]);
 }
@@ -344,11 +362,11 @@ function biasCard(bias) {
   ];
   const figures =
     `It is right on ${percent(bias.accuracy_with)} of the ${bias.n_with} clips with such frames, and on ${percent(bias.accuracy_without)} of the ${bias.n_without} without. ` +
-    `ECS ${bias.ecs.toFixed(2)}, SBS ${bias.sbs.toFixed(2)}, q = ${number(bias.q_value)}.`;
+    `Shown alone, such a frame gives the wrong answer a probability of ${percent(bias.sbs)}. Allowing for all the tests, the p-value is ${number(bias.q_value)}.`;
   return make(
     "section",
     {},
-    make("h2", {}, `“${bias.label}” is taken for “${bias.mistaken_for}” `, make("span", { class: "verdict" }, bias.significant ? "a bias" : "a lead, which may be chance")),
+    make("h2", {}, bias.label === "other answers" ? "Questions with various answers go wrong " : `“${bias.label}” is taken for “${bias.mistaken_for}” `, make("span", { class: "verdict" }, bias.significant ? "a bias" : "a lead, which may be chance")),
     make("p", {}, figures),
     make("h3", {}, "Its most typical frames"),
     make("div", { class: "strip" }, bias.typical.map((at) => picture(at))),
@@ -374,10 +392,11 @@ showTab(index.clips.length ? "clips" : "audit");
 if (index.audit) byId("audit").append(make("p", {}, `${index.audit.model}: ${index.audit.summary}`), ...index.audit.biases.map(biasCard));
 if (index.clips.length) {
   for (const name of ["dataset", "verdict"]) {
-    const values = [...new Set(index.clips.map((clip) => clip[name]))];
+    const values = [...new Set(index.clips.flatMap((clip) => (name === "verdict" ? verdictsOf(clip) : clip[name])))];
     fill(byId(name), ["", ...values], ["all", ...values]);
   }
   fill(byId("sort"), [...SORTS.keys()]);
+  if (index.threshold != null) byId("threshold").textContent = number(index.threshold);
   byId("gate-filter").hidden = index.threshold == null;
   for (const name of ["dataset", "verdict", "gate", "sort"]) byId(name).onchange = drawList;
   for (const name of ["overlay", "head"]) byId(name).onchange = (event) => change({ [name]: event.target.value });
