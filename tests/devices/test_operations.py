@@ -17,6 +17,7 @@ from teachable import QUICK, told_by_pictures
 from tiny_families import TEXT_ONLY
 
 import interp
+from interp.compute.looks import looks
 from interp.core.classes import Classes
 from interp.core.sites import Site
 from interp.models.classifiers.tuning import context_logits, tune_context
@@ -127,6 +128,8 @@ def generative_results(model):
         ).effect,
         "knockout": interp.knockout(model, clips[:1], paths=["question>last"], window=1, **traced).effect,
         "lens": interp.logit_lens(model, clips[:1], layers=[2], measure="margin").value,
+        "attention": interp.attention(model, clips[:1], tokens="question", layers=[-1]).weight,
+        "look": next(looks(model, clips[:1], {clips[0].id: ["red"]}, {}, "standard", None)).arrays["lens"],
         "promoted": interp.promoted_tokens(model, direction).logit,
     }
     if filmed:

@@ -13,6 +13,7 @@ from interp.core.wordings import CONDITION_NAMES, ORDINARY
 from interp.methods.abstention.rules.roles import says_it_is_absent
 from interp.models.sources.peft_folders import LEARNT
 from interp.stats.intervals import bootstrap_weights, estimate_and_interval, rate_interval
+from interp.stats.ratios import paired_difference
 
 PLAIN, GUIDED, GATED, TAUGHT = "plain", "guided", "gated", "taught"
 SWAPPED = "taught, on swapped pictures"
@@ -91,9 +92,12 @@ def gains(replies: pd.DataFrame, seed: int) -> pd.DataFrame:
         figures[FROM_PICTURES] = j(TAUGHT) - j(SWAPPED)
     elif (matching := _matching_weights(clips)) is not None:
         figures[FROM_PICTURES] = j(TAUGHT, matching)
-    if (answered := (clips["answer"] != "") & (clips["condition"] != "void")).any():
-        figures[ACCURACY_CHANGE] = mean(TAUGHT, "correct", answered) - mean(PLAIN, "correct", answered)
     rows = [(measure, *estimate_and_interval(values)) for measure, values in figures.items()]
+    answered = replies[(replies["answer"] != "") & (replies["condition"] != "void")]
+    correct = answered.pivot(index="id", columns="method", values="correct").reindex(columns=[TAUGHT, PLAIN]).dropna()
+    if len(correct):
+        after, before = correct.to_numpy(float).T
+        rows.append((ACCURACY_CHANGE, *paired_difference(after, before, clips["scene"][correct.index].to_numpy(str))))
     return pd.DataFrame(rows, columns=["measure", "value", "low", "high"])
 
 
