@@ -28,11 +28,12 @@ from interp.report.sections import Section
 _FRAMES = 1
 _RESOLUTION = 256
 _SIZE = 256
+_BATCH = 32
 _SCENE_TYPES = ("hidden_floor", "hidden_shelves", "hidden_poles")
 _SEED = 2  # That of the full study. These settings were chosen on another, but for the number of scenes.
-_STEERING = SteeringOptions(alphas=[0.2, 0.4], scenes=3, random_directions=10, max_new_tokens=12)
-_GATE = GateOptions(folds=5, scenes=8, rivals=False, max_new_tokens=12)
-_VIEW = ViewOptions(shown=12, max_new_tokens=_GATE.max_new_tokens)
+_STEERING = SteeringOptions(alphas=[0.4], scenes=3, random_directions=10, max_new_tokens=12)
+_GATE = GateOptions(folds=5, scenes=8, rivals=False, guided=False, max_new_tokens=12)
+_VIEW = ViewOptions(shown=8, max_new_tokens=_GATE.max_new_tokens)
 _TITLE = "What video models know, and what they lean on"
 
 
@@ -40,7 +41,7 @@ def run_demo(
     out: Path, model_name: str, pairs: int, audited_name: str, clips: int, device: str | None, cache: Path | None
 ) -> Path:
     """Run the studies, write their report and the viewer beside it, and return the report's path."""
-    model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, device=device, cache=cache)
+    model = load(model_name, frames=_FRAMES, resolution=_RESOLUTION, batch_size=_BATCH, device=device, cache=cache)
     audited = load(audited_name, device=device, cache=cache)
     scenes = 6 * pairs
     crossed = generate_pairs(scenes, scene_types=_SCENE_TYPES, size=_SIZE, seed=_SEED, cache=cache)

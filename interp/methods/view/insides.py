@@ -85,7 +85,7 @@ def insides(
         maps |= {"probe": look.arrays["probe"]} if probes else {}
         yield {
             "tokens": tokens.iloc[drawn].astype(object).where(tokens.notna(), None).to_dict("list"),
-            "attention": packed(np.log2(weights[..., drawn].clip(_LEAST_WEIGHT)), step=0.25),
+            "attention": packed(np.log2(weights[..., drawn].clip(_LEAST_WEIGHT)), step=1 / 3),
             "groups": list(groups),
             "shares": packed(shares, step=2e-4),
             "windows": windows,

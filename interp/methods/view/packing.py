@@ -12,17 +12,18 @@ from PIL import Image
 
 from interp.core.digests import array_digest
 
-_SIDE = 384
+_SIDE = 320
+_STEPS = 100
 
 
 def packed(values: Shaped[np.ndarray, "layer ..."], step: float | None = None) -> dict[str, Any]:
     """Round to whole steps above each layer's lowest value, which is step 1, and compress. 0 is no finite value.
 
-    By default a layer's range has 254 steps.
+    By default a layer's range has a hundred steps.
     """
     rows = np.ma.masked_invalid(values.reshape(len(values), -1).astype(float))
     low = rows.min(axis=1).filled(0)
-    steps = np.full(len(low), step) if step else np.maximum(rows.max(axis=1).filled(0) - low, 1e-30) / 254
+    steps = np.full(len(low), step) if step else np.maximum(rows.max(axis=1).filled(0) - low, 1e-30) / _STEPS
     levels = (np.round((rows - low[:, None]) / steps[:, None]) + 1).filled(0)
     whole = levels.astype(np.min_scalar_type(int(levels.max())).newbyteorder("<"))
     data = base64.b64encode(gzip.compress(whole.tobytes(), 6, mtime=0)).decode()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import torch
 from jaxtyping import Float
 
 from interp.core.edits import Read
@@ -30,16 +31,16 @@ def look(
     weights, run = attended(model, model_input, "last", Read(points=tuple(hooked.residuals), tokens="prompt"))
     table = model.token_table(model_input, row=run.rows[0])
     drawn = [*table.index[:-1][table["kind"][:-1].isin(["patch", "question"])], len(table) - 1]
-    residuals = [each[drawn] for each in run.activations(0).values()]
-    tops, log_probs = zip(*(lens(model, each, words) for each in residuals), strict=True)
-    said = [hooked.logits(each[-1:])[0].softmax(0).topk(_SAID) for each in residuals]
+    residuals = torch.stack([each[drawn] for each in run.activations(0).values()])
+    tops, log_probs = lens(model, residuals.flatten(0, 1), words)
+    chances, said = (each.cpu() for each in hooked.logits(residuals[:, -1]).softmax(1).topk(_SAID))
     arrays = {
         "attention": weights,
         "drawn": np.array(drawn),
-        "lens": np.stack(log_probs),
-        "chances": np.array([each.values.tolist() for each in said]),
+        "lens": log_probs.reshape(len(residuals), len(drawn), len(words)),
+        "chances": chances.numpy(),
     }
     if probes is not None:
-        arrays["probe"] = np.stack([x.numpy() @ own[:-1] + own[-1] for x, own in zip(residuals, probes, strict=True)])
-    texts = {"top": list(tops), "said": [model.token_texts(each.indices.cpu()) for each in said]}
+        arrays["probe"] = np.einsum("ltd,ld->lt", residuals.numpy(), probes[:, :-1]) + probes[:, -1:]
+    texts = {"top": np.reshape(tops, (len(residuals), -1)).tolist(), "said": list(map(model.token_texts, said))}
     return table, {name: each.astype(np.float32) for name, each in arrays.items()}, texts

@@ -74,7 +74,7 @@ def made(tiny_folder, tmp_path_factory):
     acts = interp.record(model, twins(20, 10), regime="{question}", cache=cache)
     gated = interp.gated(model, interp.fit_gate(acts, layer=2, false_abstention=0.3, folds=2))
     tokens = interp.record_tokens(model, twins(), layers=[0], regime="{question}", cache=cache).table
-    place = tokens.assign(score=100 * tokens["frame"] + 10 * tokens["row"] + tokens["column"])
+    place = tokens.assign(score=10 * tokens["frame"] + 3 * tokens["row"] + tokens["column"])
     place = pd.read_csv(io.StringIO(place.to_csv()))
     return model, cache, interp.view(gated, twins(), scores={HOSTILE: place}, cache=cache, **QUICK)
 
@@ -118,10 +118,10 @@ def test_each_map_lies_on_its_own_patch_with_the_values_that_the_functions_give(
     def read(**controls):
         return value_at(show(page, void, frame=1, **controls), 0, side - 1, side)
 
-    assert read(overlay=f"score: {HOSTILE}") == pytest.approx(100 + side - 1, abs=1)
-    assert read(head=1) == pytest.approx(here[void.id, 1], rel=0.13)
+    assert read(overlay=f"score: {HOSTILE}") == pytest.approx(10 + side - 1, abs=0.3)
+    assert read(head=1) == pytest.approx(here[void.id, 1], rel=0.17)
     difference = read(head=1, overlay="attention: void − control")
-    assert difference == pytest.approx(here[void.id, 1] - here[control.id, 1], abs=0.2 * float(here[:, 1].max()))
+    assert difference == pytest.approx(here[void.id, 1] - here[control.id, 1], abs=0.25 * float(here[:, 1].max()))
     lens = interp.lens_map(model, void, words=["x"], **asked).query("layer == 2 and frame == 1 and row == 0")
     assert read(overlay="lens: x") == pytest.approx(lens["log_prob"].iloc[-1], abs=0.03)
 

@@ -188,7 +188,7 @@ function stage(clip, clips, values, scale, tell) {
   const { frame, last_frame: last, row, column, kind } = clip.tokens;
   const own = range(kind.length).filter((at) => kind[at] === "patch" && frame[at] <= frameOf(clip) && frameOf(clip) <= last[at]);
   const cells = own.map((at) => {
-    const paint = scale && Number.isFinite(values?.[at]) ? `background-color: rgb(${scale.colour(values[at]).join(" ")} / 0.6)` : "";
+    const paint = scale && Number.isFinite(values?.[at]) ? `background-color: rgb(${scale.colour(values[at]).join(" ")} / 0.5)` : "";
     const sink = values && isSink(clip, clips, at);
     const style = `grid-area: ${row[at] + 1} / ${column[at] + 1}; ${sink ? "" : paint}`;
     return make("div", { style, class: sink ? "sink" : "", onpointerenter: () => tell(at, `Row ${row[at]}, column ${column[at]}`) });
