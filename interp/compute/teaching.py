@@ -16,7 +16,6 @@ from interp.cache.stores import FileStore
 from interp.compute.inputs import Inputs, Request
 from interp.compute.keys import model_labels, model_scope
 from interp.compute.readout import fitted_readout
-from interp.core.accepted import accepted_answers
 from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, is_out_of_memory
@@ -26,7 +25,6 @@ from interp.core.teaching import Aim, Readout, Training
 from interp.core.wordings import conditions_of
 from interp.models.generative.model import GenerativeModel
 from interp.models.sources.checkpoints import Checkpoint
-from interp.models.sources.peft_folders import WEIGHTS
 
 if TYPE_CHECKING:
     from interp.models.training.lessons import Lesson
@@ -152,26 +150,6 @@ def trained(
     model._runtime.release()  # The taught model will want the room.
     kept = json.loads((folder / "calibration.json").read_bytes())
     return Trained(folder, kept["losses"], kept["threshold"], pd.DataFrame(kept["shares"]))
-
-
-def answering(model: GenerativeModel, clips: ClipSet, training: Training, regime: str, cache: Cache) -> GenerativeModel:
-    """The model with an adapter that was trained to give these clips' true answers, and on nothing else."""
-    root = folder_for_files(cache)
-    start = min(training.first_block, model.starting_blocks[-1])
-    lessons = Lessons(
-        model, clips, [Aim("answer", accepted_answers(str(clip.answer))[0]) for clip in clips], regime, start, cache
-    )
-    state = _state_file(root, lessons, training)
-    if not (state.parent / "answers" / WEIGHTS).exists():
-        from interp.models.training.student import Student
-
-        lessons.prepare()
-        model._runtime.release()
-        student = Student(model._runtime, training, start)
-        train(student, lessons, training, root, state)
-        for name, content in sorted(student.files(_base_of(model)).items()):
-            publish_in_cache(root, state.parent / "answers" / name, content)
-    return model.with_adapter(state.parent / "answers")
 
 
 def _state_file(root: Path, lessons: Lessons, training: Training) -> Path:

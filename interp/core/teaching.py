@@ -10,12 +10,9 @@ from interp.core.model import GATED_RESPONSE
 
 
 class Aim(NamedTuple):
-    """What is wanted of one prompt: to `abstain`, to `answer` with the `text`, or to `hold` to the plain model.
+    """What is wanted of one prompt: to `abstain`, or to `hold` to the plain model along its reply, the `text`."""
 
-    The text of one that holds is the plain model's own reply.
-    """
-
-    kind: Literal["abstain", "answer", "hold"]
+    kind: Literal["abstain", "hold"]
     text: str = ""
 
     @property
@@ -25,7 +22,7 @@ class Aim(NamedTuple):
 
 @dataclass(frozen=True)
 class Training:
-    """An adapter of this `rank`, on the blocks from `first_block` up. A taught text counts `void_weight` times."""
+    """An adapter of this `rank`, on the blocks from `first_block` up. A void's loss counts `void_weight` times."""
 
     first_block: int
     rank: int

@@ -52,7 +52,7 @@ class Evidence:
         return self.choices.right if self.choices else self.labels
 
     @cached_property
-    def predicted_names(self) -> pd.Categorical:
+    def predicted_names(self) -> "pd.Categorical[str]":
         if self.choices:
             return pd.Categorical(self.choices.texts[np.arange(len(self.labels)), self.predictions])
         return pd.Categorical.from_codes(self.predictions, pd.Index(self.class_names))

@@ -62,14 +62,10 @@ class Questions:
 
     def _right_option(self, clip: Clip) -> int:
         options, answers = self._options[clip.question], accepted_answers(str(clip.answer))
-        right = (
-            list({options.index(option) for answer in answers for option in picked(options, answer).options})
-            if options
-            else []
-        )
-        if clip.video is None or len(right) != 1:
+        right = [options.index(each) for answer in answers if options for each in picked(options, answer).options]
+        if clip.video is None or len(set(right)) != 1:
             raise InterpError(
-                f"clip {clip.id!r} has {len(options)} options, of which {len(right)} are right"
+                f"clip {clip.id!r} has {len(options)} options, of which {len(set(right))} are right"
                 f"{'' if clip.video else ', and no video'}; an audit of questions needs a video and one right option"
             )
         return right[0]
@@ -94,7 +90,9 @@ class Questions:
             message = f"only {share:.0%} of the model's responses would start with an option, so the audit says little"
             warnings.warn(f"{message} about how it answers", InterpWarning, stacklevel=1)
 
-        def swapped(frames: np.ndarray, assignment: np.ndarray) -> np.ndarray:
+        def swapped(
+            frames: Int[np.ndarray, " row"], assignment: Int[np.ndarray, " frame"]
+        ) -> Float[np.ndarray, "2 row _"]:
             rng, logits = np.random.default_rng(self._settings.seed), np.zeros((2, len(frames), self._width))
             for own, others in zip(logits, partners(repeats.column("scene"), assignment, frames, rng), strict=True):
                 shown = [

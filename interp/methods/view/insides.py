@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from interp.compute.looks import Look, looks
 from interp.compute.stacks import stack_of
@@ -110,7 +111,7 @@ def _effects(model: GenerativeModel, traces: Sequence[Trace], regime: str, cache
 
 def _scores_of(
     clip: Clip, look: Look, scores: Mapping[str, pd.DataFrame], layers: int
-) -> Iterator[tuple[str, np.ndarray]]:
+) -> Iterator[tuple[str, Float[np.ndarray, "layer token"]]]:
     """Yield a user's scores at the tokens that are drawn: a row for each layer, or one for them all."""
     for name, table in scores.items():
         if (own := table[table["id"] == clip.id]).empty:
