@@ -52,10 +52,10 @@ class Evidence:
         return self.choices.right if self.choices else self.labels
 
     @cached_property
-    def predicted_names(self) -> "pd.Categorical[str]":
+    def predicted_names(self) -> pd.Categorical:
         if self.choices:
             return pd.Categorical(self.choices.texts[np.arange(len(self.labels)), self.predictions])
-        return pd.Categorical.from_codes(self.predictions, pd.Index(self.class_names))
+        return pd.Categorical(np.array(self.class_names)[self.predictions], list(self.class_names))
 
     @cached_property
     def chance(self) -> Float[np.ndarray, " clip"]:
