@@ -27,9 +27,10 @@ FUNCTIONS = {
     "time": [interp.time_tests, interp.time_items],
     "trace": [],  # Its options are lists, of which each function takes one value at a time.
     "trove": [interp.find_static_biases, interp.audit_arrays, interp.explain_biases],
+    "view": [interp.view],
 }
 # These take a Python object, or are set by the study.
-NOT_OPTIONS = {"cache", "project", "guided", "regime", "untrained"}
+NOT_OPTIONS = {"cache", "project", "guided", "regime", "scores", "untrained"}
 
 
 @pytest.mark.parametrize("name", STUDIES)

@@ -113,6 +113,6 @@ def test_one_pass_gives_the_tables_of_probe_and_of_probe_baselines(predict):
         arrays | {"condition": ["control", "void"] * 24, "dataset": np.repeat(["a", "b"], 24)}
     )
     options = {"c": 1.0, "folds": 2, "leave_out": None, "draws": 250, "seed": 3}
-    together = probe_and_baselines(acts, None, probed(acts, predict, None)[1], "logistic", **options)
+    together = probe_and_baselines(acts, None, [], probed(acts, predict, None)[1], "logistic", **options)
     for table, alone in zip(together, (interp.probe, interp.probe_baselines), strict=True):
         pd.testing.assert_frame_equal(table, alone(acts, predict=predict, **options), atol=1e-5)

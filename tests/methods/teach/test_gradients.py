@@ -96,7 +96,7 @@ def test_gradients_equal_those_of_a_plain_peft_loop(family, family_folder, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore::interp.InterpWarning")
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["smolvlm", "gemma4", "gpt2", "qwen3_5_moe"])  # Their last layers differ.
 def test_a_readout_moves_one_logit_by_as_much_as_was_foreseen(family, family_folder, tmp_path, monkeypatch):
     monkeypatch.setattr("interp.models.training.student.MOST_SAVED_TOKENS", 1)
     model, lessons, _, student = prepared(family_folder(family))

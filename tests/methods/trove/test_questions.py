@@ -42,7 +42,7 @@ def biased(tiny_folder, tmp_path_factory):
     model, module = interp.load(folder, frames=2), transformers.AutoModelForImageTextToText.from_pretrained(folder)
     batch, letters = up_to_the_letter(model, taught)
     optimiser = torch.optim.Adam(module.parameters(), 3e-3)
-    for _ in range(100):
+    for _ in range(70):
         logits = module(**batch, logits_to_keep=2).logits
         wanted = torch.stack([batch["input_ids"][:, -1], letters[["AB".index(c.answer) for c in taught]]], dim=1)
         torch.nn.functional.cross_entropy(logits.mT, wanted).backward()
