@@ -201,7 +201,7 @@ def test_text_stays_text_in_a_narrow_window_and_inside_a_notebook(made, opened):
 
 def test_a_full_page_says_what_it_left_out(made, opened, monkeypatch):
     model, cache, whole = made
-    monkeypatch.setattr("interp.methods.view.study.MOST_BYTES", len(whole.html) // 3)
+    monkeypatch.setattr("interp.methods.view.gathering.MOST_BYTES", len(whole.html) // 3)
     monkeypatch.setattr("interp.methods.view.insides.MOST_WEIGHTS", 1)
     view = interp.view(model, twins(), cache=cache, **QUICK)
     page, shown = opened(view.html), view.clips["shown"].sum()
