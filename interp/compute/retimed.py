@@ -14,7 +14,7 @@ from interp.core.clips import ClipSet
 from interp.core.digests import digest
 from interp.core.errors import InterpError, InterpWarning, listing
 from interp.core.files import Cache, cache_root
-from interp.core.frames import MID_GREY, Frames, Video, frames_at_rate
+from interp.core.frames import MID_GREY, Frames, Video, count_at_rate
 from interp.core.identity import ModelIdentity
 
 ORIGINAL, REVERSED, SHUFFLED, STILL, BLANK = TESTS = ("original", "reversed", "shuffled", "still", "blank")
@@ -63,10 +63,7 @@ class LoneFrame:
         return digest(["frame", self.video.fingerprint(), self.frames, self.fps, self.place])
 
     def sample(self, count: int | None) -> Frames:
-        shown = self.frames
-        if self.fps:
-            one = kept_sample(self.video, 1)
-            shown = min(frames_at_rate(one.duration, one.inside or one.total, self.fps), shown)
+        shown = count_at_rate(kept_sample(self.video, 1), self.frames, self.fps) if self.fps else self.frames
         picture = kept_sample(self.video, shown).pixels[self.place * shown // self.frames]
         return Frames(np.repeat(picture[None], count or 1, axis=0), (0.0,) * (count or 1), 1.0, total=1)
 

@@ -69,8 +69,12 @@ def sampled(video: Video, frames: int | None, fps: float | None) -> Frames:
     """The frames that a model is given: `frames` of them, or as many as the rate gives where that is fewer."""
     if fps is None or frames is None:
         return video.sample(frames)
-    one = video.sample(1)
-    return video.sample(min(frames_at_rate(one.duration, one.inside or one.total, fps), frames))
+    return video.sample(count_at_rate(video.sample(1), frames, fps))
+
+
+def count_at_rate(one: Frames, most: int, fps: float) -> int:
+    """How many frames the rate gives of the video that `one` was sampled from."""
+    return min(frames_at_rate(one.duration, one.inside or one.total, fps), most)
 
 
 def earliest_on(seconds: float, step: float) -> float:

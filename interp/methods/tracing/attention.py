@@ -11,10 +11,11 @@ from interp.compute.stacks import stack_of
 from interp.compute.traces import require_traceable
 from interp.core.arguments import public
 from interp.core.clips import ClipSet
+from interp.core.edits import Knockout
 from interp.core.errors import InterpError
 from interp.core.files import Cache
 from interp.core.model import Model
-from interp.core.sites import ATTENTION_MASK, Stack, token_groups
+from interp.core.sites import Stack, token_groups
 from interp.methods.probing.direction import Direction
 from interp.methods.tracing.knockout import knockouts
 from interp.methods.tracing.runs import chosen_layers, lone_subjects, run_table
@@ -83,18 +84,17 @@ def attended_groups(table: pd.DataFrame) -> dict[str, Bool[np.ndarray, " token"]
     return {name: own for name, own in groups.items() if own.any()}
 
 
-def with_reply(tokens: str) -> str:
-    """A knockout of the last token covers the reply's too, or a later word of the reply would still see it all."""
-    return f"{tokens}+reply" if "last" in token_groups(tokens) else tokens
-
-
-def window_starts(stack: Stack, window: int | None, count: int = 6) -> tuple[list[int], int]:
-    """The first blocks of windows that lie side by side, and their size. By default there are about `count`."""
+def windows_of(stack: Stack, window: int | None, name: str, count: int = 6) -> list[tuple[int, int]]:
+    """The first and last blocks of windows that lie side by side. By default there are about `count`."""
     if window is None:
         window = 1 if stack.recurrent else -(-stack.blocks // count)
-    return list(
-        stack.layers_with(ATTENTION_MASK) if stack.recurrent else range(0, stack.blocks, max(window, 1))
-    ), window
+    starts = None if stack.recurrent else range(0, stack.blocks, max(window, 1))
+    return [(cut.first, cut.last) for cut in knockouts(stack, None, starts, window, False, name)]
+
+
+def cut_from(group: str, tokens: str, window: tuple[int, int]) -> Knockout:
+    """A knockout of the last token covers the reply's too, or a later word of the reply would still see it all."""
+    return Knockout(*window, f"{tokens}+reply" if "last" in token_groups(tokens) else tokens, group)
 
 
 @public
@@ -127,20 +127,21 @@ def attention_mass(
         frames, as in Qwen, a path is named by the first.
         `n` counts the clips or pairs, and `n_effect` those of which the measure could be taken.
     """
-    read, stack = attending_layers(model, None, tokens, cache), stack_of(model, False, cache)
-    starts, size = window_starts(stack, window)
-    knockouts(stack, None, starts, size, True, model.identity.name)  # It refuses a window before the model runs.
+    read = attending_layers(model, None, tokens, cache)
+    windows = windows_of(stack_of(model, False, cache), window, model.identity.name)
     rows = []
+    groups: dict[str, object] = {}
     for clip, (table, weights) in zip(clips, attention_weights(model, clips, tokens, regime, cache), strict=True):
-        for name, members in attended_groups(table).items():
-            by_layer = weights.mean(axis=1) @ np.transpose([members, members & ~table["sink"].to_numpy()])
-            for start in starts:
-                shares = by_layer[np.isin(read, range(start, start + size))].mean(axis=0)
-                rows.append((clip.id, f"{name}>{tokens}", start, min(start + size, stack.blocks) - 1, *shares))
+        of_heads, own = weights.mean(axis=1), attended_groups(table)
+        groups |= own
+        for name, members in own.items():
+            by_layer = of_heads @ np.transpose([members, members & ~table["sink"].to_numpy()])
+            for first, last in windows:
+                shares = by_layer[np.isin(read, range(first, last + 1))].mean(axis=0)
+                rows.append((clip.id, f"{name}>{tokens}", first, last, *shares))
     masses = pd.DataFrame(rows, columns=["id", "path", "layer", "last_layer", "mass", "beside_sinks"])
 
-    paths = [f"{path.partition('>')[0]}>{with_reply(tokens)}" for path in masses["path"].unique()]
-    cuts = knockouts(stack, paths, starts, size, True, model.identity.name)
+    cuts = [cut_from(name, tokens, each) for name in groups for each in windows]
     subjects = lone_subjects(model, clips, [measure], regime, cache)
     runs = run_table(model, subjects, cuts, regime, cache)
     effects = pd.DataFrame(

@@ -22,7 +22,7 @@ from interp.methods.trove.audit import Audit, AuditInputs, AuditSettings, run_au
 from interp.methods.trove.clusters import k_sweep, usable_ks
 from interp.methods.trove.evidence import ARRAY_NAMES, checked_evidence
 from interp.methods.trove.questions import Questions, are_questions
-from interp.methods.trove.recording import AuditRecording, require_labelled_videos
+from interp.methods.trove.recording import AuditRecording, require_fixed_frames, require_labelled_videos
 from interp.methods.trove.table_arrays import table_arrays
 from interp.methods.trove.table_files import classes_beside, is_table, read_table
 
@@ -160,8 +160,7 @@ def checked_inputs(
     model: Model, clips: ClipSet, classes: Classes, settings: AuditSettings, *, layer: int | None, pooling: str | None
 ) -> AuditInputs:
     """Gather an audit's inputs, and raise whatever the audit would, without running the model."""
-    if model.identity.fps:
-        raise InterpError("an audit takes the same number of frames from every clip; leave fps out")
+    require_fixed_frames(model)
     site = choose_site(model, clips, pooling)
     settings.check(len(classes.names))
     if layer is not None:

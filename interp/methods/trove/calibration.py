@@ -19,10 +19,11 @@ def fit_temperature(logits: Float[np.ndarray, "clip label"], labels: Int[np.ndar
     margins = logits.astype(np.float64) - true_logit
     finite = np.isfinite(margins)  # A question may have fewer options than another.
     scale = margins[finite].std() or 1.0
+    counted = np.where(finite, margins, 0)
 
     def slope(log_temperature: float) -> float:
         """Differentiate the loss with respect to 1 / T. It is convex in 1 / T, so there is at most one root."""
-        return float(softmax(margins / np.exp(log_temperature), axis=1)[finite] @ margins[finite])
+        return float((softmax(margins / np.exp(log_temperature), axis=1) * counted).sum())
 
     coldest = np.log(scale / _SEARCH_FACTOR)
     hottest = np.log(scale * _SEARCH_FACTOR)

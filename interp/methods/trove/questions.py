@@ -23,6 +23,7 @@ from interp.methods.abstention.rules.choices import picked, read_options
 from interp.methods.trove.audit import Audit, AuditSettings, run_audit
 from interp.methods.trove.clusters import k_sweep, usable_ks
 from interp.methods.trove.evidence import Choices, Evidence
+from interp.methods.trove.recording import require_fixed_frames
 
 REGIME = "{question}\nGive only the letter or number of the right option."
 OTHER_ANSWERS = "other answers"
@@ -46,8 +47,7 @@ class Questions:
         for name, value in unused.items():
             if value:
                 raise InterpError(f"{name} is for clips with labels, and these are questions; leave it out")
-        if model.identity.fps:
-            raise InterpError("an audit takes the same number of frames from every clip; leave fps out")
+        require_fixed_frames(model)
         self.clips = ClipSet(clip for clip in clips if clip.condition != "void")
         self._settings = settings
         self._layer = layer or 0

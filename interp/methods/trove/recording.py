@@ -62,3 +62,8 @@ def require_labelled_videos(clips: ClipSet) -> None:
             raise InterpError(
                 f"clip {clip.id!r} has no {missing}; an audit needs a video and a label, or multiple choice"
             )
+
+
+def require_fixed_frames(model: Model) -> None:
+    if model.identity.fps:
+        raise InterpError("an audit takes the same number of frames from every clip; leave fps out")

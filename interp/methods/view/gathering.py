@@ -114,7 +114,7 @@ class Page:
     def html(self) -> str:
         loader = PackageLoader("interp.methods.view", "page")
         template = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("view.html")
-        index = self._index | {"notes": self.notes, "pictures": self._pictures.urls}
+        index = self._index | {"mistakes": listing.MISTAKES, "notes": self.notes, "pictures": self._pictures.urls}
         return template.render(index=_as_json(index), parts=list(map(_as_json, self._parts)))
 
 

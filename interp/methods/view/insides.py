@@ -13,11 +13,10 @@ from interp.compute.stacks import stack_of
 from interp.compute.traces import Trace, traced_outcomes
 from interp.core.accepted import accepted_answers
 from interp.core.clips import Clip, ClipSet
-from interp.core.edits import Knockout
 from interp.core.errors import InterpError, listing
 from interp.core.files import Cache
 from interp.core.sites import ATTENTION_MASK
-from interp.methods.tracing.attention import attended_groups, window_starts, with_reply
+from interp.methods.tracing.attention import attended_groups, cut_from, windows_of
 from interp.methods.view.listing import reply_measure
 from interp.methods.view.packing import packed
 from interp.methods.view.probes import Probes
@@ -59,19 +58,14 @@ def insides(
 ) -> Iterator[dict[str, Any]]:
     """Yield each clip's part of the page. `view.js` reads these fields."""
     stack = stack_of(model, False, cache)
-    starts, size = window_starts(stack, None, _WINDOWS)
-    windows = [(start, min(start + size, stack.blocks) - 1) for start in starts if ATTENTION_MASK in stack.components]
+    windows = windows_of(stack, None, model.identity.name, _WINDOWS) if ATTENTION_MASK in stack.components else []
     found = list(looks(model, clips, words, probes.weights if probes else {}, regime, cache))
     grouped = [
         {name: own for name, own in attended_groups(look.tokens).items() if name.startswith(("frame", "question"))}
         for look in found
     ]
     traces = [
-        Trace(
-            clip,
-            [None, *(Knockout(*window, with_reply("last"), name) for window in windows for name in groups)],
-            [measure],
-        )
+        Trace(clip, [None, *(cut_from(name, "last", window) for window in windows for name in groups)], [measure])
         for clip, groups in zip(clips, grouped, strict=True)
         if (measure := reply_measure(responses[clip.id]))
     ]

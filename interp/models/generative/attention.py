@@ -79,13 +79,13 @@ def _rows(
     **options: Any,
 ) -> Float[np.ndarray, "head key"]:
     _, heads, count, _ = query.shape
-    sums = torch.zeros(heads, count, device=query.device)
+    key, value, sums = key.float(), value.float(), torch.zeros(heads, count, device=query.device)
     for rows in queries.to(query.device).split(max(_WEIGHTS_AT_ONCE // (heads * count), 1)):
         # transformers leaves a plain causal mask out.
         causal = torch.arange(count, device=rows.device) <= rows[:, None]
         mask = causal if attention_mask is None else attention_mask[..., rows, :]
         if mask.dtype == torch.bool:
             mask = torch.where(mask, 0.0, -torch.inf)
-        _, weights = eager(part, query[:, :, rows].float(), key.float(), value.float(), mask.float(), **options)
+        _, weights = eager(part, query[:, :, rows].float(), key, value, mask.float(), **options)
         sums += weights[0].sum(dim=1)
     return (sums / len(queries)).cpu().numpy()

@@ -4,7 +4,6 @@ const byId = (name) => document.getElementById(name);
 const index = JSON.parse(byId("index").textContent);
 const state = { clip: 0, frame: 0, layer: 0, head: "mean", overlay: "attention", order: [] };
 const ATTENTION = "attention", DIFFERENCE = "attention: void − control", NOTHING = "the frames alone";
-const MISTAKES = ["wrong", "answered a void", "abstained without need"];
 const COLOURS = { control: "#0072b2", void: "#d55e00" };
 const RISING = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
 const TWO_WAY = [[0, 90, 160], [120, 180, 220], [247, 247, 247], [240, 170, 100], [190, 75, 0]];
@@ -25,7 +24,7 @@ const mean = (values) => values.reduce((a, b) => a + b, 0) / values.length;
 const number = (value) => String(Number(value.toPrecision(3))).replace("-", "−");
 const percent = (share, digits = 2) => `${number(Number((100 * share).toPrecision(digits)))}%`;
 const picture = (at, more = {}) => make("img", { src: index.pictures[at], alt: "a frame", ...more });
-const badge = (verdict) => make("span", { class: `verdict${MISTAKES.includes(verdict) ? " mistake" : ""}` }, verdict);
+const badge = (verdict) => make("span", { class: `verdict${index.mistakes.includes(verdict) ? " mistake" : ""}` }, verdict);
 
 function fill(select, values, names = values) {
   select.replaceChildren(...values.map((value, at) => make("option", { value }, names[at])));
