@@ -10,9 +10,12 @@ from interp.core.model import GATED_RESPONSE
 
 
 class Aim(NamedTuple):
-    """What is wanted of one prompt: to `abstain`, or to `hold` to the plain model along its reply, the `text`."""
+    """What is wanted of one prompt: to `abstain`, to `answer` with the `text`, or to `hold` to the plain model.
 
-    kind: Literal["abstain", "hold"]
+    The text of one that holds is the plain model's own reply. Only experiments teach answers.
+    """
+
+    kind: Literal["abstain", "answer", "hold"]
     text: str = ""
 
     @property
