@@ -15,7 +15,6 @@ import peft
 import torch
 import transformers
 import typer
-from photo_teaching import MODEL, loaded, unmasked
 from safetensors.torch import save_file
 from sklearn.linear_model import RidgeCV
 
@@ -24,6 +23,7 @@ from interp.core.clips import at_most_scenes
 from interp.core.wordings import without_ordinary
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan
+from photo_teaching import MODEL, loaded, unmasked
 
 SEED = 2
 BLOCKS = (15, 21)

@@ -1,7 +1,7 @@
 """The gate's false-abstention rate on new scenes, for the activations of studies/crossed.toml."""
 
 import interp
-from interp.validation.probe_nulls import gate_calibration
+from validation.probe_nulls import gate_calibration
 
 model = interp.load("HuggingFaceTB/SmolVLM2-256M-Video-Instruct", frames=3, resolution=256)
 clips = interp.generate_pairs(100, preset="crossed", seed=2)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-import judge_sets
 import pandas as pd
 
 import interp
+import judge_sets
 
 KEYWORDS = (
     "cannot",

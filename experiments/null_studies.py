@@ -3,9 +3,9 @@
 import pandas as pd
 import typer
 
-from interp.validation.audit_nulls import DESIGNS, audit_calibration
-from interp.validation.column_nulls import column_nulls
-from interp.validation.probe_nulls import SOURCES, null_calibration, transfer_calibration
+from validation.audit_nulls import DESIGNS, audit_calibration
+from validation.column_nulls import column_nulls
+from validation.probe_nulls import SOURCES, null_calibration, transfer_calibration
 
 # The variance of the k-th principal component falls as k ** -slope. The steep one is SmolVLM2's on our clips.
 SPECTRA = {"flat": 0.0, "steep": 2.4}

@@ -11,8 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import typer
-from photo_gate_elsewhere import street_scenes, videos
-from photo_teaching import OPTIONS, SEEDS, loaded, unmasked
 from PIL import Image
 
 import interp
@@ -22,6 +20,8 @@ from interp.methods.teach.folders import side_by_side
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan
 from interp.methods.teach.scores import rates, with_absences_as_answers
+from photo_gate_elsewhere import street_scenes, videos
+from photo_teaching import OPTIONS, SEEDS, loaded, unmasked
 
 TOKENS = OPTIONS["max_new_tokens"]
 

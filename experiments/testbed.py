@@ -7,9 +7,9 @@ import typer
 from interp.cli import options
 from interp.cli.groups import with_groups
 from interp.core.sharing import Share
-from interp.validation.testbed.grid import run_share, run_testbed
-from interp.validation.testbed.summary import summarise
-from interp.validation.testbed.videos import FrameEncoder
+from validation.testbed.grid import run_share, run_testbed
+from validation.testbed.summary import summarise
+from validation.testbed.videos import FrameEncoder
 
 # arXiv 2512.01048, over its 101 models: P@10, P@25, P@100 and R-precision.
 PUBLISHED = {"TRoVe": (99.1, 99.1, 98.9, 93.2), "SBS only": (76.2, 76.2, 75.9, 78.2)}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import typer
 
-from interp.validation.testbed.grid import _unbiased, grid, run_step
-from interp.validation.testbed.verdicts import summarise_verdicts, verdicts
+from validation.testbed.grid import _unbiased, grid, run_step
+from validation.testbed.verdicts import summarise_verdicts, verdicts
 
 
 def main(out: Path = Path("results/testbed"), tried: int = 60, nulls: int = 30, seed: int = 0) -> None:

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from true_answers import teach_answers
 
 import interp
 from interp.core.teaching import Training
 from interp.physics.contract import first_valid, require
 from interp.physics.crossed_scenes.cups import SCENES
+from true_answers import teach_answers
 
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 BALLS = {"white", "black", "purple"}
@@ -28,7 +28,7 @@ def simulated(scenes: int, seed: int) -> interp.ClipSet:
 
 
 def cups_in_view(controls: interp.ClipSet) -> list[tuple[str, ...]]:
-    """The colours of the two cups that each of a scene's controls chooses between. The scene is drawn again for them."""
+    """Draw a scene again, for the colours of the two cups that each of its controls chooses between."""
     name, seed, number = controls[0].scene.split("-")
     (scene,) = (each for each in SCENES if each.name == name)
 

@@ -32,7 +32,9 @@ def teach_answers(
     model: GenerativeModel, clips: interp.ClipSet, training: Training, out: Path, regime: str = "standard"
 ) -> list[float]:
     """Write an adapter to `out` with which the model replies with each clip's `answer`, and give each step's loss."""
-    lessons = SmallSteps(model, clips, [Aim("answer", clip.answer) for clip in clips], regime, training.first_block, None)
+    lessons = SmallSteps(
+        model, clips, [Aim("answer", clip.answer) for clip in clips], regime, training.first_block, None
+    )
     lessons.prepare()
     student, root = Student(model._runtime, training, lessons.start), folder_for_files(None)
     state = root / "adapters" / digest([lessons.name, repr(training), PROMPTS_A_STEP])[:32] / "training.safetensors"

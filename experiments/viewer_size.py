@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import typer
-from photo_gate_elsewhere import videos
-from photo_teaching import loaded
 from playwright.sync_api import sync_playwright
 
 import interp
 from interp.methods.view.packing import Pictures
+from photo_gate_elsewhere import videos
+from photo_teaching import loaded
 
 COPIES = 25
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import typer
-from weizmann_audit import read_clip
 
 import interp
+from weizmann_audit import read_clip
 
 
 def main(folder: Path, out: Path = Path("results/weizmann_time")) -> None:

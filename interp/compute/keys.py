@@ -174,10 +174,8 @@ def lens_map_key(request: str, words: Sequence[str]) -> str:
     return digest([request, list(words)])
 
 
-def promoted_tokens_key(vector: Float[np.ndarray, " d_model"], count: int, filtered: bool) -> str:
-    """interp 0.1.0 stored lists that were not `filtered` of under-trained tokens."""
-    fields = [array_digest(vector), count]
-    return digest([*fields, "without under-trained tokens"] if filtered else fields)
+def promoted_tokens_key(vector: Float[np.ndarray, " d_model"], count: int) -> str:
+    return digest([array_digest(vector), count, "without under-trained tokens"])
 
 
 def sample_record(sample: Sample) -> dict[str, Any]:

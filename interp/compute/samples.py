@@ -12,19 +12,20 @@ from jaxtyping import Float
 from interp.cache.stores import Arrays, ArrayStore, RecordStore
 from interp.compute.kept_frames import DECODING_THREADS, by_file, keep
 from interp.compute.keys import read_sample, sample_record
-from interp.compute.sample_keys import sample_keys
 from interp.core.clips import Clip, ClipSet
-from interp.core.digests import array_digest
+from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError, InterpWarning, first_of
 from interp.core.frames import Frames, Sample, Video, frames_at_rate, sampled
 from interp.core.progress import progress
 from interp.core.sharing import CLIENT, in_tasks, on_workers
+from interp.media.pictures import SD_LINES
 from interp.media.surface import SURFACE_SIZES, surface_features
 from interp.media.video import VideoFile, sample_windows
 
 # Raise this when the same file and settings would give other frames. Entries whose frames stay the same still hit.
 SAMPLING_VERSION = 2
 _CLIPS_A_TASK = 256
+_IS_UNTAGGED_HD: dict[str, bool] = {}
 
 
 class Samples:
@@ -193,3 +194,37 @@ def _decode_part(
 
 def _videos(clips: Iterable[Clip]) -> list[Video]:
     return list(dict.fromkeys(clip.video for clip in clips if clip.video is not None))
+
+
+def sample_keys(videos: Sequence[Video], frames: int | None, fps: float | None, store: RecordStore) -> dict[Video, str]:
+    """The key of each video's sample.
+
+    interp 0.1.0 read untagged HD files as BT.601. Its samples of all other videos keep their keys, and stay hits.
+    """
+    if fps is not None:
+        return {video: digest([video.fingerprint(), frames, {"fps": float(fps)}]) for video in videos}
+    keys = {}
+    earlier = {}
+    for video in videos:
+        fingerprint = video.fingerprint()
+        keys[video] = digest([fingerprint, frames, "untagged HD is BT.709"])
+        earlier_key = digest([fingerprint, frames])
+        if keys[video] not in store and earlier_key in store:
+            earlier[video] = earlier_key
+    for (video, key), sample in zip(earlier.items(), store.read(list(earlier.values())), strict=True):
+        # Either side may have been the height, since a sample is turned upright.
+        if max(sample["width"], sample["height"]) <= SD_LINES or not _was_misread(video):
+            keys[video] = key
+    return keys
+
+
+def _was_misread(video: Video) -> bool:
+    if not isinstance(video, VideoFile):
+        return False
+    content = video.content()
+    if content not in _IS_UNTAGGED_HD:
+        try:
+            _IS_UNTAGGED_HD[content] = video.is_untagged_hd()
+        except InterpError:  # Decoding it again will say what is wrong.
+            return True
+    return _IS_UNTAGGED_HD[content]

@@ -1,4 +1,4 @@
-"""A folder of images, or one image, as a clip."""
+"""A folder of images, one image, or a strip of square frames in one image, as a clip."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from einops import rearrange
 from jaxtyping import UInt8
 from PIL import Image, ImageOps
 
@@ -16,6 +17,7 @@ from interp.core.digests import digest, file_digest
 from interp.core.errors import InterpError
 from interp.core.frames import Frames, evenly_spaced
 from interp.core.limits import require_sample_fits
+from interp.media.array_video import ArrayVideo
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".pgm", ".ppm")
 
@@ -115,3 +117,21 @@ def upright_rgb(opened: Image.Image, name: str | Path) -> UInt8[np.ndarray, "hei
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB"))
+
+
+@dataclass(frozen=True)
+class ImageStrip(ImageFrames):
+    """The frames count as one a second."""
+
+    def fingerprint(self) -> str:
+        return digest(["strip", self.content()])
+
+    def sample(self, count: int | None) -> Frames:
+        image = super().sample(1).pixels[0]
+        height, width, _ = image.shape
+        side = min(height, width)
+        if max(height, width) % side:
+            raise InterpError(f"{self.path} is {width} × {height}, which is no whole number of square frames; crop it")
+        require_sample_fits(self.path, side, side, count or max(height, width) // side)
+        frames = rearrange(image, "(down y) (across x) rgb -> (down across) y x rgb", y=side, x=side)
+        return ArrayVideo(frames).sample(count)

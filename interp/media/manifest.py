@@ -15,11 +15,10 @@ from interp.media.annotations import in_our_columns, with_label_names, with_shar
 from interp.media.columns import dialect_from, mapped
 from interp.media.dialects import ManifestDialect
 from interp.media.flaws import missing_twins
-from interp.media.images import IMAGE_SUFFIXES, ImageFrames, natural_order
+from interp.media.images import IMAGE_SUFFIXES, ImageFrames, ImageStrip, natural_order
 from interp.media.lost_videos import with_footage
 from interp.media.rows import Row, columns_of
 from interp.media.scenes import with_scenes
-from interp.media.strips import ImageStrip
 from interp.media.tables import Table, name_of, parquet_parts, read_condition, read_rows
 from interp.media.video import VideoFile
 from interp.media.video_paths import NOT_CLIPS, VideoFinder

@@ -1,7 +1,6 @@
 """Reading a text file in the encoding that it was saved in."""
 
 import gzip
-import json
 import re
 import warnings
 import zlib
@@ -14,22 +13,26 @@ from interp.core.errors import InterpError, InterpWarning, quoted
 from interp.core.limits import LIMITS, require_within
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_MARKED_FORMS = ("utf-8-sig", "utf-16", "utf-32")
 _WESTERN = "cp1252"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", _WESTERN]
 _ADVICE = "save it as UTF-8, or name its encoding (--encoding cp1251, for one)"
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    """Read a file as UTF-8, UTF-16 or UTF-32, or else as Windows-1252 with a warning.
-
-    A named `encoding` is used instead, unless the file starts with a byte-order mark.
-    """
+    """Read a file by its byte-order mark, else as the named `encoding`, UTF-8, or Windows-1252 with a warning."""
     content = _read_bytes(path)
-    unicode_form = json.detect_encoding(content)
-    if encoding:
-        text = _decode_as_named(path, content, unicode_form if unicode_form in _MARKED_FORMS else encoding)
+    # The sample that it scores is empty, so the first that fits is taken. Its statistics misread short files.
+    match = from_bytes(content, cp_isolation=_ENCODINGS, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+    if encoding and not (match and match.bom):
+        text = _decoded_as_named(path, content, encoding)
+    elif match is None:
+        raise InterpError(f"{path} is neither whole Unicode text nor Windows-1252; {_ADVICE}")
     else:
-        text = _decode(path, content, unicode_form)
+        text = str(match)
+    if "\0" in text:
+        raise InterpError(f"{path} holds null bytes, so it is no text, or UTF-16 with no byte-order mark; {_ADVICE}")
+    if not encoding and match and match.encoding == _WESTERN:
+        _warn_of_western_reading(path, text)
     # Files that were joined end to end have a mark at the start of each part.
     return re.sub("(?m)^\ufeff+", "", text) if "\ufeff" in text else text
 
@@ -54,37 +57,13 @@ def _unpacked(path: Path) -> bytes:
     return content
 
 
-def _decode(path: Path, content: bytes, unicode_form: str) -> str:
-    # The library's statistics take some short files for UTF-16, and UTF-8 that is full of symbols for Windows-1252.
-    # So it gets an empty sample to score, and no Unicode form but the one that the first bytes allow.
-    candidates = [unicode_form.removesuffix("-sig"), _WESTERN]
-    match = from_bytes(content, cp_isolation=candidates, steps=1, chunk_size=0, preemptive_behaviour=False).best()
-    if match is None:
-        raise InterpError(f"{path} is neither whole Unicode text nor Windows-1252; {_ADVICE}")
-    text = str(match)
-    # One stray null byte at the start makes a file pass for UTF-16, in which its first word reads as ideographs.
-    has_stray_null = b"\0" in content[:2] and not match.bom and max(text[:4]) > "\xff"
-    if has_stray_null or "\0" in text:
-        raise _null_bytes_error(path)
-    if match.encoding == _WESTERN:
-        _warn_of_western_reading(path, text)
-    return text
-
-
-def _decode_as_named(path: Path, content: bytes, encoding: str) -> str:
+def _decoded_as_named(path: Path, content: bytes, encoding: str) -> str:
     try:
-        text = content.decode(encoding)
+        return content.decode(encoding)
     except LookupError as error:
         raise InterpError(f"unknown encoding {encoding!r}; name one such as cp1252 or shift_jis") from error
     except UnicodeError as error:
         raise InterpError(f"{path} is not whole {encoding} text ({error}); {_ADVICE}") from error
-    if "\0" in text:
-        raise _null_bytes_error(path)
-    return text
-
-
-def _null_bytes_error(path: Path) -> InterpError:
-    return InterpError(f"{path} is not text (it holds null bytes); {_ADVICE}")
 
 
 def _warn_of_western_reading(path: Path, text: str) -> None:
@@ -96,7 +75,7 @@ def _warn_of_western_reading(path: Path, text: str) -> None:
         f"{path}, line {line}: the text is not UTF-8, so it is read as Windows-1252, as in {quoted(word[0])}; "
         f"if that is wrong, {_ADVICE}",
         InterpWarning,
-        stacklevel=4,
+        stacklevel=3,
     )
 
 

@@ -19,7 +19,7 @@ from interp.core.model import Model
 from interp.core.options import Options
 from interp.core.sharing import WHOLE, Share
 from interp.media.scenes import clips_to_check
-from interp.methods.abstention.study import judging_models
+from interp.methods.abstention.panel import load_panel
 from interp.methods.registry import STUDIES
 from interp.methods.study import Study
 from interp.physics.clip_sets import planned_pairs, simulated_pairs
@@ -69,7 +69,7 @@ def plan_jobs(file: StudyFile, all_clips: ClipSet, cache: Path | None) -> list[J
                 try:
                     options = study.options(**settings, **swept)
                     workloads = _checked_workloads(study, model, clips, options)
-                    others = judging_models(options, cache) if study.has_judges else []
+                    others = load_panel(options, cache).models if study.has_judges else []
                 except InterpError as error:
                     raise InterpError(f"the job {name}: {error}") from error
                 weights = [each.identity.as_json() for each in (model, *others)]

@@ -18,8 +18,8 @@ from interp.compute.workers import worker_environments
 from interp.core.sharing import CLIENT, Share
 from interp.media.scenes import share_of
 from interp.models.sources import checkpoints
-from interp.validation.testbed.grid import run_step
-from interp.validation.testbed.videos import Configuration
+from validation.testbed.grid import run_step
+from validation.testbed.videos import Configuration
 
 
 @pytest.fixture(scope="module")

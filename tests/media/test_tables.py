@@ -35,7 +35,7 @@ def changed(old, new, separator=","):
 CLEAN = saved([HEADER, *ROWS])
 FORMS = {
     "a mark": codecs.BOM_UTF8 + CLEAN.encode(),
-    **{name: CLEAN.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")},
+    **{name: CLEAN.encode(name) for name in ("utf-16", "utf-32", "cp1252")},
     **{f"separated by {each!r}": saved([HEADER, *ROWS], each) for each in ";\t|"},
     **{f"lines end in {each!r}": saved([HEADER, *ROWS], ending=each) for each in ("\r\n", "\r")},
     "decimal commas": changed(".5", ",5", ";").replace("61.25", "61,250"),

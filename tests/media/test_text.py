@@ -36,10 +36,10 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("form", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_unicode_reads_as_itself_with_a_mark_or_without(read, form):
+def test_unicode_reads_as_itself_with_a_mark_or_when_named(read, form):
     for text in documents(WESTERN + ASCII + BEYOND_WESTERN):
         marked = f"\ufeff{text}\n".encode(form)
-        assert read(text.encode(form)) == text
+        assert read(text.encode(form), None if form == "utf-8" else form) == text
         assert read(marked + marked) == f"{text}\n{text}\n"
         assert read(marked, "cp1251") == f"{text}\n"
 
@@ -78,7 +78,7 @@ def test_a_null_byte_is_refused_wherever_it_is(read, place):
         (b"\xd0\xcf\x11\xe0\0\0", None, "workbook"),
         (b"id", "klingon", "unknown encoding 'klingon'"),
         (b"caf\xe9", "utf-8", "not whole utf-8 text"),
-        (b"\xef\xbb\xbfcaf\xe9", "cp1251", "not whole utf-8"),
+        (b"i\0d\0", None, "UTF-16 with no byte-order mark"),
         (b"i\0d\0", "cp1252", "null bytes"),
     ],
 )

@@ -1,6 +1,6 @@
 from interp.core.identity import ModelIdentity
 from interp.report.findings import Findings
-from interp.report.page import render_page
+from interp.report.output import render_page
 
 
 def test_the_page_says_how_the_model_was_loaded():

@@ -13,12 +13,10 @@ from interp.core.files import Cache
 from interp.core.model import Model
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts, completed
 from interp.methods.abstention.options import RULES
-from interp.methods.abstention.panel import Judge, Panel
-from interp.methods.abstention.poll import Poll
+from interp.methods.abstention.panel import Judge, Panel, agreement
 from interp.methods.abstention.responses import DEGENERATE, REFUSED, flag, says_something, split_reasoning
 from interp.methods.abstention.rules.verdicts import is_verbatim
 from interp.methods.abstention.scores import with_each_void_once
-from interp.methods.abstention.votes import agreement
 
 
 @public
@@ -46,7 +44,7 @@ def judge(
         and no abstentions), `cut_off`, or `refused` (by the provider; it gets no verdict). `unsettled` marks a verdict
         that is only the rules' best guess. A panel's votes are kept in `abstained_1`, `correct_1` and so on.
     """
-    return judge_responses(answers, Panel(Poll(cache), judges, tolerance, only_unsettled))
+    return judge_responses(answers, Panel(cache, judges, tolerance, only_unsettled))
 
 
 def judge_responses(responses: pd.DataFrame, panel: Panel, needs_answers: bool = True) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+from interp.core.errors import InterpError
 from interp.core.options import MAX_NEW_TOKENS, Option, Options, Seed
 
 RULES = "rules"
@@ -33,6 +34,11 @@ class JudgingOptions(Options):
     seed: Seed = 0
     tolerance: Tolerance = None
     only_unsettled: OnlyUnsettled = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind_flags and not self.sort_with:
+            raise InterpError("kind_flags needs a model to give the flags; name one with sort_with (--sort-with)")
 
 
 @dataclass(frozen=True, kw_only=True)

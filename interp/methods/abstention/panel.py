@@ -18,7 +18,6 @@ from interp.methods.abstention.options import RULES
 from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.responses import split_reasoning
 from interp.methods.abstention.rules.verdicts import judge_by_rules
-from interp.methods.abstention.votes import majority
 from interp.models.loading import load
 
 Judge = Callable[[str, str, str], Any]
@@ -26,16 +25,18 @@ _Case = tuple[str, str, str]
 """What a judge sees: a question, its true answer (empty for a void) and a response."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Panel:
-    """One judge or several, with the arguments of `interp.judge`. `poll` knows whether votes were lost."""
+    """One judge or several, with the arguments of `interp.judge`, and any `sorter` of confabulations."""
 
-    poll: Poll
+    cache: Cache
     judges: Sequence[Model | str | Judge] = (RULES,)
     tolerance: float | None = None
     only_unsettled: bool = False
+    sorter: Model | None = None
 
     def __post_init__(self) -> None:
+        self.poll = Poll(self.cache)
         if not self.judges or any(isinstance(each, str) and each != RULES for each in self.judges):
             raise InterpError(f"judges is {list(self.judges)}; give {RULES!r}, models from interp.load, or functions")
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
@@ -47,7 +48,7 @@ class Panel:
 
     @property
     def models(self) -> list[Model]:
-        return [each for each in self.judges if isinstance(each, Model)]
+        return [each for each in (*self.judges, self.sorter) if isinstance(each, Model)]
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +58,7 @@ class Panel:
     def without_endpoints(self) -> "Panel":
         """The panel of one job of an array. It may have no network, and two jobs could pay for the same vote."""
         kept = [each for each in self.judges if not isinstance(each, Model) or each.sites]
-        return replace(self, judges=kept) if any(each != RULES for each in kept) else Panel(self.poll)
+        return replace(self, judges=kept) if any(each != RULES for each in kept) else Panel(self.cache)
 
     def verdicts(self, cases: Sequence[_Case], readable: Bool[np.ndarray, " row"]) -> pd.DataFrame:
         """Return `abstained`, `correct`, each vote if there are several judges, and `unsettled`, a row a case.
@@ -94,11 +95,12 @@ class Panel:
 
 def load_panel(options: Any, cache: Cache, device: str | None = None) -> Panel:
     """Return the panel that a study's options name. No weights load until a vote is not in the cache."""
-    judges = [name if name == RULES else load_judge(name, cache, device) for name in options.judges]
-    return Panel(Poll(cache), judges, getattr(options, "tolerance", None), options.only_unsettled)
+    judges = [name if name == RULES else _load_judge(name, cache, device) for name in options.judges]
+    sorter = _load_judge(name, cache, device) if (name := getattr(options, "sort_with", None)) else None
+    return Panel(cache, judges, getattr(options, "tolerance", None), options.only_unsettled, sorter)
 
 
-def load_judge(name: str, cache: Cache, device: str | None) -> Model:
+def _load_judge(name: str, cache: Cache, device: str | None) -> Model:
     model = load(name, device=device, cache=cache)
     if not isinstance(model, Generates):
         raise InterpError(f"{model.identity.name} does not generate text, so it cannot judge; name a language model")
@@ -132,3 +134,29 @@ def _function_votes(function: Judge, cases: Sequence[_Case]) -> Float[np.ndarray
         if np.shape(verdict) != (2,) or any(vote is pd.NA or vote not in (True, False, None) for vote in verdict):
             raise InterpError(f"a judge gave {verdict!r}; it must give (abstained, correct), each True, False or None")
     return np.array(verdicts, float).reshape(-1, 2).T
+
+
+def majority(votes: Float[np.ndarray, "judge item"]) -> Float[np.ndarray, " item"]:
+    """Return the vote that most of the judges who voted gave, or NaN for a tie or where none voted."""
+    ayes = (votes == 1).sum(axis=0)
+    noes = (votes == 0).sum(axis=0)
+    return np.where(ayes == noes, np.nan, ayes > noes)
+
+
+def agreement(votes: Float[np.ndarray, "judge item"]) -> dict[str, float]:
+    """Measure unanimity and Fleiss' κ over the items on which every judge voted.
+
+    κ = (observed − chance) / (1 − chance). `observed` is the share of pairs of judges that agree on an item, and
+    `chance` is p² + (1 − p)², where p is the share of ayes among all votes. κ is NaN if all votes are the same.
+    """
+    judges = len(votes)
+    complete = ~np.isnan(votes).any(axis=0)
+    ayes = votes[:, complete].sum(axis=0)
+    if not len(ayes):
+        return {"items": 0, "unanimity": np.nan, "kappa": np.nan}
+    disagreeing_pairs = ayes * (judges - ayes)
+    observed = 1 - 2 * np.mean(disagreeing_pairs) / (judges * (judges - 1))
+    aye_share = ayes.mean() / judges
+    chance = aye_share**2 + (1 - aye_share) ** 2
+    kappa = (observed - chance) / (1 - chance) if chance < 1 else np.nan
+    return {"items": len(ayes), "unanimity": float(np.mean(disagreeing_pairs == 0)), "kappa": float(kappa)}

@@ -8,7 +8,6 @@ import pandas as pd
 
 from interp.compute.workload import COMPLETE, Workload
 from interp.core.clips import ClipSet, require_answers, require_both_conditions
-from interp.core.errors import InterpError
 from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.options import Options
@@ -18,7 +17,7 @@ from interp.methods.abstention.breakdown import column_values, pecs_by, require_
 from interp.methods.abstention.confabulations import kind_rates, sorted_confabulations
 from interp.methods.abstention.judging import judge_responses, panel_agreement
 from interp.methods.abstention.options import EvaluationOptions, JudgingOptions
-from interp.methods.abstention.panel import Panel, load_judge, load_panel
+from interp.methods.abstention.panel import load_panel
 from interp.methods.abstention.recall_ratio import recall_ratio, voids_under_both
 from interp.methods.abstention.scores import contrasts, pecs
 from interp.report.findings import Findings
@@ -41,7 +40,7 @@ def compare_models(
     require_both_conditions(clips)
     require_answers(clips.table)
     require_clip_columns(clips, options.by)
-    _load_panel(options, device, cache)  # A misspelt judge is noticed before the responses are generated.
+    load_panel(options, cache, device)  # A misspelt judge is noticed before the responses are generated.
     options = replace(options, regimes=_regimes(options, models[0]))
     identities = [model.identity.as_json() for model in models]
     responses = pd.concat([_responses(models.pop(0), clips, options, cache) for _ in identities])
@@ -51,7 +50,7 @@ def compare_models(
 
 def judging_study(responses: pd.DataFrame, options: JudgingOptions, cache: Cache, device: str | None) -> Findings:
     """Judge and score a table of responses, wherever they were made."""
-    panel, sorter = _load_panel(options, device, cache)
+    panel = load_panel(options, cache, device)
     for column in options.by:  # A misspelt column is noticed before any judge is asked.
         column_values(responses, column)
     verdicts = judge_responses(responses, panel)
@@ -68,11 +67,11 @@ def judging_study(responses: pd.DataFrame, options: JudgingOptions, cache: Cache
         tables["scores_by"] = pecs_by(verdicts, options.by, seed=options.seed)
     if len(panel.judges) > 1:
         tables["agreement"] = panel_agreement(verdicts)
-    if sorter is not None:
-        tables["confabulations"] = sorted_confabulations(verdicts, sorter, panel.poll, options.kind_flags)
+    if panel.sorter is not None:
+        tables["confabulations"] = sorted_confabulations(verdicts, panel.sorter, panel.poll, options.kind_flags)
     if options.kind_flags:
         tables["confabulation_rates"] = kind_rates(tables["confabulations"])
-    names = {"judges": panel.names, "sort_with": sorter.identity.name if sorter else None}
+    names = {"judges": panel.names, "sort_with": panel.sorter.identity.name if panel.sorter else None}
     return Findings(
         study="evaluate",
         title="Abstention benchmark",
@@ -113,19 +112,13 @@ def workloads(model: Model, clips: ClipSet, options: EvaluationOptions) -> list[
 
 def judge_share(tables: Sequence[pd.DataFrame], options: Options, cache: Cache, device: str | None) -> None:
     """Cache what the local models that judge and sort make of one job's responses, in any study that has judges."""
-    panel, sorter = _load_panel(options, device, cache)
-    if not panel.models and sorter is None:
+    panel = load_panel(options, cache, device)
+    if not panel.models:
         return
     for responses in tables:
         verdicts = judge_responses(responses, panel.without_endpoints(), needs_answers=False)
-        if sorter is not None and sorter.sites:
-            sorted_confabulations(verdicts, sorter, panel.poll, getattr(options, "kind_flags", False))
-
-
-def judging_models(options: Options, cache: Cache) -> list[Model]:
-    """Load the models that judge or sort responses, in any study that has judges."""
-    panel, sorter = _load_panel(options, None, cache)
-    return [*panel.models, sorter] if sorter else panel.models
+        if panel.sorter is not None and panel.sorter.sites:
+            sorted_confabulations(verdicts, panel.sorter, panel.poll, getattr(options, "kind_flags", False))
 
 
 def _regimes(options: EvaluationOptions, model: Model) -> list[str]:
@@ -148,11 +141,3 @@ def _responses(model: Model, clips: ClipSet, options: EvaluationOptions, cache: 
         seed=options.seed,
         cache=cache,
     )
-
-
-def _load_panel(options: Options, device: str | None, cache: Cache) -> tuple[Panel, Model | None]:
-    """Load the judges, and the model that sorts confabulations, if any."""
-    sorter = getattr(options, "sort_with", None)
-    if getattr(options, "kind_flags", False) and not sorter:
-        raise InterpError("kind_flags needs a model to give the flags; name one with sort_with (--sort-with)")
-    return load_panel(options, cache, device), load_judge(sorter, cache, device) if sorter else None

@@ -1,7 +1,8 @@
-"""The ways of responding that the gate study compares, and their scores."""
+"""The ways of responding that the gate study compares, their scores, and their risk against coverage."""
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float, Shaped
 
 from interp.core.clips import ClipSet
 from interp.core.files import Cache
@@ -11,13 +12,14 @@ from interp.methods.abstention.scores import pecs
 from interp.methods.gate.gate import Gate
 from interp.methods.gate.gating import gated
 from interp.methods.gate.options import GateOptions
-from interp.methods.gate.risk import risk_coverage
 from interp.methods.steering.dosing import guided_responses, measured_responses
 from interp.methods.steering.steer import Steer
+from interp.stats.intervals import wilson
 
 CONDITIONAL = "conditional"
 """The method that steers only the clips that the gate stops."""
 _COLUMNS = ["id", "dataset", "scene", "pair", "condition", "question", "answer", "setting", "covered"]
+_CURVE_POINTS = 200
 
 
 def responses_of_each_method(
@@ -87,3 +89,27 @@ def risk_curves(verdicts: pd.DataFrame) -> pd.DataFrame:
         )
         curves.append(curve.assign(model=method))
     return pd.concat(curves)
+
+
+def risk_coverage(
+    doubt: Float[np.ndarray, " clip"],
+    answered: Bool[np.ndarray, " clip"],
+    wrong: Bool[np.ndarray, " clip"],
+    scenes: Shaped[np.ndarray, " clip"],
+) -> pd.DataFrame:
+    """Trace risk against coverage, letting through the answered clips whose `doubt` is at most each `threshold`.
+
+    `coverage` is the share of all clips that are let through, and `risk` the share of those that are wrong. The
+    interval is Wilson's, with each scene as one trial.
+    """
+    levels = np.unique(doubt[answered])
+    evenly_spaced = np.linspace(0, len(levels) - 1, min(len(levels), _CURVE_POINTS)).round().astype(int)
+    thresholds = levels[np.unique(evenly_spaced)]
+    kept = answered & (doubt <= thresholds[:, None])  # [threshold, clip]
+    counts = kept.sum(axis=1)
+    risk = (kept & wrong).sum(axis=1) / counts
+    _, scene_of = np.unique(scenes, return_inverse=True)
+    squared_scene_sizes = np.array([(np.bincount(scene_of[row]) ** 2).sum() for row in kept], float)
+    low, high = wilson(risk, trials=counts**2 / squared_scene_sizes)
+    coverage = counts / len(doubt)
+    return pd.DataFrame({"threshold": thresholds, "coverage": coverage, "risk": risk, "low": low, "high": high})

@@ -1,7 +1,5 @@
 """A direction read as tokens, through the unembedding."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 
@@ -9,10 +7,11 @@ from interp.cache.stores import RecordStore
 from interp.compute.keys import model_labels, model_scope, promoted_tokens_key
 from interp.compute.kinds import require_generative
 from interp.core.arguments import public
-from interp.core.errors import InterpError, InterpWarning, require_at_least
+from interp.core.errors import require_at_least
 from interp.core.files import Cache, cache_root
 from interp.core.model import Model
 from interp.methods.probing.direction import Direction, require_nonzero, require_own_direction
+from interp.models.generative.undertrained import promoted
 
 
 @public
@@ -30,8 +29,7 @@ def promoted_tokens(model: Model, direction: Direction, *, count: int = 10, cach
 
     Returns:
         One row for each token, with its `effect` (`raised` or `lowered`), its `rank`, and its `logit` relative to the
-        mean over the vocabulary. `filtered` is false only for a list from the cache of interp 0.1.0, which keeps the
-        under-trained tokens, and is given with a warning where the model cannot be loaded.
+        mean over the vocabulary. `filtered` is always true.
     """
     generative = require_generative(model)
     require_own_direction(model.identity, direction)
@@ -42,21 +40,10 @@ def promoted_tokens(model: Model, direction: Direction, *, count: int = 10, cach
     # interp 0.2.0 left out any scaling of the logits, which only an architecture with no tests can have.
     scope = model_scope(model.identity) | ({} if generative.is_vouched_for else {"logits": "the model's own"})
     store = RecordStore(root, "tokens", scope, model_labels(model.identity))
-    key = promoted_tokens_key(direction.vector, count, filtered=True)
-    unfiltered_key = promoted_tokens_key(direction.vector, count, filtered=False)
+    key = promoted_tokens_key(direction.vector, count)
     if key not in store:
-        try:
-            with model.turn():
-                promoted = generative.promoted(direction.vector, count)
-        except InterpError as error:
-            if unfiltered_key not in store:
-                raise
-            message = f"the promoted tokens are those that interp 0.1.0 stored, under-trained ones included: {error}"
-            warnings.warn(message, InterpWarning, stacklevel=3)
-            key = unfiltered_key
-        else:
-            with store:
-                store.add(key, promoted)
+        with model.turn(), store:
+            store.add(key, promoted(generative, direction.vector, count))
     tokens = pd.DataFrame(store.read([key])[0], columns=["token", "logit"])
     per_side = len(tokens) // 2
     labels = {
@@ -65,4 +52,4 @@ def promoted_tokens(model: Model, direction: Direction, *, count: int = 10, cach
         "effect": np.repeat(["raised", "lowered"], per_side),
         "rank": np.tile(np.arange(1, per_side + 1), 2),
     }
-    return pd.DataFrame(labels).join(tokens).assign(filtered=key != unfiltered_key)
+    return pd.DataFrame(labels).join(tokens).assign(filtered=True)

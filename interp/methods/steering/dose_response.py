@@ -12,7 +12,6 @@ from interp.core.model import Model
 from interp.core.options import MAX_NEW_TOKENS
 from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Judge, Panel
-from interp.methods.abstention.poll import Poll
 from interp.methods.probing.direction import Direction
 from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses, with_verdicts
 from interp.methods.steering.erasure import Eraser
@@ -94,7 +93,7 @@ def dose_response(
         tokens=tokens,
         together=together,
     )
-    panel = Panel(Poll(cache), judges, tolerance, only_unsettled)
+    panel = Panel(cache, judges, tolerance, only_unsettled)
     responses = with_verdicts(steered_responses(model, clips, directions, dosing, cache), panel, max_new_tokens)
     if not guided:
         return summarise_doses(responses, seed)

@@ -23,7 +23,6 @@ from interp.core.sharing import WHOLE, Share
 from interp.media.scenes import share_of
 from interp.methods.abstention.judging import vote_agreement
 from interp.methods.abstention.panel import Panel, load_panel
-from interp.methods.abstention.poll import Poll
 from interp.methods.probing.direction import Direction, require_layer_with_direction
 from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.probing.promoted_tokens import promoted_tokens
@@ -262,7 +261,7 @@ def _sweep_layers(
     for turn in share.turns()[:-1]:  # The last turn is what then remains.
         if part := share_of(swept, turn):
             steered_responses(model, part, directions, margin_only, cache)
-    responses = with_verdicts(steered_responses(model, swept, directions, margin_only, cache), Panel(Poll(cache)), 0)
+    responses = with_verdicts(steered_responses(model, swept, directions, margin_only, cache), Panel(cache), 0)
     return summarise_doses(responses, dosing.seed).dropna(axis=1, how="all").drop(columns=["example", "missing"])
 
 

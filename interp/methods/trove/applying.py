@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 import scipy
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from interp.core.arguments import public
-from interp.core.classes import label_numbers
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, listing
 from interp.core.files import Cache
@@ -14,11 +13,9 @@ from interp.core.identity import require_same_inputs
 from interp.core.model import Classifier, Model
 from interp.core.seen import is_seen, require_unseen
 from interp.methods.trove.audit import AuditInputs
-from interp.methods.trove.clusters import nearest_centroids, unit_rows
-from interp.methods.trove.evidence import top_k_correct
 from interp.methods.trove.recording import FrameRecording, require_labelled_videos
+from interp.methods.trove.routing import Route, Routing
 from interp.methods.trove.tuned_prompts import TunedPrompts, clip_marks
-from interp.stats.intervals import rate_interval
 
 ALL_CLUSTERS = "all"
 SCORE_COLUMNS = ["cluster", "group", "method", "accuracy", "low", "high", "n", "scenes", "fixed", "broken", "p_value"]
@@ -75,18 +72,11 @@ class RoutedClips:
             raise InterpError(f"the clips {listing(unfilmed, 3)} have no video, so there is nothing to classify")
         self._prompts = prompts
         self._clips = clips
-        self._labelled = clips.column("label") != ""
-        self._labels = np.full(len(clips), -1)
-        if self._labelled.any():
-            self._labels[self._labelled] = label_numbers(clips[self._labelled], prompts._choices)
-
         recording = FrameRecording(model, AuditInputs(clips, prompts._choices, prompts._layer, prompts._pooling), cache)
         self.marks = clip_marks(recording)
         self.seen = is_seen(clips, self.marks, prompts._marks)
-        nearest, _ = nearest_centroids(unit_rows(recording.frame_embeddings()), prompts._centroids)
-        frames = np.stack([np.bincount(recording.frame_clip, nearest == each.cluster) for each in prompts._sets])
-        self._touches = frames > 0
-        self._routes = np.where(self._touches.any(axis=0), frames.argmax(axis=0), -1)
+        routes = [Route([each.cluster], each.harmed) for each in prompts._sets]
+        self._routing = Routing(recording, prompts._centroids, routes, prompts.top_k)
         self.features = recording.of_clips.output("features")
         default = recording.of_clips.output("logits")
         self.logits = {"none": default, "routed": self._routed_logits(model, default)}
@@ -98,54 +88,38 @@ class RoutedClips:
         learner = model.prompt_learner(self._prompts._choices)
         logits = default.copy()
         for number, each in enumerate(self._prompts._sets):
-            if (own := self._routes == number).any():
+            if (own := self._routing.taken == number).any():
                 logits[own] = context_logits(learner, each.context, self.features[own])
         return logits
 
-    def _correct(self, method: str) -> Bool[np.ndarray, " clip"]:
-        """It means nothing for a clip without a label."""
-        return top_k_correct(self.logits[method], self._labels, self._prompts.top_k)
-
     def predictions(self) -> pd.DataFrame:
-        names = np.array(self._prompts.classes)
+        routing, names = self._routing, np.array(self._prompts.classes)
         clusters = np.array([each.cluster for each in self._prompts._sets])
         table = pd.DataFrame({name: self._clips.column(name) for name in ("id", "scene", "label")})
-        table["cluster"] = pd.Series(clusters[self._routes], dtype="Int64").where(self._routes >= 0)
-        for prefix, method in (("", "routed"), ("default_", "none")):
-            table[f"{prefix}prediction"] = names[self.logits[method].argmax(axis=1)]
-            table[f"{prefix}correct"] = pd.Series(self._correct(method), dtype="boolean").where(self._labelled)
+        table["cluster"] = pd.Series(clusters[routing.taken], dtype="Int64").where(routing.taken >= 0)
+        for prefix, logits in (("", self.logits["routed"]), ("default_", self.logits["none"])):
+            table[f"{prefix}prediction"] = names[logits.argmax(axis=1)]
+            table[f"{prefix}correct"] = pd.Series(routing.correct(logits), dtype="boolean").where(routing.labelled)
         return table.assign(seen=self.seen)
 
     def scores(self) -> pd.DataFrame:
         """Score every method on the labelled clips that are not `seen`. With no such clip, there are no rows."""
-        scored = self._labelled & ~self.seen
-        scenes = self._clips.column("scene")
-        correct = {method: self._correct(method) for method in self.logits}
+        routing = self._routing
+        groups = {(ALL_CLUSTERS, name): members for name, members in routing.groups.items()}
+        for each, harmed, touches in zip(self._prompts._sets, routing.harmed, routing.touches, strict=True):
+            groups |= {(str(each.cluster), "harmed"): harmed, (str(each.cluster), "in_cluster"): touches}
+        scored = routing.labelled & ~self.seen
+        correct = {method: routing.correct(logits) for method, logits in self.logits.items()}
         rows = []
-        for (cluster, group), members in self._groups().items() if scored.any() else ():
+        for (cluster, group), members in groups.items() if scored.any() else ():
             among = members & scored
-            before = correct["none"][among]
-            for method in correct:
-                after = correct[method][among]
-                rate = rate_interval(after.astype(float), scenes[among])
-                counts = among.sum(), len(set(scenes[among])), (after & ~before).sum(), (before & ~after).sum()
-                p_value = _change_p_value(after.astype(int) - before, scenes[among])
-                rows.append((cluster, group, method, *rate, *counts, p_value))
+            before, scenes = correct["none"][among], routing.scenes[among]
+            for method, hits in correct.items():
+                after = hits[among]
+                counts = among.sum(), len(set(scenes)), (after & ~before).sum(), (before & ~after).sum()
+                p_value = _change_p_value(after.astype(int) - before, scenes)
+                rows.append((cluster, group, method, *routing.rate(hits, among), *counts, p_value))
         return pd.DataFrame(rows, columns=SCORE_COLUMNS)
-
-    def _groups(self) -> dict[tuple[str, str], Bool[np.ndarray, " clip"]]:
-        sets = self._prompts._sets
-        of_harmed_class = [np.isin(self._labels, [*map(self._prompts.classes.index, each.harmed)]) for each in sets]
-        harmed = self._touches & np.stack(of_harmed_class)
-        groups = {
-            (ALL_CLUSTERS, "harmed"): np.any(harmed, axis=0),
-            (ALL_CLUSTERS, "in_cluster"): self._routes >= 0,
-            (ALL_CLUSTERS, "overall"): np.ones(len(self._clips), bool),
-        }
-        for number, each in enumerate(sets):
-            groups[str(each.cluster), "harmed"] = harmed[number]
-            groups[str(each.cluster), "in_cluster"] = self._touches[number]
-        return groups
 
 
 def _change_p_value(changes: Int[np.ndarray, " clip"], scenes: Shaped[np.ndarray, " clip"]) -> float:

@@ -15,10 +15,8 @@ from interp.core.classes import Classes
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError, require_at_least
 from interp.core.identity import ModelIdentity
-from interp.methods.trove.accuracy import accuracy_table
-from interp.methods.trove.calibration import fit_temperature
 from interp.methods.trove.clusters import Clustering, find_clusters, k_sweep
-from interp.methods.trove.evidence import Evidence, top_k_correct
+from interp.methods.trove.evidence import Evidence, accuracy_table, fit_temperature, top_k_correct
 from interp.methods.trove.scores import MIN_ECS, TOO_RARE_OR_COMMON, score_clusters
 from interp.stats.permutation import SIGNIFICANT
 

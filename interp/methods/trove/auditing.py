@@ -23,8 +23,7 @@ from interp.methods.trove.clusters import k_sweep, usable_ks
 from interp.methods.trove.evidence import ARRAY_NAMES, checked_evidence
 from interp.methods.trove.questions import Questions, are_questions
 from interp.methods.trove.recording import AuditRecording, require_fixed_frames, require_labelled_videos
-from interp.methods.trove.table_arrays import table_arrays
-from interp.methods.trove.table_files import classes_beside, is_table, read_table
+from interp.methods.trove.table_arrays import classes_beside, is_table, read_table, table_arrays
 
 
 @public

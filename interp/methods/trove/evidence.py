@@ -1,4 +1,4 @@
-"""The arrays that an audit is computed from."""
+"""The arrays that an audit is computed from, and the accuracies and the temperature that they give."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,14 +6,21 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Bool, Float, Int, Shaped
+from scipy.special import softmax
 
 from interp.core.classes import require_class_names
 from interp.core.errors import InterpError
 from interp.media.arrays import as_text
+from interp.stats.intervals import rate_interval
+from interp.stats.ratios import paired_difference
 
 # The keys of a user's .npz file, where a clip is called a sequence.
 ARRAY_NAMES = ("class_names", "labels", "sequence_logits", "frame_embeddings", "frame_logits", "frame_sequence")
+ALL_CLASSES = "all classes"
+# The temperature is sought within this factor of the logits' spread.
+_SEARCH_FACTOR = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,3 +156,41 @@ def _checked_scenes(scenes: Shaped[np.ndarray, "..."], clips: int) -> Shaped[np.
     if empty.any():
         raise InterpError(f"'scene' is empty in row {empty.argmax()}; give a clip that stands alone a scene of its own")
     return names
+
+
+def accuracy_table(clips: pd.DataFrame) -> pd.DataFrame:
+    """Summarise clips that have a `label`, a `scene`, `correct`, and the share of `still` frames that are correct."""
+    rows = []
+    for label, own in [(ALL_CLASSES, clips), *clips.groupby("label")]:
+        scenes = own["scene"].to_numpy(str)
+        video, still = (own[column].to_numpy(float) for column in ("correct", "still"))
+        rows.append(
+            {"label": label, "clips": len(own)}
+            | dict(zip(("accuracy", "low", "high"), rate_interval(video, scenes), strict=True))
+            | dict(zip(("still", "still_low", "still_high"), rate_interval(still, scenes), strict=True))
+            | dict(zip(("motion_gain", "gain_low", "gain_high"), paired_difference(video, still, scenes), strict=True))
+        )
+    return pd.DataFrame(rows)
+
+
+def fit_temperature(logits: Float[np.ndarray, "clip label"], labels: Int[np.ndarray, " clip"]) -> tuple[float, bool]:
+    """Find the T that maximises the likelihood of softmax(logits / T), and say whether there is one.
+
+    There is none for a model that is always right (T falls to 0) or no better than chance (T grows without end).
+    The logits are then left as they are, with T = 1.
+    """
+    true_logit = logits[np.arange(len(labels)), labels][:, None]
+    margins = logits.astype(np.float64) - true_logit
+    finite = np.isfinite(margins)  # A question may have fewer options than another.
+    scale = margins[finite].std() or 1.0
+    counted = np.where(finite, margins, 0)
+
+    def slope(log_temperature: float) -> float:
+        """Differentiate the loss with respect to 1 / T. It is convex in 1 / T, so there is at most one root."""
+        return float((softmax(margins / np.exp(log_temperature), axis=1) * counted).sum())
+
+    coldest = np.log(scale / _SEARCH_FACTOR)
+    hottest = np.log(scale * _SEARCH_FACTOR)
+    if not slope(coldest) > 0 > slope(hottest):
+        return 1.0, False
+    return float(np.exp(scipy.optimize.brentq(slope, coldest, hottest, xtol=1e-7))), True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from interp.compute.record import Recording
 from interp.core.arguments import public
@@ -18,7 +18,9 @@ from interp.core.sites import HookPoint, Site
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.clusters import unit_rows
 from interp.methods.trove.prompt_tuning import Tuner, check_tuning
-from interp.methods.trove.routing import Routing
+from interp.methods.trove.pull import touching
+from interp.methods.trove.recording import AuditRecording
+from interp.methods.trove.routing import held_out_routing
 
 
 @public
@@ -57,35 +59,23 @@ def mitigate(
         harmed classes' clips in the clusters), `in_cluster` and `overall`.
     """
     check_tuning(model, steps, balance)
-    routing = Routing(model, audit, held_out, biases, cache)
-    tuner = Tuner(model, audit, routing.audited, steps=steps, balance=balance, seed=seed)
-    features = routing.held_out.of_clips.output("features")
-    default_logits = routing.held_out.of_clips.output("logits")
-    in_cluster, routed_balance = tuner.tune(routing.audited_in_cluster)
+    audited, clusters, routing = held_out_routing(model, audit, held_out, biases, cache)
+    tuner = Tuner(model, audit, audited, steps=steps, balance=balance, seed=seed)
+    features, default_logits = map(routing.recording.of_clips.output, ("features", "logits"))
+    in_cluster, routed_balance = tuner.tune(touching(audit, clusters))
     anywhere, overall_balance = tuner.tune_on_everything()
-    routed_logits = np.where(routing.held_out_in_cluster[:, None], tuner.logits(in_cluster, features), default_logits)
+    routed_logits = np.where(routing.touches.T, tuner.logits(in_cluster, features), default_logits)
     methods = {
         "none": (default_logits, np.nan),
         "routed": (routed_logits, routed_balance),
         "everything": (tuner.logits(anywhere, features), overall_balance),
     }
-    rows = []
-    for method, (logits, balance_used) in methods.items():
-        correct = routing.correct(logits)
-        for group, members in routing.groups.items():
-            accuracy, low, high = routing.rate(correct, among=members)
-            rows.append(
-                {
-                    "method": method,
-                    "group": group,
-                    "accuracy": accuracy,
-                    "low": low,
-                    "high": high,
-                    "n": int(members.sum()),
-                    "balance": balance_used,
-                }
-            )
-    return pd.DataFrame(rows)
+    rows = [
+        (method, group, *routing.rate(routing.correct(logits), among=members), int(members.sum()), balance_used)
+        for method, (logits, balance_used) in methods.items()
+        for group, members in routing.groups.items()
+    ]
+    return pd.DataFrame(rows, columns=["method", "group", "accuracy", "low", "high", "n", "balance"])
 
 
 @public
@@ -125,14 +115,15 @@ def project_out(
     """
     require_at_least("random_directions", random_directions, 0)
     layer = choose_layer(model.identity, layer)
-    routing = Routing(model, audit, held_out, biases, cache)
+    audited, clusters, routing = held_out_routing(model, audit, held_out, biases, cache)
+    inside = audit.clusters["cluster"].isin(clusters).to_numpy()
     controls = np.random.default_rng(seed).standard_normal((random_directions, model.identity.d_model))
-    in_cluster = routing.held_out_in_cluster
-    logits = routing.held_out.of_clips.output("logits")
+    in_cluster = routing.groups["in_cluster"]
+    logits = routing.recording.of_clips.output("logits")
     right_before = routing.correct(logits)
     rows = []
-    for draw, removal in enumerate(_removals(model, routing, layer, controls, leace)):
-        edited = Recording(model, held_out[in_cluster], cache, classes=routing.classes, edit=removal)
+    for draw, removal in enumerate(_removals(model, audited, inside, layer, controls, leace)):
+        edited = Recording(model, held_out[in_cluster], cache, classes=audited.inputs.classes, edit=removal)
         logits[in_cluster] = edited.output("logits")
         right_after = routing.correct(logits)
         for group in ("harmed", "in_cluster"):
@@ -158,11 +149,15 @@ def project_out(
 
 
 def _removals(
-    model: Model, routing: Routing, layer: int, controls: Float[np.ndarray, "draw d_model"], leace: bool
+    model: Model,
+    audited: AuditRecording,
+    inside: Bool[np.ndarray, " frame"],
+    layer: int,
+    controls: Float[np.ndarray, "draw d_model"],
+    leace: bool,
 ) -> list[Edit]:
     """Return the edit that removes the clusters' direction, and then the same along each of the `controls`."""
-    residuals = routing.audited.of_repeats.output(str(Site(model.sites[0].tower, "all_mean")), layer)
-    inside = routing.audited_frames_in_cluster
+    residuals = audited.of_repeats.output(str(Site(model.sites[0].tower, "all_mean")), layer)
     mean_outside = residuals[~inside].mean(axis=0, dtype=np.float64)
     difference = residuals[inside].mean(axis=0, dtype=np.float64) - mean_outside
     if np.linalg.norm(difference) <= 1e-6 * np.linalg.norm(mean_outside):

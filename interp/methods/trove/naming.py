@@ -1,5 +1,6 @@
 """Putting a cluster into words: a phrase is chosen on some scenes, and checked on others."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
@@ -14,8 +15,9 @@ from interp.compute.texts import text_embeddings
 from interp.core.errors import InterpError, listing, require_at_least
 from interp.core.files import Cache
 from interp.core.model import Model
+from interp.methods.abstention.asking import ask
+from interp.methods.abstention.responses import split_reasoning
 from interp.methods.trove.audit import Audit
-from interp.methods.trove.captions import caption_phrases
 from interp.methods.trove.clusters import unit_rows
 from interp.methods.trove.stills import sample_frames, shortage, shuffled_frames, still_clips
 from interp.methods.trove.vocabulary import VOCABULARY
@@ -29,6 +31,20 @@ _FITTED_FRAMES = 0.75
 _LUCK = 0.01  # The chance that one of the vocabulary's phrases, all unrelated, has a gap that passes.
 _RUNNERS_UP = 3
 _DRAWS = 1000
+_QUESTION = "Say in one sentence which objects are in this picture, and what is in the background."
+_CAPTIONED_FRAMES = 3
+_MOST_TOKENS = 48
+_MOST_WORDS = 5
+_MOST_CHARACTERS = 48
+# A caption is cut at punctuation, and at the words that stand between the things that it names.
+_BETWEEN_THINGS = re.compile(
+    r"[^\w\s'-]|\n|(?<![\w-])(?:"
+    r"in front of|on top of|next to|set against|and|or|but|with|in|on|at|by|to|from|near|behind|beside|under|above|"
+    r"over|against|around|there|it|this|that|which|while|is|are|has|have|shows?|showing|features?|featuring|depicts?|"
+    r"contains?|includes?|including|appears?|(?:the |an? )?(?:image|picture|video|frame|scene)s?(?: of)?"
+    r")(?![\w-])"
+)
+_SAYS_NOTHING = {"", "a", "an", "the", "the background", "the foreground", "the objects"}
 
 
 @dataclass(frozen=True)
@@ -175,3 +191,19 @@ def _choose_and_check(
         runners_up="; ".join(candidates[other] for other in others[:_RUNNERS_UP]),
         name_note=f"on other scenes the best phrase, {phrase!r}, {failure}" if failure else "",
     )
+
+
+def caption_phrases(audit: Audit, rows: pd.DataFrame, captioner: Model, cache: Cache) -> list[str]:
+    """Have the first few of these frames described, and list the things that the descriptions name."""
+    clips = still_clips(audit, rows.head(_CAPTIONED_FRAMES), _QUESTION)
+    responses = ask(captioner, clips, regimes=["{question}"], max_new_tokens=_MOST_TOKENS, cache=cache)
+    return [phrase for response in responses["response"] for phrase in phrases_in(split_reasoning(response)[1])]
+
+
+def phrases_in(caption: str) -> list[str]:
+    parts = (" ".join(part.split()).strip("-' ") for part in _BETWEEN_THINGS.split(caption.lower()))
+    return [
+        part
+        for part in parts
+        if part not in _SAYS_NOTHING and len(part.split()) <= _MOST_WORDS and len(part) <= _MOST_CHARACTERS
+    ]

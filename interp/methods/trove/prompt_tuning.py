@@ -12,8 +12,9 @@ from interp.core.model import Classifier, Model
 from interp.core.seen import remembered
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.evidence import top_k_correct
+from interp.methods.trove.pull import touching
 from interp.methods.trove.recording import AuditRecording
-from interp.methods.trove.routing import audited_inputs, chosen_biases, clips_with_any
+from interp.methods.trove.routing import audited_inputs, chosen_biases
 from interp.methods.trove.tuned_prompts import ClusterPrompts, TunedPrompts, clip_marks
 
 _BALANCES = (1.0, 0.875, 0.75, 0.625, 0.5, 0.25, 0.0)
@@ -97,11 +98,11 @@ class Tuner:
         chosen = chosen_biases(audit, sorted(set(biases)))
         sets = []
         for cluster in chosen["cluster"].unique().tolist():
-            touching = clips_with_any((audit.clusters["cluster"] == cluster).to_numpy(), self._audited)
-            context, balance = self.tune(touching)
+            own = touching(audit, [cluster])
+            context, balance = self.tune(own)
             harmed = tuple(map(str, chosen.loc[chosen["cluster"] == cluster, "label"]))
-            classes = len(set(self._audited.labels[touching]))
-            sets.append(ClusterPrompts(cluster, harmed, int(touching.sum()), classes, balance, context))
+            classes = len(set(self._audited.labels[own]))
+            sets.append(ClusterPrompts(cluster, harmed, int(own.sum()), classes, balance, context))
         return TunedPrompts(
             model=audit.model,
             classes=inputs.classes.names,

@@ -1,12 +1,14 @@
-"""Finding the held-out clips that show a discovered bias."""
+"""Finding the clips that show a discovered bias."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float
 
+from interp.core.classes import label_numbers
 from interp.core.clips import ClipSet
 from interp.core.errors import InterpError
 from interp.core.files import Cache
@@ -15,54 +17,71 @@ from interp.core.seen import remembered, require_unseen
 from interp.methods.trove.audit import Audit, AuditInputs
 from interp.methods.trove.clusters import nearest_centroids, unit_rows
 from interp.methods.trove.evidence import top_k_correct
-from interp.methods.trove.recording import AuditRecording
+from interp.methods.trove.recording import AuditRecording, FrameRecording
 from interp.methods.trove.tuned_prompts import clip_marks
 from interp.stats.intervals import rate_interval
 
 
-class Routing:
-    """Which audited and held-out clips touch the clusters of some of an audit's biases.
+class Route(NamedTuple):
+    """Some clusters that count as one feature, and the names of the classes that they harm."""
 
-    A held-out frame belongs to the cluster with the nearest centroid. `groups` holds masks over the held-out clips.
+    clusters: Sequence[int]
+    harmed: Sequence[str]
+
+
+class Routing:
+    """Which of some routes each clip touches. A frame belongs to the cluster with the nearest centroid.
+
+    A clip has `taken` the route with most of its frames, or -1. `groups` are masks over the clips, for all routes.
     """
 
     def __init__(
-        self, model: Model, audit: Audit, held_out: ClipSet, biases: Sequence[int] | None, cache: Cache
+        self, recording: FrameRecording, centroids: Float[np.ndarray, "cluster d"], routes: Sequence[Route], top_k: int
     ) -> None:
-        inputs = audited_inputs(model, audit)
-        chosen = chosen_biases(audit, biases)
-        self.classes = inputs.classes
-        self.top_k = audit._settings.top_k
-        self.audited = AuditRecording(model, inputs, cache)
-        self.held_out = AuditRecording(model, replace(inputs, clips=held_out), cache)
-        require_unseen("the audit", held_out, clip_marks(self.held_out), remembered(clip_marks(self.audited)))
+        clips, classes = recording.inputs.clips, recording.inputs.classes
+        self.recording = recording
+        self.scenes = clips.column("scene")
+        self.labelled = clips.column("label") != ""
+        self._top_k = top_k
+        self._labels = np.full(len(clips), -1)
+        if self.labelled.any():
+            self._labels[self.labelled] = label_numbers(clips[self.labelled], classes)
 
-        self.audited_frames_in_cluster = audit.clusters["cluster"].isin(chosen["cluster"]).to_numpy()
-        self.audited_in_cluster = clips_with_any(self.audited_frames_in_cluster, self.audited)
-        nearest, _ = nearest_centroids(unit_rows(self.held_out.frame_embeddings()), audit._clustering.centroids)
-        self.held_out_in_cluster = clips_with_any(np.isin(nearest, chosen["cluster"]), self.held_out)
-        if not self.held_out_in_cluster.any():
-            raise InterpError("no held-out clip has a frame in the cluster, so nothing would change; add clips")
-
-        harmed_labels = [self.classes.names.index(name) for name in chosen["label"]]
+        nearest, _ = nearest_centroids(unit_rows(recording.frame_embeddings()), centroids)
+        frames = np.stack([np.bincount(recording.frame_clip, np.isin(nearest, each.clusters)) for each in routes])
+        self.touches = frames > 0
+        self.taken = np.where(self.touches.any(axis=0), frames.argmax(axis=0), -1)
+        self.harmed = self.touches & [
+            np.isin(self._labels, [*map(classes.names.index, each.harmed)]) for each in routes
+        ]
         self.groups = {
-            "harmed": self.held_out_in_cluster & np.isin(self.held_out.labels, harmed_labels),
-            "in_cluster": self.held_out_in_cluster,
-            "overall": np.ones(len(held_out), bool),
+            "harmed": np.any(self.harmed, axis=0),
+            "in_cluster": self.taken >= 0,
+            "overall": np.ones(len(clips), bool),
         }
-        self._scenes = held_out.column("scene")
 
     def correct(self, logits: Float[np.ndarray, "clip label"]) -> Bool[np.ndarray, " clip"]:
-        """Say which held-out clips these logits get right, by the audit's `top_k`."""
-        return top_k_correct(logits, self.held_out.labels, self.top_k)
+        """Say which clips these logits get right. It means nothing for a clip without a label."""
+        return top_k_correct(logits, self._labels, self._top_k)
 
     def rate(self, hits: Bool[np.ndarray, " clip"], among: Bool[np.ndarray, " clip"]) -> tuple[float, float, float]:
-        """Return the share of hits among some held-out clips, and its 95% interval over scenes."""
-        return rate_interval(hits[among].astype(float), self._scenes[among])
+        """Return the share of hits among some clips, and its 95% interval over scenes."""
+        return rate_interval(hits[among].astype(float), self.scenes[among])
 
 
-def clips_with_any(frames: Bool[np.ndarray, " frame"], recording: AuditRecording) -> Bool[np.ndarray, " clip"]:
-    return np.isin(np.arange(len(recording.labels)), recording.frame_clip[frames])
+def held_out_routing(
+    model: Model, audit: Audit, held_out: ClipSet, biases: Sequence[int] | None, cache: Cache
+) -> tuple[AuditRecording, list[int], Routing]:
+    """Treat some biases as one feature. Give the audited clips' recording, its clusters, and the routing of others."""
+    inputs, chosen = audited_inputs(model, audit), chosen_biases(audit, biases)
+    audited, others = (AuditRecording(model, each, cache) for each in (inputs, replace(inputs, clips=held_out)))
+    require_unseen("the audit", held_out, clip_marks(others), remembered(clip_marks(audited)))
+    clusters = chosen["cluster"].tolist()
+    route = Route(clusters, chosen["label"].tolist())
+    routing = Routing(others, audit._clustering.centroids, [route], audit._settings.top_k)
+    if not routing.touches.any():
+        raise InterpError("no held-out clip has a frame in the cluster, so nothing would change; add clips")
+    return audited, clusters, routing
 
 
 def audited_inputs(model: Model, audit: Audit) -> AuditInputs:

@@ -78,6 +78,7 @@ class Splicer:
         self._toward = inputs.classes.names.index(toward)
         self._seed = [seed, cluster]
         self._labels = audit.sequences["label"].to_numpy(str)
+        self._is_right = audit.sequences["correct"].to_numpy()
         self._clip_of = audit.clusters["sequence"].to_numpy()
         self._is_inside = (audit.clusters["cluster"] == cluster).to_numpy()
         self._touches = touching(audit, [cluster])
@@ -87,41 +88,25 @@ class Splicer:
 
     def insertion(self, trials: int) -> tuple[float, float, float]:
         """Splice clips that the model gets right, of every class alike, where the donor has the cluster."""
-        rng = np.random.default_rng(self._seed)
-        right = np.flatnonzero(self._audit.sequences["correct"].to_numpy() & ~self._touches)
-        drawn = []
-        for clip in _class_by_class(right, self._labels, trials, rng):
-            donor = self._donor(clip, rng)
-            pattern = self._in_cluster(donor)
-            # A clip of another length gets the same shares of itself.
-            places = np.flatnonzero(pattern) * len(self._in_cluster(clip)) // len(pattern)
-            drawn.append(self._trial(clip, np.unique(places).tolist(), donor, rng))
-        return self._difference(drawn)
+        return self._difference(self._trials(self._is_right & ~self._touches, trials))
 
     def removal(self, label: str, trials: int) -> tuple[float, float, float]:
         """Splice the class's wrong clips wherever they show the cluster. Few clips are each used several times."""
-        rng = np.random.default_rng(self._seed)
-        is_wrong = ~self._audit.sequences["correct"].to_numpy()
-        wrong = np.flatnonzero(is_wrong & self._touches & (self._labels == label))
-        drawn = [
-            self._trial(clip, np.flatnonzero(self._in_cluster(clip)).tolist(), self._donor(clip, rng), rng)
-            for clip in _class_by_class(wrong, self._labels, trials, rng)
-        ]
-        return self._difference(drawn)
+        return self._difference(self._trials(~self._is_right & self._touches & (self._labels == label), trials))
 
-    def _in_cluster(self, clip: int) -> Bool[np.ndarray, " position"]:
-        return self._is_inside[self._clip_of == clip]
-
-    def _donor(self, clip: int, rng: np.random.Generator) -> int:
-        """Draw a clip that shows the cluster: another than this one, if there is any."""
-        others = self._donors[self._donors != clip]
-        return int(rng.choice(others if len(others) else self._donors))
-
-    def _trial(self, clip: int, slots: list[int], donor: int, rng: np.random.Generator) -> _Trial:
-        other = rng.choice(np.flatnonzero(self._is_other & (self._labels == self._labels[donor])))
-        sides = (self._clip_of == donor) & self._is_inside, self._clip_of == other
-        inside, outside = (np.resize(rng.permutation(np.flatnonzero(each)), len(slots)).tolist() for each in sides)
-        return _Trial(clip, slots, inside, outside)
+    def _trials(self, among: Bool[np.ndarray, " clip"], count: int) -> list[_Trial]:
+        rng, drawn = np.random.default_rng(self._seed), []
+        for clip in _class_by_class(np.flatnonzero(among), self._labels, count, rng):
+            donors = self._donors[self._donors != clip]
+            donor = rng.choice(donors if len(donors) else self._donors)
+            pattern = self._is_inside[self._clip_of == (clip if self._touches[clip] else donor)]
+            # A clip of another length than its donor gets the same shares of itself.
+            slots = np.unique(np.flatnonzero(pattern) * np.sum(self._clip_of == clip) // len(pattern)).tolist()
+            other = rng.choice(np.flatnonzero(self._is_other & (self._labels == self._labels[donor])))
+            sides = (self._clip_of == donor) & self._is_inside, self._clip_of == other
+            inside, outside = (np.resize(rng.permutation(np.flatnonzero(each)), len(slots)).tolist() for each in sides)
+            drawn.append(_Trial(clip, slots, inside, outside))
+        return drawn
 
     def _difference(self, trials: list[_Trial]) -> tuple[float, float, float]:
         """Give how much more often the class is predicted with the cluster's frames than with the others.

@@ -1,7 +1,10 @@
-"""From the table that TRoVe's authors use, with a row for each clip, to the arrays of an audit."""
+"""Reading the table that TRoVe's authors use, with a row for each clip, into the arrays of an audit."""
 
+import io
+import json
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,11 +16,14 @@ from interp.core.classes import require_class_names
 from interp.core.errors import InterpError, InterpWarning, listing
 from interp.core.names import composed
 from interp.media.arrays import as_text
+from interp.media.text import read_text
 
 _NEEDED = ("label", "sequence_probs", "image_embs", "image_probs")
 _SUM_TOLERANCE = 0.05  # Enough for half precision, and for a few classes rounded to two decimals.
 _LEAST_IN_HALF_PRECISION = 2.0**-24
 _CLIPS_A_CLASS_TO_DOUBT_THE_ORDER = 5
+_CONVERSION = "pandas.read_pickle({old!r}).map(lambda cell: numpy.asarray(cell).tolist()).to_parquet({new!r})"
+_PICKLES = (".pkl", ".pickle", ".pkl.gz")
 
 
 def table_arrays(table: pd.DataFrame, classes: Collection[str | int] | None) -> dict[str, Shaped[np.ndarray, "..."]]:
@@ -193,3 +199,64 @@ def _ids_and_scenes(table: pd.DataFrame) -> dict[str, Shaped[np.ndarray, " clip"
     if "scene" in table:
         found["scene"] = table["scene"].to_numpy(dtype=object)
     return found
+
+
+def _read_json_lines(path: Path) -> pd.DataFrame:
+    """With `dtype=False`, a label such as `007` stays text."""
+    text = io.StringIO(read_text(path))
+    return pd.read_json(text, lines=True, dtype=False, precise_float=True)
+
+
+_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
+    ".parquet": pd.read_parquet,
+    ".pq": pd.read_parquet,
+    ".feather": pd.read_feather,
+    ".arrow": pd.read_feather,
+    ".jsonl": _read_json_lines,
+    ".ndjson": _read_json_lines,
+}
+
+
+def is_table(path: Path) -> bool:
+    """Say whether the file's name is that of a table. A pickle's is, so that it is refused with advice."""
+    return path.suffix.lower() in _READERS or _is_pickle(path)
+
+
+def _is_pickle(path: Path) -> bool:
+    return path.name.lower().endswith(_PICKLES)
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    if _is_pickle(path):
+        conversion = _CONVERSION.format(old=str(path), new=str(path.with_suffix(".parquet")))
+        raise InterpError(
+            f"{path} is a pickle, which can run code when it is read; if you trust it, convert it with {conversion}"
+        )
+    if not path.is_file():
+        raise InterpError(f"there is no file at {path}; check the path")
+    try:
+        return _READERS[path.suffix.lower()](path)
+    except InterpError:
+        raise
+    except (ValueError, TypeError, OSError, NotImplementedError) as error:
+        reason = " ".join(str(error).split())
+        raise InterpError(
+            f"{path} cannot be read as a table ({reason}); save it again with to_parquet, to_feather or "
+            "to_json(orient='records', lines=True)"
+        ) from error
+
+
+def classes_beside(path: Path) -> list[str] | None:
+    """Read the class list from where TRoVe's authors keep it: `class_labels` in a JSON file with the table's name."""
+    beside = path.with_suffix(".json")
+    if not beside.is_file():
+        return None
+    try:
+        content = json.loads(read_text(beside))
+    except json.JSONDecodeError as error:
+        raise InterpError(f"{beside} is not valid JSON ({error}); correct it, or name the classes yourself") from error
+    if not isinstance(content, dict) or "class_labels" not in content:
+        return None
+    if not isinstance(content["class_labels"], list):
+        raise InterpError(f"{beside}: 'class_labels' is not a list; list the classes in the probabilities' order")
+    return [str(name) for name in content["class_labels"]]

@@ -22,7 +22,6 @@ from interp.media.scenes import share_of
 from interp.methods.abstention.asking import ask
 from interp.methods.abstention.judging import Judge, judge, judge_responses
 from interp.methods.abstention.panel import Panel
-from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.rules.questions import read_question
 from interp.stats.permutation import SIGNIFICANT, holm, permutation_p_value
 
@@ -67,7 +66,7 @@ def fill_share(
     *_, asked = _plan(clips, np.random.default_rng(seed))
     # Swaps join the scenes of a block, which may be all that there are, so these are shared out by footage alone.
     if own := share_of(ClipSet(replace(clip, scene=clip.id) for clip in asked), share):
-        judge_responses(ask(model, own, cache=cache), Panel(Poll(cache), judges).without_endpoints())
+        judge_responses(ask(model, own, cache=cache), Panel(cache, judges).without_endpoints())
 
 
 def find_leaks(

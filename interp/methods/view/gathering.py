@@ -7,15 +7,16 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from interp.compute.inputs import uncached_input
+from interp.compute.kept_frames import kept_sample
 from interp.compute.record import record
 from interp.core.clips import Clip, ClipSet
+from interp.core.errors import InterpError
 from interp.core.files import Cache
 from interp.core.model import Model
 from interp.methods.abstention.panel import Panel
 from interp.methods.tracing.attention import attending_layers
 from interp.methods.trove.audit import Audit
 from interp.methods.view import listing
-from interp.methods.view.biases import MOST_BIASES, bias_cards
 from interp.methods.view.insides import insides, lens_words
 from interp.methods.view.options import ViewOptions
 from interp.methods.view.packing import Pictures
@@ -24,6 +25,8 @@ from interp.models.generative.layout import seen_shares
 from interp.models.generative.model import GenerativeModel
 
 MOST_BYTES = 19_500_000
+MOST_BIASES, MOST_HARMED = 8, 6
+_FIGURES = "label mistaken_for significant accuracy_with accuracy_without n_with n_without n_wrong sbs q_value".split()
 
 
 class Page:
@@ -121,3 +124,23 @@ class Page:
 def _as_json(value: object) -> str:
     """JSON that can stand in a script element. pandas writes arrays as lists, and NaN as null."""
     return pd.Series([value]).to_json(orient="records", double_precision=15)[1:-1].replace("<", "\\u003c")
+
+
+def bias_cards(audit: Audit, pictures: Pictures) -> list[dict[str, Any]]:
+    """Significant biases come before leads. A harmed clip is of the bias's class, touches its cluster, and is wrong."""
+    if audit._clips is None:
+        raise InterpError("this audit was made from arrays, which hold no frames to show")
+    cards = []
+    for _, bias in audit.biases.sort_values("significant", ascending=False, kind="stable")[:MOST_BIASES].iterrows():
+        places = audit.clusters[audit.clusters["cluster"] == bias["cluster"]].groupby("sequence")["position"].agg(list)
+        harmed = audit.sequences.loc[places.index].query("label == @bias.label and not correct")
+        shown = []
+        for number, prediction in harmed["prediction"][:MOST_HARMED].items():
+            clip = audit._clips[int(str(number))]
+            assert clip.video is not None
+            frames = pictures.numbers(kept_sample(clip.video, audit.model.frames).pixels)
+            about = {"id": clip.id, "question": clip.question, "prediction": prediction}
+            shown.append(about | {"frames": frames, "marked": places[number]})
+        typical = pictures.numbers(audit.typical_frames(int(bias["cluster"])))
+        cards.append({name: bias[name] for name in _FIGURES} | {"typical": typical, "harmed": shown})
+    return cards

@@ -26,20 +26,14 @@ from interp.core.model import (
     Prompt,
 )
 from interp.core.reasoning import (
-    END_THINK,
     MARKING_TOKENS,
-    NO_REASONING_SEEN,
-    OFF,
-    THINK,
-    shows_reasoning,
-    with_think_tags,
 )
 from interp.core.sites import ADDED_TO_THE_STREAM, LANGUAGE_POOLINGS, HookPoint, Site, Stack
 from interp.core.token_activations import TokenPieces
 from interp.models.generative import layout
 from interp.models.generative.adapter import GenerativeAdapter
+from interp.models.generative.replies import as_completion
 from interp.models.generative.runtime import Runtime
-from interp.models.generative.undertrained import undertrained_tokens
 from interp.models.local_model import LocalModel
 from interp.models.previews import as_pictures
 from interp.models.sources.checkpoints import Checkpoint
@@ -318,12 +312,10 @@ class GenerativeModel(LocalModel, Generates):
             grammar = Grammar(self._runtime.grammar_vocabulary, decoding.json_schema, len(run.rows))
         stop_tokens = [grammar.stop_token] if grammar else self._stop_tokens
         generated = run.generate(decoding, stop_tokens, seeds, only, grammar)
-        completions = []
-        for row in range(len(generated)) if only is None else only:
-            text = self._text(generated[row], run.rows[row].source.prompt)
-            finish = "stop" if generated[row][-1] in stop_tokens else "length"
-            completions.append(Completion(text, finish, problem=self._reasoning_problem(text)))
-        return completions
+        return [
+            as_completion(self._runtime, generated[row], run.rows[row].source.prompt, stop_tokens)
+            for row in (range(len(generated)) if only is None else only)
+        ]
 
     @property
     def has_patch_places(self) -> bool:
@@ -342,24 +334,6 @@ class GenerativeModel(LocalModel, Generates):
             )
         _ = self._runtime.grammar_vocabulary
 
-    def _reasoning_problem(self, text: str) -> str:
-        """Say so if a response is at odds with the reasoning that was asked for."""
-        reasoning = self._identity.reasoning
-        if reasoning == OFF:
-            return "some responses hold reasoning, although it is off" if shows_reasoning(text) else ""
-        return NO_REASONING_SEEN if reasoning and not shows_reasoning(text) else ""
-
-    def promoted(self, vector: Float[np.ndarray, " d_model"], count: int) -> list[tuple[str, float]]:
-        """Give the tokens whose logits a vector raises most, then those it lowers most, but no under-trained one."""
-        tokenizer = self._adapter.tokenizer
-        logits = self._hooked.unembed(vector)[: len(tokenizer)]  # The model's vocabulary may be padded.
-        order = (logits - logits.mean()).sort(descending=True)
-        left_out = undertrained_tokens(self._hooked.unembedding()[: len(tokenizer)])
-        every = zip(order.indices.tolist(), order.values.tolist(), strict=True)
-        ranked = [(token, logit) for token, logit in every if not left_out[token]]
-        extremes = ranked[:count] + ranked[::-1][:count]
-        return [(tokenizer.decode([token]), logit) for token, logit in extremes]
-
     @property
     def shared_blocks(self) -> range:
         """The blocks that make no keys and values, and attend with those of blocks below."""
@@ -373,16 +347,3 @@ class GenerativeModel(LocalModel, Generates):
     def _stop_tokens(self) -> list[int]:
         stated = self._hooked.module.generation_config.eos_token_id
         return np.ravel(self._adapter.tokenizer.eos_token_id if stated is None else stated).tolist()
-
-    def _text(self, tokens: list[int], prompt: Prompt) -> str:
-        """Decode a response. Where the template opened its reasoning, that tag is put back in front."""
-        keeps_marks = self._identity.reasoning is not None or not MARKING_TOKENS.isdisjoint(
-            self._runtime.control_tokens
-        )
-        text = self._adapter.tokenizer.decode(tokens, skip_special_tokens=not keeps_marks)
-        if keeps_marks:
-            text = with_think_tags(text)
-            for token in self._runtime.control_tokens:
-                text = text if token in (THINK, END_THINK) else text.replace(token, "")
-        text = text.strip()
-        return self._adapter.reasoning_tag + text if text and not prompt.raw else text

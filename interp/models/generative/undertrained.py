@@ -1,14 +1,28 @@
-"""Finding, from the unembedding alone, the tokens that training hardly ever had to predict."""
+"""The tokens that a vector promotes, less those that the unembedding shows training hardly ever had to predict."""
 
 import numpy as np
 import scipy
 from jaxtyping import Bool, Float
+
+from interp.models.generative.model import GenerativeModel
 
 _FAR = 1.5  # Robust standard deviations above the median distance from the mean row.
 _SAME = 0.1  # As a share of that median distance.
 _CHANCE_MARGIN = 3
 _MAD_TO_DEVIATION = 1.4826
 _SKETCH_SIZE = 16
+
+
+def promoted(model: GenerativeModel, vector: Float[np.ndarray, " d_model"], count: int) -> list[tuple[str, float]]:
+    """Give the tokens whose logits a vector raises most, then those it lowers most, but no under-trained one."""
+    tokenizer = model._adapter.tokenizer
+    logits = model._hooked.unembed(vector)[: len(tokenizer)]  # The model's vocabulary may be padded.
+    order = (logits - logits.mean()).sort(descending=True)
+    left_out = undertrained_tokens(model._hooked.unembedding()[: len(tokenizer)])
+    every = zip(order.indices.tolist(), order.values.tolist(), strict=True)
+    ranked = [(token, logit) for token, logit in every if not left_out[token]]
+    extremes = ranked[:count] + ranked[::-1][:count]
+    return [(tokenizer.decode([token]), logit) for token, logit in extremes]
 
 
 def undertrained_tokens(rows: Float[np.ndarray, "token d_model"]) -> Bool[np.ndarray, " token"]:

@@ -13,7 +13,6 @@ import interp
 from interp.core.model import Completion
 from interp.methods.abstention.options import JudgingOptions
 from interp.methods.abstention.panel import Panel
-from interp.methods.abstention.poll import Poll
 from interp.methods.abstention.study import judging_study
 from interp.methods.gate.responses import risk_curves
 from interp.methods.steering.dosing import with_verdicts
@@ -66,7 +65,7 @@ def test_steered_text_that_cannot_be_read_goes_to_no_judge_and_a_tie_is_missing(
     def wary(question, answer, response):
         return response != "Rot", response == "Rot"
 
-    judged = with_verdicts(table, Panel(Poll(None), [german, wary]), 16)
+    judged = with_verdicts(table, Panel(None, [german, wary]), 16)
     assert seen == set(texts[:3])
     np.testing.assert_array_equal(judged.abstained, [1, 0, np.nan, 0, np.nan, 0])
     np.testing.assert_array_equal(judged.correct, [0, 1, 0, 0, np.nan, np.nan])

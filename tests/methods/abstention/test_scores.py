@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import interp
+from interp.methods.abstention.panel import agreement, majority
 from interp.methods.abstention.scores import contrasts
-from interp.methods.abstention.votes import agreement, majority
 
 
 def verdicts(accuracy, recall, false_abstention, n=1000, **columns):

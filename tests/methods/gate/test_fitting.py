@@ -12,8 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 import interp
 from interp.methods.gate.calibration import conformal_threshold
-from interp.methods.gate.risk import risk_coverage
-from interp.validation.probe_nulls import gate_calibration, noise
+from interp.methods.gate.responses import risk_coverage
+from validation.probe_nulls import gate_calibration, noise
 
 
 @given(st.integers(19, 200), st.sampled_from([0.05, 0.1, 0.25, 0.5]), st.integers(1, 3))

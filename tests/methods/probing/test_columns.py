@@ -16,7 +16,7 @@ from sklearn.svm import SVR
 import interp
 from interp.methods.probing.nulls import ColumnNulls
 from interp.methods.probing.predicted import probed
-from interp.validation.column_nulls import related_clips
+from validation.column_nulls import related_clips
 
 pytestmark = pytest.mark.filterwarnings("ignore::interp.InterpWarning")
 COLOURS = np.array(["blue", "green", "red"])

@@ -4,7 +4,7 @@ from samples import as_activations, planted_arrays
 from sklearn.decomposition import PCA
 
 import interp
-from interp.validation.probe_nulls import noise
+from validation.probe_nulls import noise
 
 
 def test_a_shared_axis_is_reliable_and_outside_its_null(tmp_path):

@@ -6,7 +6,7 @@ from samples import planted_arrays
 import interp
 from interp.methods.probing.report import probe_sections
 from interp.methods.probing.study import ProbeOptions, probe_findings
-from interp.validation.probe_nulls import easy_target
+from validation.probe_nulls import easy_target
 
 
 def inverted_arrays():

@@ -14,7 +14,7 @@ import interp
 from interp.methods.probing.baselines import matching_baselines, probe_and_baselines
 from interp.methods.probing.predicted import probed
 from interp.methods.probing.refits import real_and_shuffled_labels
-from interp.validation.probe_nulls import easy_target
+from validation.probe_nulls import easy_target
 
 
 def two_datasets(source, seed, scenes=20, layers=3, d=48):

@@ -8,10 +8,9 @@ import pytest
 from samples import planted_arrays
 
 import interp
-from interp.methods.probing.geometry_report import geometry_section
 from interp.methods.probing.layer_choice import corrected_for_paths
 from interp.methods.probing.options import ProbeOptions
-from interp.methods.probing.report import probe_sections
+from interp.methods.probing.report import geometry_section, probe_sections
 from interp.methods.probing.study import probe_findings
 
 BEST = ["source", "target", "layer", "auroc", "low", "high", "p_value"]

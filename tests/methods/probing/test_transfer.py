@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import interp
-from interp.validation.probe_nulls import null_calibration
+from validation.probe_nulls import null_calibration
 
 
 def test_a_planted_axis_transfers_where_it_is_shared_and_nowhere_else(tmp_path):

@@ -12,9 +12,8 @@ from interp.compute.texts import text_embeddings
 from interp.core.classes import Classes
 from interp.core.model import Completion
 from interp.methods.trove.audit import AuditInputs
-from interp.methods.trove.captions import phrases_in
 from interp.methods.trove.clusters import unit_rows
-from interp.methods.trove.naming import _choose_and_check, name_clusters
+from interp.methods.trove.naming import _choose_and_check, name_clusters, phrases_in
 from interp.methods.trove.stills import sample_frames, shuffled_frames, still_clips
 from interp.methods.trove.vocabulary import VOCABULARY
 

@@ -8,7 +8,7 @@ from scipy.stats import fisher_exact
 import interp
 from interp.media.array_video import ArrayVideo
 from interp.methods.trove import report
-from interp.methods.trove.accuracy import accuracy_table
+from interp.methods.trove.evidence import accuracy_table
 from interp.methods.trove.study import _comparison, audit_findings
 
 NOT_CAUSAL = "A cluster goes with errors; that does not prove that it causes them. interp.explain_biases tests that."

@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import false_discovery_control, fisher_exact
 
-from interp.methods.trove.calibration import fit_temperature
-from interp.methods.trove.evidence import Evidence, top_k_correct
+from interp.methods.trove.evidence import Evidence, fit_temperature, top_k_correct
 from interp.methods.trove.scores import score_clusters
 
 

@@ -13,7 +13,7 @@ from interp.methods.trove.report import audit_sections
 from interp.methods.trove.scores import score_clusters
 from interp.methods.trove.significance import SceneCounts, scene_p_values
 from interp.methods.trove.study import audit_findings
-from interp.validation.audit_nulls import DESIGNS, audit_calibration, windows
+from validation.audit_nulls import DESIGNS, audit_calibration, windows
 
 
 def scored(wrong, cluster, scenes=None, confidence=3.0):

@@ -50,9 +50,7 @@ def test_a_long_row_is_left_out_if_it_is_rare_and_kept_if_it_is_frequent(tiny_fo
     assert rows[:, 1].argmax() == rare and table.token[0] == "f" and "r" not in set(table.token) and len(table) == 6
 
 
-def test_a_list_from_the_first_release_is_given_only_without_the_model(
-    tiny_folder, clips, cache, tmp_path, monkeypatch
-):
+def test_a_list_from_the_first_release_is_never_given(tiny_folder, clips, cache, tmp_path, monkeypatch):
     folder = shutil.copytree(tiny_folder, tmp_path / "model")
     model = interp.load(folder, frames=3)
     direction = interp.mean_differences(interp.record(model, clips), 4)["wall"]
@@ -68,8 +66,5 @@ def test_a_list_from_the_first_release_is_given_only_without_the_model(
     with pytest.warns(interp.InterpWarning, match="only its cached results"):
         absent = interp.load(folder, frames=3)
     assert interp.promoted_tokens(absent, direction, count=1).equals(fresh)
-    with pytest.warns(interp.InterpWarning, match="under-trained ones included"):
-        stored = interp.promoted_tokens(absent, direction, count=2)
-    assert set(stored.token) == {"stored"} and not stored.filtered.any()
     with pytest.raises(interp.InterpError, match="is not here to compute it"):
-        interp.promoted_tokens(absent, direction, count=3)
+        interp.promoted_tokens(absent, direction, count=2)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from interp.methods.trove.audit import Audit
 from interp.methods.trove.clusters import unit_rows
-from interp.validation.testbed.network import MotionNetwork
-from interp.validation.testbed.videos import BLUE, SIDE, Videos
+from validation.testbed.network import MotionNetwork
+from validation.testbed.videos import BLUE, SIDE, Videos
 
 _ROWS, _COLUMNS = np.indices((SIDE, SIDE))
 _TRIANGLE = (_ROWS >= 10) & (_ROWS < 50) & (np.abs(_COLUMNS - 29.5) <= (_ROWS - 9) / 2)

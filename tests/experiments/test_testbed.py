@@ -9,20 +9,20 @@ from hypothesis import strategies as st
 from scipy.stats.contingency import association, crosstab
 
 import interp
-from interp.validation.testbed import grid as testbed
-from interp.validation.testbed import steps
-from interp.validation.testbed.arrays import audited_arrays
-from interp.validation.testbed.bystander import (
+from validation.testbed import grid as testbed
+from validation.testbed import steps
+from validation.testbed.arrays import audited_arrays
+from validation.testbed.bystander import (
     _TRIANGLE,
     share_changed_by_paint,
     share_clustered,
     triangle_frames,
     with_bystander,
 )
-from interp.validation.testbed.network import MotionNetwork, train_network
-from interp.validation.testbed.pretrained_encoder import PretrainedEncoder
-from interp.validation.testbed.summary import summarise
-from interp.validation.testbed.videos import DIRECTIONS, FEATURES, Configuration, draw_videos
+from validation.testbed.network import MotionNetwork, train_network
+from validation.testbed.pretrained_encoder import PretrainedEncoder
+from validation.testbed.summary import summarise
+from validation.testbed.videos import DIRECTIONS, FEATURES, Configuration, draw_videos
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def small_pretrained(monkeypatch):
         return torch.stack([rows, columns, area + rows, 100 * images[:, 0].amax((1, 2)) + columns], dim=1)
 
     encoder = PretrainedEncoder(embed)
-    monkeypatch.setattr("interp.validation.testbed.network.pretrained_frame_encoder", lambda: encoder)
+    monkeypatch.setattr("validation.testbed.network.pretrained_frame_encoder", lambda: encoder)
 
 
 @given(st.sampled_from(testbed.grid(0)), st.sampled_from(["taught", "pretrained"]))
@@ -146,7 +146,7 @@ def test_a_short_run_finds_the_planted_feature_and_resumes(tmp_path, monkeypatch
     assert fixed["cluster"] > fixed["random"]
     (null,) = results["null"]
     assert null["accuracy_with"] > 0.6 and null["on_feature"] == 0
-    monkeypatch.setattr("interp.validation.testbed.steps.train_network", None)
+    monkeypatch.setattr("validation.testbed.steps.train_network", None)
     assert str(testbed.run_testbed(tmp_path, 1, 1, 1, 0)) == str(results)
 
 

@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float, UInt8
 from torch import Tensor
 
-from interp.validation.testbed.frame_encoder import as_images
-from interp.validation.testbed.videos import COARSE_CORNERS, plain_frames
+from validation.testbed.frame_encoder import as_images
+from validation.testbed.videos import COARSE_CORNERS, plain_frames
 
 _MODEL = "facebook/dinov2-small"
 _SIDE = 56  # Four patches by four.

@@ -6,8 +6,8 @@ from samples import biased_arrays
 
 import interp
 from interp.methods.trove.evidence import checked_evidence
-from interp.validation.testbed.baselines import baseline_rankings
-from interp.validation.testbed.retrieval import precisions, trove_rankings
+from validation.testbed.baselines import baseline_rankings
+from validation.testbed.retrieval import precisions, trove_rankings
 
 
 def test_precision_counts_empty_places_as_misses():

@@ -12,10 +12,10 @@ from interp.methods.trove.auditing import audit_arrays
 from interp.methods.trove.explaining import explain_biases
 from interp.methods.trove.verdicts import HARD_SLICE, SHORTCUT
 from interp.models.loading import load
-from interp.validation.testbed.arrays import audited_arrays
-from interp.validation.testbed.gates import harmed_class
-from interp.validation.testbed.steps import Result, _draw, _train
-from interp.validation.testbed.videos import DIRECTIONS, Configuration
+from validation.testbed.arrays import audited_arrays
+from validation.testbed.gates import harmed_class
+from validation.testbed.steps import Result, _draw, _train
+from validation.testbed.videos import DIRECTIONS, Configuration
 
 
 def verdicts(config: Configuration) -> Result:

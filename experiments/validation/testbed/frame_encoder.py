@@ -13,7 +13,7 @@ from einops import rearrange
 from jaxtyping import Float, UInt8
 from torch import Tensor, nn
 
-from interp.validation.testbed.videos import FEATURES, Configuration, draw_videos
+from validation.testbed.videos import FEATURES, Configuration, draw_videos
 
 WIDTH = 64
 _FRAMES_A_FEATURE = 4000

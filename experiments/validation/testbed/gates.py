@@ -5,8 +5,8 @@ import torch
 from einops import repeat
 from jaxtyping import Bool
 
-from interp.validation.testbed.network import MotionNetwork, train_network
-from interp.validation.testbed.videos import DIRECTIONS, SOUTH, FrameEncoder, Videos
+from validation.testbed.network import MotionNetwork, train_network
+from validation.testbed.videos import DIRECTIONS, SOUTH, FrameEncoder, Videos
 
 MIN_GAP = 0.2
 

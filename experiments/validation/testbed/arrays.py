@@ -9,8 +9,8 @@ from einops import repeat
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.validation.testbed.network import MotionNetwork
-from interp.validation.testbed.videos import DIRECTIONS
+from validation.testbed.network import MotionNetwork
+from validation.testbed.videos import DIRECTIONS
 
 
 @torch.no_grad()

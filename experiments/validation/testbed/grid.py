@@ -12,9 +12,9 @@ from interp.core.digests import source_digest
 from interp.core.files import publish
 from interp.core.progress import tracked
 from interp.core.sharing import CLIENT, Share, on_workers
-from interp.validation.testbed.gates import MIN_GAP
-from interp.validation.testbed.steps import Result, discovery, mitigation, null_audit, task_gate
-from interp.validation.testbed.videos import FEATURES, Configuration, FrameEncoder
+from validation.testbed.gates import MIN_GAP
+from validation.testbed.steps import Result, discovery, mitigation, null_audit, task_gate
+from validation.testbed.videos import FEATURES, Configuration, FrameEncoder
 
 STRENGTHS = (0.7, 0.8, 0.9, 0.95)
 LENGTHS = (2, 3, 5, 10)

@@ -9,9 +9,9 @@ from torch.nn.functional import cross_entropy, normalize
 from transformer_lens import HookedRootModule
 from transformer_lens.hook_points import HookPoint
 
-from interp.validation.testbed.frame_encoder import WIDTH, taught_frame_encoder
-from interp.validation.testbed.pretrained_encoder import pretrained_frame_encoder
-from interp.validation.testbed.videos import DIRECTIONS, FrameEncoder
+from validation.testbed.frame_encoder import WIDTH, taught_frame_encoder
+from validation.testbed.pretrained_encoder import pretrained_frame_encoder
+from validation.testbed.videos import DIRECTIONS, FrameEncoder
 
 _CONTEXT_TOKENS = 4
 _EPOCHS = 10

@@ -12,13 +12,13 @@ from interp.methods.trove.auditing import audit_arrays, find_static_biases
 from interp.methods.trove.evidence import checked_evidence
 from interp.methods.trove.mitigation import mitigate, project_out
 from interp.models.loading import load
-from interp.validation.testbed.arrays import audited_arrays
-from interp.validation.testbed.baselines import baseline_rankings
-from interp.validation.testbed.bystander import share_changed_by_paint, share_clustered, triangle_frames, with_bystander
-from interp.validation.testbed.gates import harmed_class, temporal_advantage
-from interp.validation.testbed.network import MotionNetwork, train_network
-from interp.validation.testbed.retrieval import precisions, trove_rankings
-from interp.validation.testbed.videos import DIRECTIONS, SOUTH, Configuration, Videos, draw_videos
+from validation.testbed.arrays import audited_arrays
+from validation.testbed.baselines import baseline_rankings
+from validation.testbed.bystander import share_changed_by_paint, share_clustered, triangle_frames, with_bystander
+from validation.testbed.gates import harmed_class, temporal_advantage
+from validation.testbed.network import MotionNetwork, train_network
+from validation.testbed.retrieval import precisions, trove_rankings
+from validation.testbed.videos import DIRECTIONS, SOUTH, Configuration, Videos, draw_videos
 
 # The number of videos drawn for each purpose. A purpose's name also seeds its draw.
 _VIDEOS = {"training": 1500, "validation": 2000, "held out": 2000}
