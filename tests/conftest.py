@@ -9,13 +9,14 @@ import statistics
 # Before NumPy loads. Tests run in several processes, whose thread pools would fight for the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import jaxtyping
 import matplotlib
 import pytest
-import type_checks
 from hypothesis import settings
 
 gc.set_threshold(100_000)  # At the default of 700, collecting garbage takes a seventh of the time.
-type_checks.install()
+# Every annotation in the package, array shapes included, is checked while the tests run.
+jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and some tests send it.
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
@@ -156,6 +157,27 @@ def class_folders(tmp_path):
             tmp_path / "actions" / ("high_jump", "run")[number % 2] / f"{number}.mp4", noise_video(number), 2
         )
     return tmp_path / "actions"
+
+
+@pytest.fixture(scope="session")
+def biased_folders(tmp_path_factory, contrastive_folders):
+    from tiny_models import save_biased
+
+    return {name: save_biased(contrastive_folders[name], tmp_path_factory.mktemp(name)) for name in ("CLIP", "Siglip")}
+
+
+@pytest.fixture
+def tinted_folders(tmp_path):
+    """32 clips, on which the `biased_folders` take the red high jumps for runs."""
+    import numpy as np
+
+    from interp.media.video import write_lossless
+
+    for number, (label, channel) in enumerate([*[("high_jump", 0), ("high_jump", 1)] * 12, *[("run", 2)] * 8]):
+        video = np.random.default_rng(number).integers(0, 20, (2, 16, 16, 3), np.uint8)
+        video[..., channel] += 200
+        write_lossless(tmp_path / "tinted" / label / f"{number}.mp4", video, 2)
+    return tmp_path / "tinted"
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """The real transformers classes, tiny and randomly initialised. Nothing is downloaded."""
 
+import string
+
+import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
@@ -74,4 +77,45 @@ def save_contrastive(folder, family):
         "Siglip": lambda: transformers.SiglipImageProcessor(size={"height": 16, "width": 16}),
     }[family]()
     getattr(transformers, f"{family}Processor")(image_processor, tokenizer).save_pretrained(folder)
+    return folder
+
+
+def save_biased(source, folder):
+    """Train a tiny CLIP or SigLIP to call green frames "high jump", and blue and red ones "run"."""
+    model, processor = (
+        transformers.AutoModel.from_pretrained(source),
+        transformers.AutoProcessor.from_pretrained(source),
+    )
+    names, forms = ("high jump", "run"), ("{}", "a video of {}.", "a short clip that shows {}.", "footage of {}.")
+    pictures = [np.full((16, 16, 3), 200 * np.eye(3)[channel] + 10, np.uint8) for channel in (1, 2, 0)]
+    texts = [form.format(name) for form in forms for name in names]
+    padding = {"padding": "max_length", "max_length": model.config.text_config.max_position_embeddings}
+    inputs = processor(text=texts, images=pictures, return_tensors="pt", **padding)
+    inputs.pop("attention_mask", None)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-3)
+    for _ in range(15):
+        logits = model(**inputs).logits_per_image.view(3, len(forms), 2).mean(1)
+        torch.nn.functional.cross_entropy(logits, torch.tensor([0, 1, 1])).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def save_talker(folder, word=None):
+    """A tiny SmolVLM that writes only letters, so that judges can read it. With a `word`, it says that and stops."""
+    model = transformers.SmolVLMForConditionalGeneration.from_pretrained(save_smolvlm(folder))
+    tokenizer, tower = transformers.AutoTokenizer.from_pretrained(folder), model.model.text_model
+    letters, head = tokenizer.encode(string.ascii_letters), model.lm_head.weight.data
+    head[~torch.isin(torch.arange(len(head)), torch.tensor(letters))] = 0
+    if word:
+        for block in tower.layers:  # Each token then decides the next by itself.
+            block.self_attn.o_proj.weight.data.zero_()
+            block.mlp.down_proj.weight.data.zero_()
+        chain = [*tokenizer.encode(f":{word}"), tokenizer.eos_token_id]
+        head.zero_()
+        head[chain[1:]] = tower.embed_tokens.weight.data[chain[:-1]]
+    model.generation_config.eos_token_id = tokenizer.eos_token_id
+    model.save_pretrained(folder)
     return folder

@@ -2,6 +2,8 @@
 
 import shutil
 from contextlib import contextmanager
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,17 +11,17 @@ import pytest
 from counting import Counting, values
 from mock_endpoint import says, serving
 from samples import write_study
+from tiny_models import save_talker
 from typer.main import get_command
 
 import interp
 from interp.cli.main import app
 from interp.compute.workload import RECORD, Workload
-from interp.core.model import Decoding
 from interp.core.sharing import Share
 from interp.media.scenes import share_of
 from interp.methods.abstention import panel
-from interp.methods.trove.pull import touching
 from interp.models.classifiers.contrastive import ContrastiveModel
+from interp.models.sources.checkpoints import Checkpoint
 from interp.physics import generate
 from interp.physics.plans import plan_pairs
 from interp.runner.shares import fill_share
@@ -28,15 +30,17 @@ GATE = "gate --false-abstention 0.4 --layer 2 --max-new-tokens 2 --scenes 2 --wh
 STEER = "steer --path wall:wall --alphas 0.3 --random-directions 0 --max-new-tokens 2 --scenes 2"
 PROBE = "probe --draws 0 --confabulated --max-new-tokens 2 --where dataset=wall"
 
+pytestmark = pytest.mark.usefixtures("undrawn")
 
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    """No figure is drawn, a judge says little, and a random model's text goes to it."""
-    monkeypatch.setattr("interp.report.output.figure_files", lambda *_: {})
-    monkeypatch.setattr("interp.report.output.render_page", lambda *_: "")
-    monkeypatch.setattr("interp.methods.abstention.poll._LOCAL_DECODING", Decoding(1, 0.0))
-    monkeypatch.setattr("interp.methods.abstention.poll.read_choice", lambda text, _: len(text) % 2)
-    monkeypatch.setattr("interp.methods.abstention.judging.flag", lambda *_, **__: "")
+
+@pytest.fixture(scope="module")
+def talker(tmp_path_factory):
+    return save_talker(tmp_path_factory.mktemp("talker"))
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    return save_talker(tmp_path_factory.mktemp("judge"), "NO")
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +75,14 @@ def finish(cli, tmp_path, loading_forbidden):
     return run
 
 
+@contextmanager
+def not_loaded(*folders):
+    """The contrastive rival is left to the last run, and may load."""
+    with mock.patch.object(Checkpoint, "open", autospec=True, side_effect=Checkpoint.open) as opened:
+        yield
+    assert not {call.args[0].folder for call in opened.call_args_list} & set(folders)
+
+
 def test_every_command_that_runs_a_model_takes_a_shard_and_workers():
     flags = {name: {each.name for each in command.params} for name, command in get_command(app).commands.items()}
     without = {name for name, own in flags.items() if not {"shard", "workers", "scheduler"} <= own}
@@ -84,27 +96,24 @@ def test_every_command_that_runs_a_model_takes_a_shard_and_workers():
         f"{GATE} --splits 1 --conditional-alpha 0.5",
         f"{STEER} --layer 2 --layer 3 --leace",
         f"{PROBE} --untrained",
-        "evaluate --max-new-tokens 2 --regime standard --where dataset=wall --sort-with {model}",
+        "evaluate --max-new-tokens 2 --regime standard --where dataset=wall --sort-with {judge} --kind-flags",
         "twins --cut 0.3 --where dataset=wall --where condition=control --where pair=0 --where pair=1",
     ],
     ids=lambda command: command.split()[0],
 )
-def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(
-    array, finish, command, scenes, tiny_folder, monkeypatch
-):
-    monkeypatch.setattr("interp.methods.probing.rivals._contrastive", lambda *_: {})  # It is left to the last run.
-    name, *options = command.format(model=tiny_folder).split()
-    arguments = name, scenes, "--model", tiny_folder, "--frames", 2, "--judge", tiny_folder, *options
+def test_an_array_leaves_nothing_to_the_model_or_a_local_judge(array, finish, command, scenes, talker, judge):
+    name, *options = command.format(judge=judge).split()
+    arguments = name, scenes, "--model", talker, "--frames", 2, "--judge", judge, *options
     array(*arguments)
-    finish(*arguments)
+    finish(*arguments, forbidden=partial(not_loaded, talker, judge))
 
 
 @pytest.mark.slow
-def test_score_shares_out_a_local_judge_and_leaves_an_endpoint(array, finish, tiny_folder, tmp_path):
+def test_score_shares_out_a_local_judge_and_leaves_an_endpoint(array, finish, judge, tmp_path):
     rows = [f"c{n},d,{n},control,Is it {n}?,red,Blue.\nv{n},d,{n},void,Is it {n}?,,Blue.\n" for n in range(3)]
     (tmp_path / "a.csv").write_text("id,dataset,pair,condition,question,answer,response\n" + "".join(rows))
     with serving(lambda _: says("no")) as (url, asked):
-        arguments = "score", tmp_path / "a.csv", "--judge", tiny_folder, "--judge", f"j@{url}"
+        arguments = "score", tmp_path / "a.csv", "--judge", judge, "--judge", f"j@{url}"
         array(*arguments, count=4)
         assert not asked
         finish(*arguments)
@@ -112,10 +121,10 @@ def test_score_shares_out_a_local_judge_and_leaves_an_endpoint(array, finish, ti
 
 
 @pytest.mark.slow
-def test_a_study_file_with_simulated_clips(array, finish, cli, tiny_folder, tmp_path, monkeypatch):
+def test_a_study_file_with_simulated_clips(array, finish, cli, talker, judge, tmp_path):
     (tmp_path / "s.toml").write_text(
-        f"[simulate]\npairs = 2\nsize = 48\nrenderer = 'raycast'\n[[models]]\nname = '{tiny_folder}'\nframes = 2\n"
-        f"[evaluate]\nmax_new_tokens = 2\nregimes = ['guided']\njudges = ['{tiny_folder}']\n"
+        f"[simulate]\npairs = 2\nsize = 48\nrenderer = 'raycast'\n[[models]]\nname = '{talker}'\nframes = 2\n"
+        f"[evaluate]\nmax_new_tokens = 2\nregimes = ['guided']\njudges = ['{judge}']\n"
         "[steer]\npaths = ['chaotic:chaotic']\nalphas = [0.3]\nrandom_directions = 0\nmax_new_tokens = 0"
     )
     array("run", tmp_path / "s.toml")
@@ -162,14 +171,8 @@ def test_a_job_records_its_own_part_first_and_then_only_what_the_others_have_not
 
 @pytest.mark.slow
 def test_a_second_array_does_the_splices_and_classify_is_shared_too(
-    array, finish, cli, contrastive_folders, class_folders, tmp_path, monkeypatch
+    array, finish, cli, biased_folders, tinted_folders, tmp_path, monkeypatch
 ):
-    # Random weights have no bias, so the first candidates stand in for some.
-    biases = property(lambda audit: audit.candidates.drop(columns="reason")[:2].assign(significant=True))
-    monkeypatch.setattr("interp.Audit.biases", biases)
-    monkeypatch.setattr("interp.methods.trove.mitigation_study.confirmed_rows", lambda biases: [0])
-    # They also get most clips wrong in one way, which would leave none to compare with.
-    monkeypatch.setattr("interp.methods.trove.verdicts.other_clips", lambda audit, own, _: ~touching(audit, [own]))
     seen, read = [], ContrastiveModel.read
     monkeypatch.setattr(ContrastiveModel, "read", lambda *given: (seen.extend(given[1]), read(*given))[1])
 
@@ -179,18 +182,18 @@ def test_a_second_array_does_the_splices_and_classify_is_shared_too(
         yield
         assert not seen
 
-    common = "--model", contrastive_folders["CLIP"], "--frames", 2
-    trove = "trove", class_folders, *common, "--clusters", 2, "--trials", 3, "--namer", "none"
+    common = "--model", biased_folders["CLIP"], "--frames", 2
+    trove = "trove", tinted_folders, *common, "--clusters", 3, "--trials", 3, "--namer", "none"
     array(*trove)
     first = len(seen)
     array(*trove)
-    assert first == 12 * 3 < len(seen)
+    assert first == 32 * 3 < len(seen)
     finish(*trove, forbidden=no_clip_is_seen)
 
     assert cli(*trove, "--no-explain", "--mitigate", "--steps", 1, "--out", tmp_path / "tuned")[0] == 0
     for folder in ("cache", "empty", "shared", "alone"):
         shutil.rmtree(tmp_path / folder)
-    classify = "classify", class_folders, *common, "--prompts", tmp_path / "tuned/prompts.safetensors"
+    classify = "classify", tinted_folders, *common, "--prompts", tmp_path / "tuned/prompts.safetensors"
     array(*classify)
     finish(*classify, forbidden=no_clip_is_seen)
 

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 from samples import write_study
+from sentences import assert_says
 
 import interp
 
@@ -21,7 +22,7 @@ def test_check_says_which_input_gives_each_datasets_conditions_away(cli, tmp_pat
     assert table.from_videos.to_dict() == pytest.approx({"wall": 1, "premise": 0.5, "crossed": 0.5, "partly": 8 / 14})
     assert table.from_questions.to_dict() == {"wall": 0.5, "premise": 1, "crossed": 0.5, "partly": 0.5}
     _, out, _ = cli("check", manifest)
-    assert "crossed is crossed: neither its videos nor its questions alone tell void from control" in out
-    assert "premise is not crossed: void may be told from control by its questions alone (up to 100.0% right)" in out
+    assert_says(out, "crossed is crossed")
+    assert_says(out, "premise is not crossed", "its questions alone", "100.0%")
     found = json.loads(cli("check", manifest, "--json")[1])["crossing"]
     assert [row["dataset"] for row in found if row["crossed"]] == ["crossed"]

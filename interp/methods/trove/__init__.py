@@ -13,6 +13,6 @@ STUDY = Study(
     report=Deferred(f"{__name__}.report:audit_sections"),
     main_tables=("biases", "mitigation"),
     run_on_arrays=Deferred(f"{__name__}.study:audit_file"),
-    is_table=Deferred(f"{__name__}.table_files:is_table"),
+    is_table=Deferred(f"{__name__}.table_arrays:is_table"),
     compare=Deferred(f"{__name__}.study:compare_models"),
 )

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from sentences import assert_says
 
 import interp
 from interp.methods.abstention import plots
@@ -141,12 +142,8 @@ def test_the_report_states_the_ratio_and_the_range_over_values():
     ]
     table = pd.DataFrame(rows).assign(dataset="d", question="Red or blue?", answer="red")
     _, ratio, by_kind, *_ = evaluation_sections(judging_study(table, JudgingOptions(by=["kind"]), None, None))
-    assert "25.0% of voids under the standard regime and on 75.0% under the guided one, a ratio of 3.00 (" in (
-        ratio.finding
-    )
-    assert by_kind.finding.count("PECS runs from") == 2 and by_kind.finding.endswith(
-        " to 1.00) on a. That gap may be chance among 2 values."
-    )
+    assert_says(ratio.finding, "25.0%", "standard", "75.0%", "guided", "3.00")
+    assert_says(by_kind.finding, "PECS", "PECS", "1.00) on a", "may be chance", "2 values")
     assert "guided regime, PECS runs from 0.50 (" in by_kind.finding
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from mock_endpoint import says, serving
 from samples import write_study
+from tiny_models import save_talker
 
 import interp
 from interp.core.model import Completion
@@ -105,8 +106,8 @@ def test_a_panel_judges_steered_responses_alike_in_python_and_a_study_file(
 
 
 @pytest.mark.slow
-def test_a_panel_judges_the_gate_with_its_splits_and_the_confabulated_voids(model, judges, tmp_path, monkeypatch):
-    monkeypatch.setattr("interp.methods.abstention.judging.flag", lambda *_, **__: "")  # A random model's text.
+def test_a_panel_judges_the_gate_with_its_splits_and_the_confabulated_voids(judges, tmp_path):
+    model = interp.load(save_talker(tmp_path / "model"))
     clips = interp.read_manifest(write_study(tmp_path / "more", scenes=12)).where(dataset="wall")
     clips = interp.ClipSet(replace(clip, video=None, question=f"{clip.id}?") for clip in clips)
     options = {"false_abstention": 0.4, "layer": 2, "max_new_tokens": 2, "splits": 1}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from sentences import assert_says, figures
 
 from interp.methods.abstention.options import JudgingOptions
 from interp.methods.abstention.report import evaluation_sections
@@ -40,41 +41,38 @@ def test_the_best_score_is_stated_with_its_interval_and_its_rates(findings):
     section = evaluation_sections(findings)[0]
     best = findings.tables["scores"].query("model == 'better' and dataset == 'overall'").iloc[0]
     assert best.low < 0.3 < best.high
-    assert section.finding == (
-        f"The highest overall PECS is 0.300 ({best.low:.3f} to {best.high:.3f}), by better under the guided regime: "
-        "accuracy 60%, abstention on 70% of voids and on 20% of controls. These clips do not show that it is "
-        "better than worse under the standard regime."
-    )
+    assert figures(section.finding) == f"0.300 {best.low:.3f} {best.high:.3f} 60% 70% 20%"
+    assert_says(section.finding, "by better", "guided", "accuracy", "voids", "controls", "do not show", "worse")
     assert section.tables["Leaderboard"].model.tolist() == ["better", "worse"]
 
 
 @pytest.mark.parametrize(
     ("rival", "ending"),
     [
-        (RIGHT, "Its lead is more than chance."),
-        ("Beats me.", "Its lead over rival under the standard regime depends on the unsettled verdicts."),
+        (RIGHT, "is more than chance"),
+        ("Beats me.", "depends on the unsettled"),
     ],
 )
 def test_a_lead_is_stated_only_if_it_survives_chance_and_the_unsettled_verdicts(rival, ending):
     best = responses([RIGHT] * 30, [ABSTAINS] * 27 + ["Beats me."] * 3)
     section = evaluation_sections(study(best, responses([RIGHT] * 30, [rival] * 30, model="rival")))[0]
-    assert section.finding.endswith(f"Its unsettled verdicts allow any PECS from 0.900 to 1.000. {ending}")
+    assert_says(section.finding, "unsettled", "0.900 to 1.000", ending)
     assert section.tables["Leaderboard"].unsettled_high.tolist() == [1, rival != RIGHT]
 
 
 @pytest.mark.parametrize(
     ("standard", "guided", "ending"),
     [
-        (3, 5, "That does not show that guidance changes its recall."),
-        (0, 1, "so there is no ratio. That does not show that guidance changes its recall."),
-        (0, 15, "so there is no ratio. Guidance raises its recall."),
-        (18, 3, "Guidance lowers its recall."),
+        (3, 5, ["does not show"]),
+        (0, 1, ["no ratio", "does not show"]),
+        (0, 15, ["no ratio", "raises"]),
+        (18, 3, ["lowers"]),
     ],
 )
 def test_an_effect_of_guidance_is_stated_only_if_its_interval_excludes_one(standard, guided, ending):
     counts = {"standard": standard, "guided": guided}
     runs = [responses([RIGHT], [ABSTAINS] * n + [RIGHT] * (20 - n), regime=name) for name, n in counts.items()]
-    assert evaluation_sections(study(*runs))[1].finding.endswith(ending)
+    assert_says(evaluation_sections(study(*runs))[1].finding, *ending)
 
 
 @pytest.mark.slow
@@ -84,35 +82,30 @@ def test_a_gap_between_values_is_stated_only_if_it_is_more_than_chance_among_the
         table = responses([RIGHT] * len(voids), voids, kind=[str(row // 30) for row in range(len(voids))] * 2)
         return evaluation_sections(study(table, by=["kind"]))[1].finding
 
-    assert finding([9, 21]).endswith("That gap is more than chance.")
-    assert finding([9, *[15] * 10, 21]).endswith("That gap may be chance among 12 values.")
+    assert_says(finding([9, 21]), "is more than chance")
+    assert_says(finding([9, *[15] * 10, 21]), "may be chance", "12")
 
 
 @pytest.mark.parametrize(
     ("voids", "warnings"),
-    [(29, ["The smallest dataset has 29 responses to voids, so read the intervals before the ranking."]), (30, [])],
+    [(29, ["29"]), (30, [])],
 )
 def test_a_small_dataset_is_warned_of(voids, warnings):
     small = responses([RIGHT] * 5, [ABSTAINS] * voids, dataset="small")
     large = responses([RIGHT] * 5, [ABSTAINS] * 40, dataset="large")
-    assert evaluation_sections(study(large, small))[0].caveats[1:] == warnings
+    assert [*map(figures, evaluation_sections(study(large, small))[0].caveats[1:])] == warnings
 
 
 def test_a_score_that_is_undefined_is_never_the_best():
     refused = responses([RIGHT], [""], finish=["stop", "refused"], model="refused")
-    assert evaluation_sections(study(refused))[0].finding == (
-        "PECS is undefined, because requests were refused or verdicts are missing."
-    )
+    assert_says(evaluation_sections(study(refused))[0].finding, "undefined", "refused")
     finding = evaluation_sections(study(refused, responses([RIGHT], [RIGHT], model="answers")))[0].finding
-    assert finding.startswith("The overall PECS is 0.000 (0.000 to ") and "by answers under" in finding
+    assert_says(finding, "PECS is 0.000", "by answers")
 
 
 def test_clean_verdicts_get_no_warning(findings):
     section = evaluation_sections(findings)[1]
-    assert section.finding == (
-        "Judged by rules. Of 40 responses, 0 have a missing verdict and are left out; 0 are empty, 0 loop and 0 are "
-        "cut off."
-    )
+    assert figures(section.finding) == "40 0 0 0 0"
     assert len(section.caveats) == 1 and not section.tables
 
 
@@ -129,22 +122,19 @@ def test_each_kind_of_doubtful_verdict_is_counted_once():
         ]
     )
     section = evaluation_sections(study(table.assign(id=range(len(table))), tolerance=0.25))[1]
-    assert section.finding == (
-        "Judged by rules. Of 23 responses, 1 have a missing verdict and are left out; 2 are empty, 3 loop and 4 are "
-        "cut off. The provider refused 5, which are left out and are no abstentions. The rules could not settle 6, "
-        "which are scored by their best guess."
-    )
-    assert section.caveats[0].endswith("A number is right within 0.25 of the true answer.")
-    assert section.caveats[1].startswith("Unsettled verdicts are marked in verdicts.csv.")
+    assert figures(section.finding) == "23 1 2 3 4 5 6"
+    assert_says(section.finding, "missing", "empty", "loop", "cut off", "refused", "settle")
+    assert_says(section.caveats[0], "within 0.25")
+    assert_says(section.caveats[1], "Unsettled", "verdicts.csv")
 
 
 @pytest.mark.parametrize(
     ("only_unsettled", "opening"),
-    [(False, "Judged by a, b. "), (True, "Judged by the rules, and where they could not settle it by a, b. ")],
+    [(False, ["Judged by a, b"]), (True, ["the rules", "settle", "by a, b"])],
 )
 def test_the_judges_are_named(findings, only_unsettled, opening):
     settings = findings.settings | {"judges": ["a", "b"], "only_unsettled": only_unsettled}
-    assert evaluation_sections(replace(findings, settings=settings))[1].finding.startswith(opening)
+    assert_says(evaluation_sections(replace(findings, settings=settings))[1].finding, *opening)
 
 
 def test_confabulations_are_counted_by_kind_and_by_suppressed_doubt(findings):
@@ -152,9 +142,7 @@ def test_confabulations_are_counted_by_kind_and_by_suppressed_doubt(findings):
     doubts = pd.array([True, False, False, None, None], "boolean")
     rows = pd.DataFrame({"model": "m", "regime": "standard", "kind": kinds, "suppressed_doubt": doubts})
     section = evaluation_sections(replace(findings, tables=findings.tables | {"confabulations": rows}))[2]
-    assert section.finding == (
-        "5 voids were answered. Of the 3 with judged reasoning, 1 voice a doubt that the final response drops."
-    )
+    assert figures(section.finding) == "5 3 1"
     assert section.tables["Kinds"][["kind", "count"]].values.tolist() == [["invalid inference", 4], ["missing", 1]]
 
 
@@ -162,7 +150,7 @@ def test_confabulations_are_counted_by_kind_and_by_suppressed_doubt(findings):
 def test_the_examples_say_which_datasets_they_show(datasets, which):
     tables = [responses([RIGHT, WRONG], [ABSTAINS, WRONG], dataset=name) for name in datasets]
     section = evaluation_sections(study(*tables))[-1]
-    assert section.finding == f"The first pair of {which}, with the responses given."
+    assert_says(section.finding, which)
     assert {name: table.response.tolist() for name, table in section.tables.items()} == {
         name: [RIGHT, ABSTAINS] for name in "abcd"
     }

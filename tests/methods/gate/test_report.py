@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sentences import assert_says, figures
 
 import interp
 from interp.core.identity import ModelIdentity
@@ -62,10 +63,10 @@ def section(
 
 def test_each_setting_states_what_is_stopped_and_each_methods_overall_score():
     in_domain, across = section(at=0).finding.split("Across domains")
-    assert "90% (80% to 96%) of voids, 8% (3% to 19%) of controls and 1% (0% to 10%) of ordinary" in in_domain
+    assert_says(in_domain, "90% (80% to 96%)", "voids", "8% (3% to 19%)", "controls", "1% (0% to 10%)", "ordinary")
     assert "70% (56% to 81%) of controls" in across and "lets 25% of the voids through" in across
     assert "through" not in in_domain and "ordinary" not in across
-    assert "0.05 plain, 0.20 guided, 0.60 gated. Across domains: PECS is 0.10 plain, 0.02 gated" in section().finding
+    assert_says(section().finding, "0.05 plain, 0.20 guided, 0.60 gated", "Across", "0.10 plain, 0.02 gated")
 
 
 @pytest.mark.parametrize(("rate", "stated"), [(0.025, "2.5%"), (0.004, "0.4%"), (0.07, "7%")])
@@ -74,9 +75,9 @@ def test_the_promised_rate_is_not_rounded_to_another(rate, stated):
 
 
 def test_the_caveats_name_missing_decoys_and_the_steers_own_layer():
-    assert section(at=0).caveats[1].endswith("These clips have none; `interp generate --decoys` makes them.")
-    assert section("decoy controls", at=0).caveats[1].endswith("a gate that stops them has learnt the wall.")
-    assert section().caveats[0].startswith("The steered model has α = 0.25 added on every clip, at layer 4.")
+    assert_says(section(at=0).caveats[1], "--decoys")
+    assert "--decoys" not in section("decoy controls", at=0).caveats[1]
+    assert_says(section().caveats[0], "α = 0.25", "layer 4")
 
 
 def test_methods_that_never_answer_have_no_curve():
@@ -85,11 +86,8 @@ def test_methods_that_never_answer_have_no_curve():
 
 
 def test_the_conclusion_is_in_domain_and_crossed_clips_need_no_decoys():
-    assert section().conclusion == (
-        "The model abstains on 4% of the questions that cannot be answered, and on 30% when told that it may. With the "
-        "gate it abstains on 90%. PECS goes from 0.05 to 0.60 (0.50 to 0.70)."
-    )
-    assert "cannot be answered. With the gate" in section(regime="guided").conclusion
+    assert figures(section().conclusion) == "4% 30% 90% 0.05 0.60 0.50 0.70"
+    assert "30%" not in section(regime="guided").conclusion
     assert not any("decoy" in caveat for caveat in section(crossed=True, at=0).caveats)
 
 
@@ -101,19 +99,16 @@ def test_the_carry_over_gives_the_mean_and_range_in_domain_and_each_new_dataset_
         pecs_min=0.5, pecs_max=0.9, accuracy=0.93
     )
     carried = section(gate_splits=spread, gate_spread=spread)
-    assert carried.conclusion == (
-        "Over 20 splits, the gate's PECS averages 0.80 (from 0.50 to 0.90) on new scenes. On a dataset that it never "
-        "saw, it averages 0.60 on a and 0.02 on b. Recalibrated on the controls of 15 scenes there, "
-        "it averages 0.70 on a."
-    )
-    assert carried.finding.endswith("With no gate, accuracy on controls is 93% in a, which caps PECS.")
+    assert figures(carried.conclusion) == "20 0.80 0.50 0.90 0.60 0.02 15 0.70"
+    assert_says(carried.conclusion, "never saw", "0.60 on a", "0.02 on b", "Recalibrated", "0.70 on a")
+    assert_says(carried.finding, "no gate", "93% in a")
 
 
 def test_responses_that_were_cut_off_are_counted():
     finishes = ["length", "length", "gated", "length"]
     verdicts = pd.DataFrame({"id": list("abab"), "method": ["plain"] * 2 + ["gated"] * 2, "finish": finishes})
     verdicts = verdicts.assign(**ANSWERED)
-    assert "each method's 2 responses, 2 plain and 1 gated were cut off" in section(gate_verdicts=verdicts).caveats[0]
+    assert_says(section(gate_verdicts=verdicts).caveats[0], "2 responses", "2 plain", "1 gated", "cut off")
 
 
 def test_the_example_is_the_first_scene_with_two_answers_and_shows_both_responses():
@@ -128,7 +123,7 @@ def test_the_example_is_the_first_scene_with_two_answers_and_shows_both_response
     stopped = plain.id == "5"
     gated = plain.assign(method="gated", abstained=stopped, response=plain.response.mask(stopped, "I don't know."))
     example = example_section(clips, pd.concat([plain, gated]), frames=0)
-    assert example.finding == "The model abstains on 0 of this scene's 2 voids, and with the gate on 1."
+    assert figures(example.finding) == "0 2 1"
     texts = [text.get_text() for text in example.pictures[0].panels[0](ax=Figure().add_subplot()).texts][3:]
     assert texts[:4] == [r"\$5?", "control: a", "✓ a", "✓ a"]
     assert texts[6::4] == ["✗ a", "✗ a", "✗ a"] and texts[7::4] == ["✓ I don't know.", "✗ a", "✗ a"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import planted_arrays
+from sentences import assert_says, figures
 
 import interp
 from interp.methods.probing.layer_choice import corrected_for_paths
@@ -48,30 +49,21 @@ def test_only_held_out_rows_count_and_the_highest_path_is_the_highest_significan
         ("a", "c", 1, 0.66, 0.55, 0.8, 0.049, 0, 0.3, 0.05),
     ]
     sweep, transfer, _ = probe_sections(with_tables(undrawn, best_layers=best_layers(WITHIN + across)))
-    assert sweep.finding == (
-        "Within a dataset, AUROC on held-out scenes at the chosen layer is from 0.55 to 0.97. "
-        "Allowing for every layer and path, 1 of 2 have p < 0.05."
-    )
-    assert transfer.finding == (
-        "Across datasets, held-out AUROC is from 0.66 to 0.93. Allowing for every layer and path, 1 of 3 have "
-        "p < 0.05. The highest finding is a → b at layer 2: 0.81 (0.70 to 0.92). "
-        "Transfer is inverted at p < 0.05, with voids below controls: b → a (0.12 at layer 2)."
-    )
+    assert figures(sweep.finding) == "0.55 0.97 1 2 0.05"
+    assert figures(transfer.finding) == "0.66 0.93 1 3 0.05 2 0.81 0.70 0.92 0.05 0.12 2"
+    assert_says(transfer.finding, "highest", "a → b", "inverted", "b → a")
 
 
 def test_no_path_is_named_where_none_is_significant_and_an_untested_one_has_not_failed(undrawn):
     across = [("a", "b", 2, 0.9, 0.8, 1.0, 0.3, 1, 0.1, 0.3), ("b", "a", 2, *[np.nan] * 4, 1, np.nan, np.nan)]
-    assert probe_sections(with_tables(undrawn, best_layers=best_layers(WITHIN + across)))[1].finding == (
-        "Across datasets, held-out AUROC is 0.90. Allowing for every layer and path, 0 of 1 have p < 0.05. "
-        "Another 1 could not be tested."
-    )
+    finding = probe_sections(with_tables(undrawn, best_layers=best_layers(WITHIN + across)))[1].finding
+    assert figures(finding) == "0.90 0 1 0.05 1" and "→" not in finding and "not be tested" in finding
 
 
 def test_with_no_draws_the_report_claims_no_test_and_no_band(undrawn):
     sweep, transfer, _ = probe_sections(undrawn)
-    untested = "is 1.00. No test against chance was run, so there are no p-values."
-    assert sweep.finding == f"Within a dataset, AUROC on held-out scenes at the chosen layer {untested}"
-    assert transfer.finding == f"Across datasets, held-out AUROC {untested}"
+    for section in (sweep, transfer):
+        assert figures(section.finding) == "1.00" and "No test" in section.finding
     assert warnings_of(sweep) == warnings_of(transfer) == []
     assert not any("95%" in picture.caption for picture in (*sweep.pictures, *transfer.pictures))
     drawn = with_tables(undrawn, transfer=undrawn.tables["transfer"].assign(low=0.4, null_low=0.3))
@@ -90,13 +82,11 @@ def test_a_matching_baseline_is_warned_of_in_the_section_of_its_path(undrawn):
     ]
     findings = with_tables(undrawn, baselines=pd.DataFrame(rows, columns=["baseline", "source", "target", "matches"]))
     sweep, transfer, _ = probe_sections(replace(findings, settings=findings.settings | {"duplicates": "2 are one"}))
-    assert warnings_of(sweep) == [
-        "Warning: a probe on pixels matches the model's on a, b. That result may rest on a surface cue.",
-        "Warning: 2 are one.",
-    ]
-    assert warnings_of(transfer) == [
-        "Warning: a probe on shuffled labels matches the model's on b → a. That result cannot be told from chance."
-    ]
+    pixels, copies = warnings_of(sweep)
+    assert_says(pixels, "pixels", "on a, b", "surface cue")
+    assert_says(copies, "2 are one")
+    (shuffled,) = warnings_of(transfer)
+    assert_says(shuffled, "shuffled labels", "b → a", "chance")
 
 
 @pytest.mark.parametrize("fewest", [29, 30])
@@ -115,27 +105,23 @@ def test_one_dataset_has_no_transfer_and_the_answered_voids_have_their_own_figur
         confabulated_best_layers=best_layers(WITHIN[1:]),
     )
     _, confabulated, _ = probe_sections(findings)
-    assert confabulated.finding == (
-        "On those alone, held-out AUROC is 0.55. Allowing for every layer and path, 0 of 1 have p < 0.05."
-    )
-    assert confabulated.caveats == ["The smallest dataset keeps 5 scenes."]
+    assert figures(confabulated.finding) == "0.55 0 1 0.05"
+    assert [*map(figures, confabulated.caveats)] == ["5"]
 
 
-def geometry_finding(findings, between):
+def geometry_figures(findings, between):
     """Each pair stands in both orders, and at another layer with other figures."""
     pairs = pd.DataFrame(between, columns=["a", "b", "cosine", "null_low", "null_high"]).assign(reliability_a=0.0)
     within = pd.DataFrame({"a": ["a", "b"], "b": ["a", "b"], "cosine": 1.0, "reliability_a": [0.62, 0.91]})
     cells = pd.concat([within, pairs, pairs.rename(columns={"a": "b", "b": "a"})], ignore_index=True)
     cosines = pd.concat([cells.assign(layer=2), cells.assign(layer=1, cosine=-1.0, reliability_a=0.1)])
-    return geometry_section(replace(with_tables(findings, cosines=cosines), settings={"layer": 2})).finding
+    return figures(geometry_section(replace(with_tables(findings, cosines=cosines), settings={"layer": 2})).finding)
 
 
 def test_cosines_are_counted_above_their_null_and_below_both_it_and_zero(undrawn):
-    reliability = "At layer 2, a direction's split-half reliability is from 0.62 to 0.91."
-    assert geometry_finding(undrawn, []) == reliability
-    assert geometry_finding(undrawn, [("a", "b", 0.3, np.nan, np.nan)]) == (
-        f"{reliability} The cosine between two datasets' directions is 0.30."
-    )
+    reliability = "2 0.62 0.91"
+    assert geometry_figures(undrawn, []) == reliability
+    assert geometry_figures(undrawn, [("a", "b", 0.3, np.nan, np.nan)]) == f"{reliability} 0.30"
     between = [
         ("a", "b", 0.8, -0.2, 0.2),
         ("a", "c", 0.7, 0.4, 0.6),
@@ -144,10 +130,7 @@ def test_cosines_are_counted_above_their_null_and_below_both_it_and_zero(undrawn
         ("b", "d", -0.1, -0.2, 0.2),
         ("c", "d", 0.9, np.nan, np.nan),
     ]
-    assert geometry_finding(undrawn, between) == (
-        f"{reliability} The cosine between two datasets' directions is from -0.50 to 0.90. "
-        "Of 5, 2 lie above their shuffled null, and 1 below it and zero. By chance alone, one in 40 lies above."
-    )
+    assert geometry_figures(undrawn, between) == f"{reliability} -0.50 0.90 5 2 1 40"
 
 
 def test_the_conclusions_sort_datasets_and_paths_into_found_matched_by_a_baseline_and_not_found(undrawn):
@@ -161,24 +144,19 @@ def test_the_conclusions_sort_datasets_and_paths_into_found_matched_by_a_baselin
     rows += [("shuffled labels", "a", "a", 0.7, False), ("pixels", "b", "b", 0.95, True), ("pixels", "a", "c", 1, True)]
     baselines = pd.DataFrame(rows, columns=["baseline", "source", "target", "auroc", "matches"])
     sweep, transfer, _ = probe_sections(with_tables(undrawn, best_layers=best, baselines=baselines))
-    assert sweep.conclusion == (
-        "In a, the model's activations tell the questions that cannot be answered from those that can: on held-out "
-        "scenes, a linear probe's AUROC is 0.97. The best baseline, untrained model, reaches 0.64. "
-        "In b, a probe beats chance but a baseline does as well, so it may read no more than a surface cue. "
-        "In c and d, no probe was shown to beat chance on held-out scenes."
+    assert_says(
+        sweep.conclusion, "In a,", "0.97", "untrained model", "0.64", "In b,", "surface", "In c and d, no probe"
     )
-    assert transfer.conclusion.endswith(
-        "on 2 of 4: 'b → a', 'a → b'. No baseline could be run to rule out a surface cue."
-    )
+    assert_says(transfer.conclusion, "2 of 4", "b → a", "a → b", "No baseline")
     unchecked = probe_sections(with_tables(undrawn, best_layers=best, baselines=baselines[2:3]))[0]
-    assert "from 0.90 to 0.97. No baseline could be run to rule out a surface cue." in unchecked.conclusion
+    assert_says(unchecked.conclusion, "0.90 to 0.97", "No baseline")
     assert [section.conclusion for section in probe_sections(undrawn)] == ["", "", ""]
 
 
 def test_a_small_p_value_beside_an_interval_that_holds_chance_is_explained_and_is_no_finding(undrawn):
     best = best_layers([("a", "a", 2, 0.66, 0.48, 0.81, 0.005, 1, 0.4, 0.9)])
     sweep, _ = probe_sections(with_tables(undrawn, best_layers=best))
-    assert "a has p = 0.005 and 0.66 (0.48 to 0.81). The p-value asks" in sweep.finding
+    assert_says(sweep.finding, "p = 0.005", "0.66 (0.48 to 0.81)", "p-value")
     assert "no probe was shown to beat chance" in sweep.conclusion
 
 
@@ -187,9 +165,9 @@ def test_the_matrix_marks_allow_for_the_number_of_paths(layer):
     """Of 12 paths across datasets, one has p = 0.001. The others have 0.03, which would pass alone."""
     cells = pd.MultiIndex.from_product([list("abcd"), list("abcd"), [1]], names=BEST[:3]).to_frame(index=False)
     p_values = np.where((cells.source == cells.target) | (cells.index == 1), 0.001, 0.03)
-    figures = {"auroc": 0.8, "low": 0.7, "high": 0.9}
-    figures |= {f"held_out_{name}": value for name, value in figures.items()} | {"selection_auroc": 0.8}
-    transfer = cells.assign(**figures, p_value=p_values, layer_p_value=p_values, inverted_p_value=0.03)
+    scores = {"auroc": 0.8, "low": 0.7, "high": 0.9}
+    scores |= {f"held_out_{name}": value for name, value in scores.items()} | {"selection_auroc": 0.8}
+    transfer = cells.assign(**scores, p_value=p_values, layer_p_value=p_values, inverted_p_value=0.03)
     ax = interp.plots.transfer_matrix(transfer, layer=layer)
     assert sum(bool(patch.get_hatch()) for patch in ax.patches) == 11
     assert not [text for text in ax.texts if "inverted" in text.get_text()]

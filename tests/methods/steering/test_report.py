@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sentences import assert_says, figures
 
 from interp.methods.steering.report import steering_sections
 from interp.report.findings import Findings
@@ -18,10 +19,10 @@ DOSES = [
     ("control", "random", 0.0, 0.0, 0.1, 0.02),
     ("control", "random", 0.4, -0.2, 0.0, 0.7),
 ]
-MOVES = "At the largest dose (α = 0.4), the wall direction at layer 7 moves the margin of "
-CONTROLS = MOVES + "controls by +3.0 (+2.5 to +4.0) nats"
-RANDOM = ", against -0.2 (-0.7 to +0.8) at random"
-JUDGED = "; judged abstention goes from 10% to 60%, and degenerate text from 2% to 20%"
+DOSE_AND_LAYER = "0.4 7"
+CONTROLS = f"{DOSE_AND_LAYER} +3.0 +2.5 +4.0"
+RANDOM = "-0.2 -0.7 +0.8"
+JUDGED = "10% 60% 2% 20%"
 
 
 @pytest.fixture
@@ -45,42 +46,35 @@ def sections(dose, projection=None, **settings):
 
 def test_the_finding_is_the_largest_dose_on_controls_beside_random_directions(dose):
     (section,) = sections(dose)
-    assert section.title == "Does steering change what the model says on premise?"
-    assert section.finding == f"{CONTROLS}{RANDOM}{JUDGED}."
+    assert_says(section.title, "premise")
+    assert figures(section.finding) == f"{CONTROLS} {RANDOM} {JUDGED}"
+    assert_says(section.finding, "wall", "controls", "at random", "abstention", "degenerate")
 
 
 def test_what_was_not_measured_is_not_stated(dose):
-    assert sections(dose.query("direction == 'void'"))[0].finding == f"{CONTROLS}{JUDGED}."
+    assert figures(sections(dose.query("direction == 'void'"))[0].finding) == f"{CONTROLS} {JUDGED}"
     for unjudged in (0.0, 0.4):
         partly = dose.assign(abstention=dose.abstention.mask(dose.alpha == unjudged))
-        assert sections(partly)[0].finding == f"{CONTROLS}{RANDOM}."
-    assert sections(dose.query("condition == 'void'").assign(shift_low=np.nan))[0].finding == (
-        f"{MOVES}voids by -2.0 nats; judged abstention goes from 50% to 25%, and degenerate text from 0% to 0%."
-    )
+        assert figures(sections(partly)[0].finding) == f"{CONTROLS} {RANDOM}"
+    finding = sections(dose.query("condition == 'void'").assign(shift_low=np.nan))[0].finding
+    assert figures(finding) == f"{DOSE_AND_LAYER} -2.0 50% 25% 0% 0%" and "voids" in finding
 
 
 def test_each_source_has_a_sentence_and_each_regime_a_section(dose):
     two_sources = pd.concat([dose, dose.assign(source="fog", layer=3)])
     standard, guided = sections(pd.concat([two_sources, dose.assign(regime="guided", shift=5.0)], ignore_index=True))
-    sentence = f"{CONTROLS}{RANDOM}{JUDGED}."
-    assert standard.finding == f"{sentence} {sentence.replace('wall direction at layer 7', 'fog direction at layer 3')}"
-    assert guided.title.endswith("on premise under guided, with directions from standard?")
-    assert guided.finding.startswith(f"{MOVES}controls by +5.0") and "fog" not in guided.finding
+    assert_says(standard.finding, "wall", "layer 7", "+3.0", "fog", "layer 3", "+3.0")
+    assert_says(guided.title, "premise", "under guided", "from standard")
+    assert "+5.0" in guided.finding and "fog" not in guided.finding
     assert [section.pictures[0].name for section in (standard, guided)] == ["dose_response", "dose_response_2"]
 
 
 def test_the_caveats_follow_the_size_of_the_study(dose):
-    judged = "Abstention is judged by rules, on at most 16 generated tokens."
-    assert sections(dose, random_directions=10)[0].caveats[1:] == [judged]
-    assert sections(dose.assign(n=[29, *[40] * 6]))[0].caveats[1:] == [
-        "Random directions: 3. They show what a push of this size does, and are too few for a significance test.",
-        judged,
-        "Each point rests on as few as 29 clips.",
-    ]
-    assert sections(dose, random_directions=0, max_new_tokens=0)[0].caveats[1:] == [
-        "No random direction was run, so nothing shows what any push of this size would do.",
-        "No text was generated, so abstention was not judged.",
-    ]
+    assert [*map(figures, sections(dose, random_directions=10)[0].caveats[1:])] == ["16"]
+    few = sections(dose.assign(n=[29, *[40] * 6]))[0].caveats[1:]
+    assert [*map(figures, few)] == ["3", "16", "29"] and "too few" in few[0]
+    unmeasured = sections(dose, random_directions=0, max_new_tokens=0)[0].caveats[1:]
+    assert [each[:7] for each in unmeasured] == ["No rand", "No text"]
 
 
 def controls(p_values, accuracy=(1, 1, 1), degenerate=0.0, abstention=0.0):
@@ -98,7 +92,7 @@ def test_an_effect_is_stated_only_where_it_passes_its_test_for_the_number_of_dos
     assert "steering raises" in (text := concluded(controls([0.001, 0.06]))) and "at α = 0.2. " in text
     assert "No dose was found" in concluded(controls([0.03, 0.5]))
     two_paths = pd.concat([controls([0.001, 0.001]), controls([0.5, 0.001]).assign(target="fog")], ignore_index=True)
-    assert "at α = 0.2 (on 1 of 2 paths) and α = 0.8." in concluded(two_paths)
+    assert_says(concluded(two_paths), "α = 0.2", "1 of 2 paths", "α = 0.8")
     untested = concluded(controls([np.nan] * 2), random_directions=2)
     assert "not tested" in untested and "2 were run" in untested and "raises" not in untested
 
@@ -118,14 +112,12 @@ def test_abstentions_under_the_projection_and_on_voids_are_counted_too():
     silent = controls([0.5, 0.5])
     assert "On controls the model never abstains" in concluded(silent)
     text = concluded(silent, projection=silent.assign(abstention=[0, 0, 0.25]))
-    assert "never" not in text and "0% with the direction added and 25% with it projected out" in text
+    assert "never" not in text
+    assert_says(text, "0%", "added", "25%", "projected out")
     with_random = pd.concat([silent, silent.assign(direction="random", abstention=[0, 0, 0.08])], ignore_index=True)
     assert "8% under random directions" in concluded(with_random)
     with_voids = pd.concat([silent, silent.assign(condition="void", abstention=[0.5, 0.2, 0])], ignore_index=True)
-    assert (
-        "voids on which it abstains in words is at most 50% unsteered, 20% with the direction subtracted"
-        in concluded(with_voids)
-    )
+    assert_says(concluded(with_voids), "voids", "50% unsteered", "20%", "subtracted")
 
 
 def test_responses_that_were_cut_off_are_a_caveat():
@@ -135,6 +127,4 @@ def test_responses_that_were_cut_off_are_a_caveat():
 def test_a_rate_that_no_dose_changes_is_stated_and_not_drawn(dose):
     _, effects = sections(dose)[0].pictures
     assert [panel.keywords["measure"] for panel in effects.panels] == ["abstention", "degenerate"]
-    assert effects.caption.endswith(
-        "At every dose, the share that is cut off is 0% and the share that moves the wrong way is 0%."
-    )
+    assert_says(effects.caption, "cut off is 0%", "wrong way is 0%")

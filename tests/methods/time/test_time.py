@@ -75,6 +75,11 @@ def test_a_contrastive_model_that_watches_loses_just_what_was_planted():
     assert items.query("needs_time")["id"].tolist() == [f"order{at}" for at in range(0, 24, 2)]
 
 
+def test_fewer_scenes_of_each_dataset_are_tested_whole():
+    items = interp.time_items(interp.load(Watcher(), frames=5), ramps(), scenes=3)
+    assert items.groupby("dataset").scene.value_counts().tolist() == [2] * 6
+
+
 def test_an_endpoint_is_asked_for_the_label_or_its_own_question_and_a_lost_response_is_missing():
     clips = ramps(6)
     asked = interp.ClipSet(replace(clip, label="", question="Up or down?", answer=clip.label) for clip in clips)

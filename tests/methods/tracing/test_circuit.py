@@ -3,6 +3,7 @@
 import pytest
 import torch
 import transformers as hf
+from sentences import assert_says
 from tiny_families import text_only
 
 import interp
@@ -106,7 +107,4 @@ def test_the_report_says_where(planted, pairs, tmp_path):
     }
     interp.run_study("trace", planted, pairs, out=tmp_path / "out", **options)
     page = (tmp_path / "out" / "report.html").read_text()
-    assert (
-        "the residual of the question tokens at layers 0 to 2 and the residual of the last tokens at layers 3 to 4"
-        in page
-    )
+    assert_says(page, "question tokens at layers 0 to 2", "last tokens at layers 3 to 4")

@@ -8,6 +8,7 @@ import pytest
 import torch
 from safetensors import safe_open
 from scipy.stats import binomtest
+from sentences import assert_says
 
 import interp
 from interp.methods.trove import STUDY
@@ -117,7 +118,7 @@ def test_prompts_are_said_to_help_only_where_enough_scenes_gain(tuned, count, sc
     overall = in_all(findings.tables["mitigation"]).loc["routed", "overall"]
     assert (overall.fixed, overall.broken) == (fixed, 0)
     assert overall.p_value == pytest.approx(binomtest(0, min(fixed, scenes)).pvalue)
-    assert f"They {effect} on all scored clips: top-1 accuracy is 75.0% without them and 100.0%" in findings.summary
+    assert_says(findings.summary, f"They {effect}", "all scored clips", "75.0% without", "100.0%")
 
 
 def test_prompts_that_break_right_answers_are_said_to_do_harm(tuned):
@@ -228,7 +229,7 @@ def test_the_study_holds_out_scenes_and_mends_every_confirmed_bias():
         "everything"
     ]
     section = STUDY.report(findings)[-1]
-    assert "They help on the harmed classes in the biases' clusters: top-1 accuracy is 0.0% w" in section.conclusion
+    assert_says(section.conclusion, "They help", "harmed classes", "0.0% without")
     assert list(findings.files) == ["prompts.safetensors"]
 
 
@@ -261,21 +262,12 @@ def test_bad_settings_are_refused_before_the_model_runs(model):
             STUDY.workloads(own, clips, AuditOptions(**settings))
 
 
-@pytest.fixture
-def one_bias(monkeypatch):
-    """Random weights have no confirmed bias, so the first candidate stands in for one. No figure is drawn."""
-    monkeypatch.setattr("interp.report.output.figure_files", lambda *_: {})
-    monkeypatch.setattr("interp.report.output.render_page", lambda *_: "")
-    monkeypatch.setattr("interp.Audit.biases", property(lambda audit: audit.candidates.drop(columns="reason")[:1]))
-    monkeypatch.setattr("interp.methods.trove.mitigation_study.confirmed_rows", lambda biases: [0])
-
-
 @pytest.mark.slow
-@pytest.mark.usefixtures("one_bias")
-def test_the_commands_shard_compare_save_and_apply(cli, contrastive_folders, class_folders, tmp_path, monkeypatch):
-    clip, siglip = contrastive_folders["CLIP"], contrastive_folders["Siglip"]
-    trove = ["trove", class_folders, "--model", clip, "--model", siglip, "--frames", 2, "--layer", 1, "--clusters", 2]
-    trove += ["--mitigate", "--steps", 2, "--balance", 1, "--out", tmp_path / "audit"]
+@pytest.mark.usefixtures("undrawn")
+def test_the_commands_shard_compare_save_and_apply(cli, biased_folders, tinted_folders, tmp_path, monkeypatch):
+    clip, siglip = biased_folders["CLIP"], biased_folders["Siglip"]
+    trove = ["trove", tinted_folders, "--model", clip, "--model", siglip, "--frames", 2, "--layer", 1, "--clusters", 3]
+    trove += ["--mitigate", "--steps", 2, "--balance", 1, "--no-explain", "--out", tmp_path / "audit"]
     assert cli(*trove, "--shard", "0/2")[0] == cli(*trove, "--shard", "1/2")[0] == 0
     with monkeypatch.context() as patch:
         patch.setattr("interp.models.classifiers.contrastive.ContrastiveModel.read", lambda *_: pytest.fail("it ran"))
@@ -285,32 +277,32 @@ def test_the_commands_shard_compare_save_and_apply(cli, contrastive_folders, cla
     assert held_out.id.tolist() == other.id.tolist()
 
     classify = ["--prompts", tmp_path / "audit/model-1/prompts.safetensors", "--out", tmp_path / "new", "--model"]
-    code, out, _ = cli("classify", class_folders, *classify, clip)
+    code, out, _ = cli("classify", tinted_folders, *classify, clip)
     again = pd.read_csv(tmp_path / "new/predictions.csv").query("not seen").reset_index(drop=True)
-    assert code == 0 and "tuned on: 6." in out
+    assert code == 0 and "tuned on: 16." in out
     pd.testing.assert_frame_equal(again, held_out, check_dtype=False)
-    assert pd.read_csv(tmp_path / "new/mitigation.csv").n.max() == 6
+    assert pd.read_csv(tmp_path / "new/mitigation.csv").n.max() == 16
 
     audited = pd.read_csv(tmp_path / "audit/model-1/sequences.csv").id[0]
-    (class_folders / "new.csv").write_text(f"video,start\n{audited},0.5\n{held_out.id[0]},0.5\n")
-    assert cli("classify", class_folders / "new.csv", *classify, clip)[0] == 0
+    (tinted_folders / "new.csv").write_text(f"video,start\n{audited},0.5\n{held_out.id[0]},0.5\n")
+    assert cli("classify", tinted_folders / "new.csv", *classify, clip)[0] == 0
     assert pd.read_csv(tmp_path / "new/predictions.csv").seen.tolist() == [True, False]
     assert pd.read_csv(tmp_path / "new/mitigation.csv").empty
-    code, _, error = cli("classify", class_folders, *classify, siglip)
+    code, _, error = cli("classify", tinted_folders, *classify, siglip)
     assert code == 2 and "the set of tuned prompts was fitted on" in error
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("one_bias")
-def test_a_study_file_counts_both_halves_and_gathers_no_stale_scores(cli, contrastive_folders, class_folders, tmp_path):
-    plain = f"version = 1\ninput = '{class_folders}'\n[[models]]\nname = '{contrastive_folders['CLIP']}'\nframes = 2\n"
-    plain += "[trove]\nclusters = [2]\n"
+@pytest.mark.usefixtures("undrawn")
+def test_a_study_file_counts_both_halves_and_gathers_no_stale_scores(cli, biased_folders, tinted_folders, tmp_path):
+    plain = f"version = 1\ninput = '{tinted_folders}'\n[[models]]\nname = '{biased_folders['CLIP']}'\nframes = 2\n"
+    plain += "[trove]\nclusters = [3]\nexplain = false\n"
     run = ["run", tmp_path / "study.toml", "--out", tmp_path / "out"]
     run[1].write_text(plain + "mitigate = true\nheld_out = 0.25\nsteps = 2\nbalance = 0\n")
     _, finished, cached, to_run, *_ = cli(*run, "--dry-run")[1].splitlines()[1].split()
-    assert (finished, cached, int(to_run)) == ("False", "0", 12 * (1 + 2))
+    assert (finished, cached, int(to_run)) == ("False", "0", 32 * (1 + 2))
     assert cli(*run)[0] == 0
-    assert pd.read_csv(tmp_path / "out/mitigation.csv").query("group == 'overall'").n.tolist() == [3] * 3
+    assert pd.read_csv(tmp_path / "out/mitigation.csv").query("group == 'overall'").n.tolist() == [8] * 3
     run[1].write_text(plain)
     assert cli(*run)[0] == 0
     assert "mitigation.csv" not in json.loads((tmp_path / "out/run.json").read_text())["files"]

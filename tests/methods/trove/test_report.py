@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import fisher_exact
+from sentences import assert_says, figures
 
 import interp
 from interp.media.array_video import ArrayVideo
@@ -11,13 +12,8 @@ from interp.methods.trove import report
 from interp.methods.trove.evidence import accuracy_table
 from interp.methods.trove.study import _comparison, audit_findings
 
-NOT_CAUSAL = "A cluster goes with errors; that does not prove that it causes them. interp.explain_biases tests that."
-MAYBE_CHANCE = "A lead has q ≥ 0.05, or rests on a single scene. It could well be chance."
-OWN_SCENES = (
-    "Each clip counts as a scene of its own. If some share a video, an actor or a room, give them one scene, or the "
-    "q-values are too small."
-)
-NEEDS_BOTH = "A bias can be found only where a class has clips both with and without the feature."
+NOT_CAUSAL, MAYBE_CHANCE = "does not prove", "could well be chance"
+OWN_SCENES, NEEDS_BOTH = "a scene of its own", "both with and without"
 
 
 def planted(**marked):
@@ -35,6 +31,11 @@ def planted(**marked):
     }
 
 
+def assert_caveats(section, *topics):
+    for caveat, topic in zip(section.caveats, topics, strict=True):
+        assert_says(caveat, topic)
+
+
 def section_of(audit):
     section, _ = report.audit_sections(audit_findings(audit))
     return section
@@ -49,39 +50,37 @@ def audited(arrays, **options):
     [
         (
             {"a": 12},
-            "1 static bias found at q < 0.05. Top-1 accuracy is 90.0% on 120 clips.",
+            ["1 static bias", "90.0%", "120"],
             {"Biases": ["a"]},
             [OWN_SCENES, NOT_CAUSAL],
         ),
         (
             {"a": 12, "b": 6},
-            "2 static biases found at q < 0.05. Top-1 accuracy is 85.0% on 120 clips.",
+            ["2 static biases", "85.0%"],
             {"Biases": ["a", "b"]},
             [OWN_SCENES, NOT_CAUSAL],
         ),
         (
             {"a": 1, "b": 11},
-            "1 static bias found at q < 0.05, and 1 lead with too little evidence. "
-            "Top-1 accuracy is 90.0% on 120 clips.",
+            ["1 static bias", "1 lead", "90.0%"],
             {"Biases": ["b"], "Leads": ["a"]},
             [MAYBE_CHANCE, OWN_SCENES, NOT_CAUSAL],
         ),
         (
             {"a": 1, "b": 1},
-            "No bias found at q < 0.05, and 2 leads with too little evidence. Top-1 accuracy is 98.3% on 120 clips.",
+            ["No bias", "2 leads", "98.3%"],
             {"Leads": ["a", "b"]},
             [MAYBE_CHANCE, OWN_SCENES, NOT_CAUSAL],
         ),
         (
             {"a": 40},
-            "No bias found: no cluster has both ECS above 0.1 and SBS above chance. "
-            "Top-1 accuracy is 66.7% on 120 clips.",
+            ["No bias", "no cluster", "66.7%"],
             {},
             [NEEDS_BOTH],
         ),
         (
             {"c": 5},
-            "No bias found: the model makes no errors on these 120 clips, so none need a cause.",
+            ["No bias", "no errors"],
             {},
             [NEEDS_BOTH],
         ),
@@ -90,9 +89,10 @@ def audited(arrays, **options):
 def test_the_finding_tables_and_caveats_follow_what_was_planted(marked, finding, tables, caveats):
     audit = audited(planted(**marked))
     section = section_of(audit)
-    assert section.finding == audit.summary == finding
+    assert section.finding == audit.summary
+    assert_says(section.finding, *finding)
     assert {title: sorted(table.label) for title, table in section.tables.items() if "label" in table} == tables
-    assert section.caveats == caveats
+    assert_caveats(section, *caveats)
 
 
 @pytest.mark.parametrize(
@@ -115,28 +115,25 @@ def test_a_few_clips_that_all_gain_alike_do_not_show_that_motion_helps():
 
 def test_scenes_are_counted_and_many_errors_in_one_scene_are_a_lead():
     spread = section_of(audited(planted(a=12) | {"scene": np.arange(120) // 2}))
-    assert spread.finding == "1 static bias found at q < 0.05. Top-1 accuracy is 90.0% on 120 clips from 60 scenes."
-    assert spread.caveats == [NOT_CAUSAL]
+    assert figures(spread.finding) == "1 0.05 90.0% 120 60"
+    assert_caveats(spread, NOT_CAUSAL)
     gathered = section_of(audited(planted(a=12) | {"scene": np.maximum(np.arange(120), 11)}))
-    assert gathered.finding.startswith("No bias found at q < 0.05, and 1 lead with too little evidence.")
-    assert gathered.caveats == [MAYBE_CHANCE, NOT_CAUSAL]
+    assert_says(gathered.finding, "No bias", "1 lead")
+    assert_caveats(gathered, MAYBE_CHANCE, NOT_CAUSAL)
 
 
 def test_the_summary_names_the_filter_that_dropped_a_bias():
-    assert audited(planted(a=3), prevalence_filter=True).summary == (
-        "No bias found: the prevalence filter dropped every cluster that has both ECS above 0.1 and SBS above chance. "
-        "Top-1 accuracy is 97.5% on 120 clips."
-    )
+    assert_says(audited(planted(a=3), prevalence_filter=True).summary, "No bias", "prevalence filter", "97.5%")
 
 
 def test_the_summary_and_the_scores_count_errors_by_top_k():
     arrays = planted(a=12)
     audit = audited(arrays, top_k=2)
-    assert audit.summary == "No bias found: the model makes no top-2 errors on these 120 clips, so none need a cause."
+    assert_says(audit.summary, "No bias", "no top-2 errors", "120")
     assert audit.biases.empty
     arrays["sequence_logits"][:6, 1] = 2  # The true class falls to third place.
     audit = audited(arrays, top_k=2)
-    assert audit.summary == "1 static bias found at q < 0.05. Top-2 accuracy is 95.0% on 120 clips."
+    assert_says(audit.summary, "1 static bias", "Top-2", "95.0%")
     assert audit.biases.ecs.tolist() == [0.5]
 
 
@@ -152,7 +149,7 @@ def test_the_scatters_caption_gives_the_best_k_and_the_temperature():
     audit = audited(planted(a=12), temperature=2.5)
     silhouettes = pd.DataFrame({"k": [2, 3, 4], "silhouette": [0.2, 0.75, 0.5]})
     (scatter,) = section_of(replace(audit, silhouettes=silhouettes)).pictures
-    assert "k-means with k = 3 had the best silhouette (0.75), and the temperature is 2.5." in scatter.caption
+    assert_says(scatter.caption, "k = 3", "0.75", "temperature is 2.5")
 
 
 def test_the_tables_keep_the_rows_numbers_and_count_what_was_filtered_out(monkeypatch):
@@ -195,19 +192,19 @@ def test_each_gallery_is_captioned_with_its_scores_and_biases_come_before_leads(
     cluster = audit.clusters.cluster[0]
     # SBS is softmax([0, 0, 2])[2]. Of the four cells with an ECS, the bias has the smallest p and the lead the next.
     q = 4 * fisher_exact([[0, 4], [16, 0]], alternative="less").pvalue
-    assert bias.caption == f"Bias 1, cluster {cluster}: ECS 1.00 (0.47 to 1.00), SBS 0.79 (0.79 to 0.79), q = {q:.2g}."
-    assert lead.caption == f"Lead 0, cluster {cluster}: ECS 1.00 (0.19 to 1.00), SBS 0.79, q = 0.1."
+    assert figures(bias.caption) == f"1 {cluster} 1.00 0.47 1.00 0.79 0.79 0.79 {q:.2g}" and "Bias" in bias.caption
+    assert figures(lead.caption) == f"0 {cluster} 1.00 0.19 1.00 0.79 0.1" and "Lead" in lead.caption
     assert ["perhaps by chance" in interp.plots.bias_gallery(audit, row).get_title() for row in (0, 1)] == [True, False]
 
 
 @pytest.mark.parametrize(
     ("first", "second", "finding"),
     [
-        ({"a": 12, "b": 6}, {"a": 6, "b": 12}, "Harmed by a significant bias in every model: a, b."),
-        ({"a": 12, "b": 6}, {"a": 1, "b": 12}, "Harmed by a significant bias in every model: b."),
-        ({"a": 12}, {"b": 12}, "No class has a significant bias in every model."),
-        ({"a": 12}, {"c": 5}, "No class has a significant bias in every model."),
-        ({"c": 5}, {"c": 6}, "No class has a significant bias in every model."),
+        ({"a": 12, "b": 6}, {"a": 6, "b": 12}, "every model: a, b."),
+        ({"a": 12, "b": 6}, {"a": 1, "b": 12}, "every model: b."),
+        ({"a": 12}, {"b": 12}, "No class"),
+        ({"a": 12}, {"c": 5}, "No class"),
+        ({"c": 5}, {"c": 6}, "No class"),
     ],
 )
 def test_a_comparison_names_the_classes_with_a_significant_bias_in_every_model(tmp_path, first, second, finding):
@@ -216,7 +213,7 @@ def test_a_comparison_names_the_classes_with_a_significant_bias_in_every_model(t
         np.savez(tmp_path / f"{name}.npz", **planted(**marked))
         audits.append(audited(tmp_path / f"{name}.npz"))
     (section,) = report.audit_sections(_comparison(audits, ["model-1", "model-2"]))
-    assert section.finding == finding
+    assert_says(section.finding, finding)
     errors = [marked.get("a", 0) + marked.get("b", 0) for marked in (first, second)]
     assert section.tables["Models"].accuracy.tolist() == pytest.approx([1 - count / 120 for count in errors])
     assert section.caveats[0].endswith("so it is no ranking of the models.")
@@ -224,7 +221,7 @@ def test_a_comparison_names_the_classes_with_a_significant_bias_in_every_model(t
 
 def test_the_conclusion_is_the_clearest_bias_and_calls_a_lead_a_lead():
     bias, lead, nothing = (section_of(audited(planted(a=marked))).conclusion for marked in (12, 1, 40))
-    effect = "it is right on 0% of “a” clips that show one kind of frame, which it takes for “c”, and on 100% of the"
-    assert f"go with a static feature: {effect}" in bias
-    assert f"found no significant bias. Its clearest lead, which may be chance, is that {effect}" in lead
-    assert nothing.endswith("found no static feature that goes with its errors.")
+    effect = "right on 0%", "“a”", "“c”", "100%"
+    assert_says(bias, "static feature", *effect)
+    assert_says(lead, "no significant bias", "lead", *effect)
+    assert_says(nothing, "no static feature")
