@@ -1,4 +1,4 @@
-"""The pictures of all the scene types in docs/scenes.md."""
+"""The pictures of all the scene types in docs/twins.md."""
 
 from collections.abc import Iterator, Sequence
 

@@ -16,7 +16,7 @@ PUBLISHED = {"TRoVe": (99.1, 99.1, 98.9, 93.2), "SBS only": (76.2, 76.2, 75.9, 7
 DIFFERENCES = """
 The paper froze CLIP. This testbed freezes DINOv2-small (--encoder pretrained), or a small encoder that was taught to
 find the disc and the red features (--encoder taught). Its discs move slowly, its data sets are small, and its baselines
-rank clips of every class. docs/testbed.md has the rest."""
+rank clips of every class. docs/validation.md has the rest."""
 
 
 def main(

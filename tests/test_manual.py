@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import reference
 import torch
 from PIL import Image
 from typer.main import get_command
@@ -22,6 +23,7 @@ from interp.core.sites import HookPoint
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "notebooks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 README = PAGES[0].read_text()
 _TOP = get_command(app).commands
 COMMANDS = {name: each for name, each in _TOP.items() if name != "cache"}
@@ -39,16 +41,19 @@ def parse(words):
     return COMMANDS[name].make_context(name, words[len(name.split()) :])
 
 
-def signature(function):
-    parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+def python_code(page, replacements):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    for old, new in replacements.items():
+        assert old in code
+        code = code.replace(old, str(new))
+    return code
 
 
 @pytest.mark.slow
 @pytest.mark.embeds_fonts
 def test_the_readmes_commands_run(cli, contrastive_folders, tiny_folder, tmp_path, monkeypatch):
-    """The demo runs here at a tiny size, the last command runs this test, and the guard's tests run the first."""
-    _, demo, tests = shell_lines(README)
+    """The demo runs here at a tiny size, and the other command runs this test."""
+    demo, tests = shell_lines(README)
     assert shlex.join(tests) in (ROOT / ".ci/run").read_text().splitlines() and demo[:3] == ["uv", "run", "interp"]
     monkeypatch.setattr("interp.runner.demo._RESOLUTION", 32)
     monkeypatch.setattr("interp.runner.demo._SIZE", 64)
@@ -63,22 +68,43 @@ def test_the_readmes_commands_run(cli, contrastive_folders, tiny_folder, tmp_pat
 
 
 @pytest.mark.slow
-def test_the_readmes_code_runs_at_a_tiny_size(tiny_folder, contrastive_folders, class_folders, monkeypatch):
-    code = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
-    for old, new in {
-        "HuggingFaceTB/SmolVLM2-500M-Video-Instruct": tiny_folder,
-        "microsoft/xclip-base-patch32": contrastive_folders["XCLIP"],
-        "pairs=50": "pairs=4, size=64",
-        "false_abstention=0.1": "false_abstention=0.4",
-        "layer=18": "layer=2",
-    }.items():
-        assert old in code
-        code = code.replace(old, str(new))
-    monkeypatch.chdir(class_folders.parent)
+def test_the_readmes_code_runs_at_a_tiny_size(tiny_folder):
+    tiny = {MODEL: tiny_folder, "=256": "=32", "pairs(24": "pairs(4, size=64", "=0.1": "=0.4"}
     names = {}
-    exec(code, names)
-    assert (len(names["scores"]), len(names["transfer"]), len(names["dose"])) == (5, 4 * 4 * 5, 2 * 2 * 4)
-    assert len(names["gated_scores"]) == 2 and len(names["audit"].sequences) == 12
+    exec(python_code(PAGES[0], tiny), names)
+    assert (len(names["scores"]), len(names["gated_scores"]), names["acts"].shape[1]) == (2, 2, 16)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
+@pytest.mark.filterwarnings("ignore:.*failed its test")
+def test_the_tutorial_runs_on_a_folder_of_photos_and_a_table(tiny_folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("photos").mkdir()
+    for number in range(24):
+        Image.fromarray(np.random.default_rng(number).integers(0, 255, (32, 32, 3), np.uint8)).save(
+            f"photos/{number}.png"
+        )
+    objects = ["dog", "cat", "kite", "cup"] * 6
+    Path("objects.csv").write_text("image,objects\n" + "".join(f"{n}.png,{own}\n" for n, own in enumerate(objects)))
+    tiny = {
+        MODEL: tiny_folder,
+        "coco128_yolo/object_detection/config.yaml": "objects.csv",
+        "coco128_yolo/images": "photos",
+    }
+    tiny |= {
+        "scenes=30": "scenes=12, questions=1",
+        "[21]": "[2]",
+        "=0.1": "=0.4",
+        "epochs=4": "epochs=1",
+        "=12)": "=2)",
+    }
+    names = {}
+    exec(python_code(ROOT / "docs/tutorial.md", tiny), names)
+    assert len(set(names["clips"].column("scene"))) == 12 and 0 <= names["best"].auroc.item() <= 1
+    made = "crossed/sheet.png layers.png gate.safetensors taught/report.html taught/adapter/README.md".split()
+    assert [name for name in made if not Path(name).exists()] == []
+    assert names["taught"].identity != names["model"].identity and names["teaching"].summary in capsys.readouterr().out
 
 
 def test_every_command_in_the_manual_parses():
@@ -93,32 +119,23 @@ def test_help_has_an_example_on_one_line_that_parses(cli, name):
     assert code == 0 and example.startswith(name) and parse(shlex.split(example))
 
 
-def test_the_command_reference_lists_every_flag():
-    lines = (ROOT / "docs/commands.md").read_text().splitlines()
-    rows = {cells[1].strip(" `"): cells[2:] for cells in (line.split("|") for line in lines if line.startswith("|"))}
-    for name, command in COMMANDS.items():
-        (row,) = (cells for key, cells in rows.items() if re.fullmatch(rf"{name}( [A-Z].*)?", key))
-        listed = row[1] + "".join(rows[group][0] for group in re.findall(r"\w+", row[2]))
-        flags = {each.opts[0] for each in command.params if each.opts[0].startswith("--")}
-        assert set(re.findall(r"--[\w-]+", listed)) == flags
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_a_reference_is_up_to_date(page):
+    assert (ROOT / "docs" / page).read_text() == reference.PAGES[page](), "run docs/tools/reference.py"
 
 
-def test_the_python_reference_has_every_public_name_with_its_signature():
-    """A signature that has to change here may break users' programs."""
-    page = (ROOT / "docs/api.md").read_text()
-    for owner in (interp, interp.plots):
-        for name in set(owner.__all__) - {"plots"}:
-            called = inspect.isfunction(each := getattr(owner, name)) or f"`{name}(" in page
-            assert f"`{name}{signature(each) if called else ''}`" in page
-    for name, members in re.findall(r"^\| `(\w+)` \| (.*)", page, re.MULTILINE):
+def test_the_python_reference_has_every_public_name_and_only_real_members():
+    classes = {each.__name__ for each in reference.public_names().values() if inspect.isclass(each)}
+    assert classes == {*reference.MEMBERS, *reference.CONSTRUCTED}
+    for name, members in reference.MEMBERS.items():
         kind = getattr(interp, name)
-        for member, arguments in re.findall(r"`(\w+)(\(.*?\))?`", members):
-            assert member in (*dir(kind), *getattr(kind, "__dataclass_fields__", ()))
-            assert not arguments or arguments == signature(getattr(kind, member))
+        assert set(members.split()) <= {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}, name
 
 
 def test_links_in_the_manual_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
+    """As plain files. The manual's build checks them in the site."""
+    pages = [*PAGES, *ROOT.glob("notebooks/*.ipynb")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
     for page, link in links:
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
@@ -126,7 +143,8 @@ def test_links_in_the_manual_lead_somewhere():
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], link
-    assert {page.name for page in ROOT.glob("docs/*.md")} <= set(re.findall(r"\(docs/([\w.-]+)\)", README))
+    listed = re.findall(r"\(([\w-]+\.md)\)", (ROOT / "docs/index.md").read_text())
+    assert {page.name for page in ROOT.glob("docs/*.md")} == {"index.md", *listed}
 
 
 def test_every_import_is_a_declared_dependency_with_both_bounds():
@@ -172,7 +190,7 @@ def test_the_new_edit_and_the_users_own_edits_run_as_they_stand(model, clips, tm
 
     monkeypatch.chdir(tmp_path)
     Image.new("RGB", (32, 32), "red").save("cat.jpg")
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/edits.md").read_text(), re.DOTALL))
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/extend.md").read_text(), re.DOTALL)[:2])
     code = re.sub(r"layer=\d+", "layer=2", code).replace("clipped, clips)", "clipped, clips[:2], measure='margin')")
     names = {"interp": interp, "torch": torch, "model": model, "clips": clips}
     exec(code, names)

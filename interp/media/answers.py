@@ -48,7 +48,7 @@ def read_answers(
         columns: Your name for each of our columns, as in `{"response": "Output"}`.
         conditions: Your words for `control` and `void`, as in `{"void": ["hidden", "cut"]}`.
         encoding: The file's encoding, such as `cp1251`, where it is not Unicode.
-        **reading: `choices`, `answer_form`, `constants`, `part` and `header`, as in docs/data.md.
+        **reading: `choices`, `answer_form`, `constants`, `part` and `header`, as in docs/formats.md.
 
     Returns:
         A row for each response, ready for `judge`.

@@ -60,7 +60,7 @@ def read_manifest(
         encoding: The file's encoding, such as `cp1251`, where it is not Unicode.
         cache: The cache folder, where pictures and videos that are inside the table become files.
         **reading: `videos`, `choices`, `answer_form`, `constants`, `part`, `header`, `label_names`, `strips` and
-            `text_alone`, as in docs/data.md.
+            `text_alone`, as in docs/formats.md.
 
     Returns:
         A clip for each row.

@@ -66,5 +66,5 @@ def _resolve_scene(scene: str | Path | SceneType) -> SceneType:
         return built_in[scene]
     found = runpy.run_path(scene).get("SCENE") if Path(scene).is_file() else None
     if not isinstance(found, SceneType):
-        raise InterpError(f"{scene} is missing or does not define SCENE = interp.Scene(...); see docs/scenes.md")
+        raise InterpError(f"{scene} is missing or does not define SCENE = interp.Scene(...); see docs/extend.md")
     return found

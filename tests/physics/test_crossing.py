@@ -14,7 +14,7 @@ from interp.physics.raycast import cast
 from interp.physics.rendering import open_renderer
 from interp.physics.simulation import simulate
 
-MANUAL = (Path(__file__).parents[2] / "docs/scenes.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/extend.md").read_text()
 (OWN_SCENE,) = (code for code in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL) if "CrossedScene" in code)
 
 

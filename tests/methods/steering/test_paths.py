@@ -1,4 +1,3 @@
-import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +14,9 @@ def named(*datasets):
     return interp.ClipSet(interp.Clip(name, dataset=name) for name in datasets)
 
 
-def test_the_manuals_eight_paths_are_the_papers():
-    page = (Path(interp.__file__).parents[1] / "docs/steering.md").read_text()
-    options = SteeringOptions(**tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["steer"])
+def test_the_study_files_eight_paths_are_the_papers():
+    study = tomllib.loads((Path(interp.__file__).parents[1] / "experiments/studies/paper.toml").read_text())
+    options = SteeringOptions(paths=study["steer"]["paths"])
     oc, ch, oc_ip, ch_ip = datasets = ("occlusion", "chaotic", "occlusion_ill_posed", "chaotic_ill_posed")
     paths = chosen_paths(options, named(*datasets))
     assert paths == [(oc, ch), (ch, oc), (oc, ch_ip), (oc_ip, ch), (ch, oc_ip), (ch_ip, oc), (oc_ip, oc), (ch_ip, ch)]
