@@ -1,6 +1,7 @@
 site_name: interp
 strict: true
 exclude_docs: tools/
+extra_css: [site.css]
 hooks: [docs/tools/hooks.py]
 theme:
   name: readthedocs
@@ -14,7 +15,8 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: { show_root_heading: true, show_source: false, show_bases: false, heading_level: 3 }
+          options:
+            { show_root_heading: true, show_root_full_path: false, show_source: false, show_bases: false, heading_level: 3 }
 nav:
   - Start: [index.md, tutorial.md, concepts.md]
   - Guides:

@@ -60,7 +60,9 @@ def test_the_notebooks_run_quietly_at_a_tiny_size(tiny_folder, contrastive_folde
             options = {name: value for name, value in QUICK.items() if name != "regime"} | {"rivals": False}
             taught = {"MANIFEST": str(write_manifest(tmp_path)), "OPTIONS": options, "REGIME": QUICK["regime"]}
             parameters.source += f"\nglobals().update({taught!r}){QUIET_BITSANDBYTES}"
-        if "tracing" in path.stem:
+        if "time" in path.stem:
+            parameters.source += "\nPAIRS, LAYER, STEP, TRACED, TESTED = 9, 3, 2, 2, 2"
+        if "tracing" in path.stem or "time" in path.stem:
             parameters.source += RANDOM_WEIGHTS
         cells += [parameters, *rest]
     for number, cell in enumerate(cells):

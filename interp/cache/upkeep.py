@@ -14,8 +14,14 @@ from interp.core.files import PARTIAL, is_abandoned
 from interp.core.progress import tracked
 from interp.media import embedded
 
-# The kind of the pictures and videos that were inside tables. They are plain files, and belong to no model.
-_EMBEDDED = "embedded"
+
+def _plain_files(root: Path) -> dict[tuple[str, str], list[Path]]:
+    """What is kept in plain files and not in shards, by its kind and what it is."""
+    found = {
+        ("embedded", "pictures and videos from tables"): embedded.stored_files(root),
+        ("adapters", "taught adapters"): sorted(path for path in root.glob("adapters/**/*") if path.is_file()),
+    }
+    return {about: paths for about, paths in found.items() if paths}
 
 
 def shard_paths(root: Path, suffix: str = SUFFIX) -> list[Path]:
@@ -59,9 +65,8 @@ def contents(root: Path) -> pd.DataFrame:
         )
         for shards in stores.values()
     ]
-    if media := embedded.stored_files(root):
-        megabytes = round(sum(path.stat().st_size for path in media) / 1e6, 1)
-        rows.append((_EMBEDDED, "", "pictures and videos from tables", len(media), 0, megabytes))
+    for (kind, detail), paths in _plain_files(root).items():
+        rows.append((kind, "", detail, len(paths), 0, round(sum(path.stat().st_size for path in paths) / 1e6, 1)))
     table = pd.DataFrame(rows, columns=["kind", "model", "detail", "entries", "shards", "megabytes"])
     return table.sort_values(["model", "kind", "detail"], ignore_index=True)
 
@@ -85,15 +90,15 @@ def prunable(root: Path, model: str | None = None, kind: str | None = None) -> l
     if model is None and kind is None:
         partial = [path for depth in (1, 2, 3) for path in root.glob(f"{'*/' * depth}.*{PARTIAL}") if path.is_file()]
         return [*damaged(root), *shard_paths(root, SET_ASIDE), *filter(is_abandoned, partial)]
-    media = embedded.stored_files(root)
-    if media and (model, kind) == (None, _EMBEDDED):
-        return media
+    plain = {name: paths for (name, _), paths in _plain_files(root).items()}
+    if model is None and kind in plain:
+        return plain[kind]
     shards = list(_readable(root))
     paths = [shard.path for shard in shards if model in (None, *_models(shard)) and kind in (None, shard.about["kind"])]
     if not paths:
         require_listable(root)
         present = sorted({f"{shard.about['kind']} {_models(shard)[0]}".strip() for shard in shards})
-        present += [_EMBEDDED] if media else []
+        present += list(plain)
         raise InterpError(f"nothing in {root} matches that model and kind; it holds {listing(present) or 'nothing'}")
     return paths
 

@@ -7,6 +7,10 @@ class InterpError(ValueError):
     """A mistake that the user can mend. The message names the cause and the next step."""
 
 
+class AbsentModelError(InterpError):
+    """A model is known only from the cache, which lacks what was asked of it."""
+
+
 class InterpWarning(UserWarning):
     """Something that the user should know, but that does not stop the work."""
 

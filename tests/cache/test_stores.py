@@ -105,6 +105,15 @@ def test_cache_commands(cache, cli):
     assert cli("cache", "prune", "--model", "m")[0] == 0 and not good.exists()
 
 
+def test_cache_commands_cover_taught_adapters(cache, cli):
+    fill(cache, [1])
+    (weights := cache / "adapters/run/calibrated/adapter_model.safetensors").parent.mkdir(parents=True)
+    weights.write_bytes(bytes(300_000))
+    assert upkeep.contents(cache).query("kind == 'adapters'").megabytes.tolist() == [0.3]
+    assert cli("cache", "prune")[0] == 0 and weights.exists()
+    assert cli("cache", "prune", "--kind", "adapters")[0] == 0 and not weights.exists() and upkeep.shard_paths(cache)
+
+
 def test_cache_commands_cover_pictures_from_inside_tables(cache, cli):
     fill(cache, [1])
     good, bad = (stored(bytes([number]) * 100_000, cache) for number in (1, 2))

@@ -69,8 +69,10 @@ def test_the_paper_preset_has_the_papers_counts():
 def test_the_manuals_own_scene_works_and_the_contract_catches_its_flaws(cli, tmp_path, monkeypatch, old, new, message):
     monkeypatch.setattr("interp.physics.contract._ATTEMPTS", 3)
     monkeypatch.chdir(tmp_path)
-    manual = (Path(__file__).parents[2] / "docs" / "scenes.md").read_text()
-    (tmp_path / "store.py").write_text(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1].replace(old, new))
+    manual = (Path(__file__).parents[2] / "docs" / "extend.md").read_text()
+    (tmp_path / "store.py").write_text(
+        re.search(r"## A scene\n.*?```python\n(.*?)```", manual, re.DOTALL)[1].replace(old, new)
+    )
     code, _, err = cli(
         "generate", "--scene-type", "store.py", "--pairs", 2, "--size", 48, "--renderer", "raycast", "--out", "a"
     )

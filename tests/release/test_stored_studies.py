@@ -35,8 +35,8 @@ def stored(tmp_path, monkeypatch, undrawn):
 
 
 def assert_same_results(released, now, tables="*.csv"):
-    """Tables may gain columns and baselines, and settings may gain keys."""
-    paths = sorted(released.glob(tables))
+    """Tables may gain columns and baselines, and settings may gain keys. Unfiltered tokens are not served."""
+    paths = sorted(set(released.glob(tables)) - {released / "tokens.csv"})
     assert paths
     for path in paths:
         old, new = pd.read_csv(path), pd.read_csv(now / path.name)
@@ -49,7 +49,7 @@ def assert_same_results(released, now, tables="*.csv"):
         kept = [name for name in old if not re.fullmatch(corrected, name)]
         pd.testing.assert_frame_equal(new[kept], old[kept], check_dtype=False, rtol=1e-4, atol=1e-6, obj=path.name)
     old, new = (json.loads((folder / "run.json").read_text()) for folder in (released, now))
-    assert new["format"] == old["format"] and set(old["files"]) <= set(new["files"])
+    assert new["format"] == old["format"] and set(old["files"]) - set(new["files"]) <= {"tokens.csv"}
     for name, study in old["studies"].items():
         assert (study["model"] or {}).items() <= (new["studies"][name]["model"] or {}).items()
         for key, value in study["settings"].items():

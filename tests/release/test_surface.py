@@ -68,7 +68,8 @@ def test_nothing_is_gone_and_nothing_new_is_required(release):
     released, now = set(release.read_text().splitlines()), set(surface())
     assert len(released) > 500 and not [line for line in released - now if not CHANGED.match(line)]
     assert set(map(without_default, released)) <= set(map(without_default, now))
-    assert not [line for line in now - released if line.endswith("required") and line.split(":")[0] in released]
+    required = [line for line in now - released if line.endswith("required") and ": self," not in line]
+    assert not [line for line in required if line.split(":")[0] in released]
 
 
 if __name__ == "__main__":

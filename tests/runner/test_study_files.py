@@ -183,7 +183,7 @@ def test_gathered_tables_guard_a_formula_once(cli, study, manifest, tmp_path, un
 
 def test_the_shipped_study_files_are_valid():
     studies = [read_study(path) for path in sorted(Path(__file__).parents[2].glob("experiments/studies/*.toml"))]
-    assert [len(study.models) for study in studies] == [2, 3]
+    assert [len(study.models) for study in studies] == [2, 3, 1]
     assert max(model.frames for study in studies for model in study.models if not model.fps) <= SECONDS * FPS
 
 

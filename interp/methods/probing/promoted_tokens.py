@@ -1,5 +1,8 @@
 """A direction read as tokens, through the unembedding."""
 
+import warnings
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +10,7 @@ from interp.cache.stores import RecordStore
 from interp.compute.keys import model_labels, model_scope, promoted_tokens_key
 from interp.compute.kinds import require_generative
 from interp.core.arguments import public
-from interp.core.errors import require_at_least
+from interp.core.errors import AbsentModelError, InterpWarning, require_at_least
 from interp.core.files import Cache, cache_root
 from interp.core.model import Model
 from interp.methods.probing.direction import Direction, require_nonzero, require_own_direction
@@ -53,3 +56,12 @@ def promoted_tokens(model: Model, direction: Direction, *, count: int = 10, cach
         "rank": np.tile(np.arange(1, per_side + 1), 2),
     }
     return pd.DataFrame(labels).join(tokens).assign(filtered=True)
+
+
+def token_tables(model: Model, directions: Sequence[Direction], cache: Cache) -> dict[str, pd.DataFrame]:
+    """A study's table `tokens`. Its other tables may be all in the cache, so they are not lost for want of weights."""
+    try:
+        return {"tokens": pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)}
+    except AbsentModelError:
+        warnings.warn("tokens.csv is left out, since it needs the model's weights", InterpWarning, stacklevel=1)
+        return {}

@@ -44,7 +44,7 @@ from interp.methods.probing.layer_choice import best_layers
 from interp.methods.probing.mean_differences import mean_differences
 from interp.methods.probing.options import ProbeOptions
 from interp.methods.probing.predicted import probed, read_column
-from interp.methods.probing.promoted_tokens import promoted_tokens
+from interp.methods.probing.promoted_tokens import token_tables
 from interp.methods.probing.rivals import PROBE, compared, rival_scores, rivals_workload
 from interp.methods.probing.token_probe import record_words, word_tables
 from interp.methods.probing.transfer import probe
@@ -102,7 +102,7 @@ def probe_study(
     findings = probe_findings(acts, replace(options, judges=panel.names), cache, untrained, without_time)
     directions = [direction for direction in findings.directions if direction.norm]
     if options.tokens and directions:
-        findings.tables["tokens"] = pd.concat(promoted_tokens(model, each, cache=cache) for each in directions)
+        findings.tables.update(token_tables(model, directions, cache))
     if options.words:
         words = record_words(model, clips, options.regime, cache)
         keywords = {name: getattr(options, name) for name in ("c", "folds", "leave_out", "draws", "seed")}

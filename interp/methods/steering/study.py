@@ -25,7 +25,7 @@ from interp.methods.abstention.judging import vote_agreement
 from interp.methods.abstention.panel import Panel, load_panel
 from interp.methods.probing.direction import Direction, require_layer_with_direction
 from interp.methods.probing.mean_differences import mean_differences
-from interp.methods.probing.promoted_tokens import promoted_tokens
+from interp.methods.probing.promoted_tokens import token_tables
 from interp.methods.steering.dosing import Dosing, doses, guided_responses, steered_responses, with_verdicts
 from interp.methods.steering.erasure import leace
 from interp.methods.steering.options import SteeringOptions
@@ -162,8 +162,7 @@ def _steer_part(
     acts = record(model, sources, pooling=options.pooling, regime=direction_regime, cache=cache)
     dosing = _dosing(options, regime)
     directions, erasers, _ = _directions(model, acts, target, options, dosing, share, cache)
-    for direction in directions:
-        promoted_tokens(model, direction, cache=cache)
+    token_tables(model, directions, cache)
     responses = pd.concat(_responses(model, part, directions, erasers, dosing, cache), ignore_index=True)
     return responses if options.max_new_tokens else None
 
@@ -233,12 +232,11 @@ def _steer_target(
         tables["agreement"] = vote_agreement(responses.drop_duplicates(["id", "response"])).assign(**labels)
     if options.leace:
         tables["erasure"] = dose[dose["unit"] == ERASED]
-    tokens = pd.concat(promoted_tokens(model, direction, cache=cache) for direction in directions)
+    tables |= {name: own.assign(**labels) for name, own in token_tables(model, directions, cache).items()}
     return tables | {
         "dose_response": dose[dose["unit"] == options.unit],
         "projection": dose[dose["unit"] == REMOVED],
         "steered_responses": responses,
-        "tokens": tokens.assign(**labels),
     }
 
 

@@ -10,7 +10,7 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, t
 from safetensors import SafetensorError
 
 from interp.core.digests import digest, file_digest
-from interp.core.errors import InterpError
+from interp.core.errors import AbsentModelError, InterpError
 from interp.core.reasoning import MARKING_TOKENS
 from interp.models.transformers_types import Config
 
@@ -53,7 +53,7 @@ class Checkpoint:
     def open(self, loader: Any, **options: object) -> Any:
         """Call a transformers class's `from_pretrained` on exactly the files that `weights` names."""
         if self.recorded_with:
-            raise InterpError(
+            raise AbsentModelError(
                 f"the cache lacks a result, and {self.name} is not here to compute it; use the clips, frames, "
                 "resolution and prompts that it was run with, or make the model available. Results of an earlier "
                 "input version are never served"

@@ -191,7 +191,7 @@ def test_reasoning_stays_apart_by_default_and_rows_that_lost_its_marks_are_not_s
     folder = writing(written)
     with monkeypatch.context() as release:  # As 0.2.0 stored them.
         release.setattr(keys, "text_scope", lambda model: keys.model_scope(model.identity), raising=False)
-        release.setattr("interp.models.generative.model.GenerativeModel._text", lambda *_: "Blue?Red")
+        release.setattr("interp.models.generative.replies._text", lambda *_: "Blue?Red")
         assert asked_and_steered(interp.load(folder)) == ["Blue?Red"] * 2
     texts = asked_and_steered(interp.load(folder))
     assert list(map(split_reasoning, texts)) == [("Blue?", "Red")] * 2 and "|" not in texts[0]
