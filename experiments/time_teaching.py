@@ -1,14 +1,17 @@
 """Does a model that has learnt where balls land come to represent that a landing was not shown?
 
 SmolVLM2-500M is taught the true answers of controls, and never meets a void. Both models are then probed on the scenes
-of `studies/time.toml`. --dtype is that of training alone; bfloat16 is twice as fast on a CPU that has it.
+of `studies/time.toml`. --dtype is that of training alone; bfloat16 is faster on a CPU that has it.
 """
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 import typer
+from sklearn.metrics import roc_auc_score
+from transformers import AutoModelForImageTextToText
 
 import interp
 from interp.core.teaching import Training
@@ -58,6 +61,14 @@ def about_both_balls(clips: interp.ClipSet) -> interp.ClipSet:
     return interp.ClipSet(both)
 
 
+@torch.no_grad()
+def entropy_auroc(acts: interp.Activations) -> float:
+    """The simplest rival of a probe: how unsure the reply's first token is. The adapter leaves the head alone."""
+    module = AutoModelForImageTextToText.from_pretrained(MODEL, dtype="float32")
+    logits = module.lm_head(module.model.text_model.norm(torch.tensor(acts[-1])))
+    return roc_auc_score(acts.clips.column("condition") == "void", torch.special.entr(logits.softmax(1)).sum(1))
+
+
 def main(scenes: int = 32, seed: int = 2, dtype: str = "float32", out: Path = Path("results/time_teaching")) -> None:
     lessons = about_both_balls(simulated(TRAINING_SCENES, TRAINING_SEED))
     replies = interp.ClipSet(replace(clip, answer=f"{clip.answer.capitalize()}.") for clip in lessons)
@@ -67,11 +78,16 @@ def main(scenes: int = 32, seed: int = 2, dtype: str = "float32", out: Path = Pa
     clips = simulated(scenes, seed)
     for name, adapter in {"taught": out / "adapter", "plain": None}.items():
         model = interp.load(MODEL, adapter=adapter, frames=4, batch_size=16)
-        scores = interp.run_study("evaluate", model, clips, out=out / name, regimes=["standard"], max_new_tokens=12)
-        print(name, scores["scores"][["dataset", "accuracy", "recall", "false_abstention"]], sep="\n", flush=True)
-        layers = interp.run_study("probe", model, clips, out=out / name, rivals=False)["best_layers"]
+        acts = interp.record(model, clips)
+        scores = interp.pecs(interp.judge(interp.ask(model, clips, max_new_tokens=12))).set_index("dataset")
+        for dataset in clips.datasets:
+            scores.loc[dataset, "entropy_auroc"] = entropy_auroc(acts.where(dataset=dataset))
+        print(name, scores[["accuracy", "recall", "false_abstention", "entropy_auroc"]].round(3), sep="\n")
+        tables = interp.run_study("probe", model, clips, out=out / name, layer=22, rivals=False)
         columns = ["source", "target", "layer", "auroc", "low", "high", "corrected_p_value"]
-        print(layers.query("selection == 'held_out'")[columns].round(3), flush=True)
+        for table in (tables["best_layers"].query("selection == 'held_out'"), tables["source_layers"]):
+            print(table[columns].round(3).to_string())
+        print(tables["cosines"].query("layer == 22 and a < b").round(2).to_string(), flush=True)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def test_the_notebooks_run_quietly_at_a_tiny_size(tiny_folder, contrastive_folde
             taught = {"MANIFEST": str(write_manifest(tmp_path)), "OPTIONS": options, "REGIME": QUICK["regime"]}
             parameters.source += f"\nglobals().update({taught!r}){QUIET_BITSANDBYTES}"
         if "time" in path.stem:
-            parameters.source += "\nPAIRS, LAYER, STEP, TRACED, TESTED = 9, 3, 2, 2, 2"
+            parameters.source += "\nPAIRS, LAYER, STEP, WINDOW, TRACED, TESTED = 9, 3, 2, 2, 2, 2"
         if "tracing" in path.stem or "time" in path.stem:
             parameters.source += RANDOM_WEIGHTS
         cells += [parameters, *rest]

@@ -97,7 +97,7 @@ def python_reference() -> str:
             _call(member, own) if inspect.isroutine(own) and callable(own) else f"`{member}`"
             for member, own in found.items()
         ]
-        types.append((f"`{name}`", ", ".join(shown)))
+        types.append((f"`{name}`", ", ".join(shown) or _summary(getattr(interp, name))))
     sections = [f"## {title}\n\n{_table('| call | what it does |', rows)}" for title, rows in parts.items()]
     sections.append(f"## Types\n\n{_table('| type | members |', types)}")
     return "\n\n".join(["# Python reference", NOTICE, PYTHON_OPENING, *sections]) + "\n"

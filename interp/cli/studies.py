@@ -20,7 +20,8 @@ _ClipsOrArrays = Annotated[
     Path, Argument(metavar="INPUT", help="A manifest, a folder of class folders, or a file of arrays made elsewhere.")
 ]
 _ModelNames = Annotated[
-    list[str] | None, Option("--model", help="A model id, a folder, or NAME@URL for an endpoint. Repeat it to compare.")
+    list[str] | None,
+    Option("--model", help="A model id, a folder, or to evaluate, an endpoint's NAME@URL. Repeat it to compare."),
 ]
 _SavedGate = Annotated[Path | None, Option(help="Put this saved gate on the model.")]
 

@@ -145,7 +145,7 @@ class Samples:
 
 def warn_of_repeats(count: int | None, total: int | None) -> None:
     """Warn if more frames are sampled than simulated clips have, whose length the user may not know."""
-    if count and total and count > total:
+    if count and total and count > total > 1:  # One frame alone is a photo, which is shown once.
         warnings.warn(
             f"{count} frames are sampled from clips that have {total}, so some are shown twice; ask for {total} or "
             "fewer",

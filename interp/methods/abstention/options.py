@@ -11,7 +11,7 @@ RULES = "rules"
 """The name of the rule judge."""
 
 Judges = Annotated[
-    Sequence[str], Option("rules, or a model. Repeat it for a majority panel.", "--judge", RULES, needs_model=True)
+    Sequence[str], Option("rules, or a model. Several vote by majority.", "--judge", RULES, needs_model=True)
 ]
 Tolerance = Annotated[
     float | None, Option("How far a number may be from the true answer.", by_default="half a unit of its last digit")

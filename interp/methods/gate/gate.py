@@ -16,6 +16,7 @@ from interp.core.errors import InterpError
 from interp.core.identity import ModelIdentity, require_same_inputs
 from interp.core.model import Decision
 from interp.core.saved import load_fitted, save_fitted
+from interp.core.seen import is_seen
 from interp.core.sites import Site
 from interp.core.token_activations import TokenActivations
 from interp.methods.gate.domain import Domain
@@ -92,13 +93,14 @@ class Gate:
 
         Returns:
             The clips' table, with each one's `score`, whether it is `covered`, and whether it is `stopped`. A gate over
-            tokens adds the `word` that gave the score.
+            tokens adds the `word` that gave the score. Leave a clip that it was `fitted_on` out of any rate.
         """
         self._require_reads(acts)
         decided = pd.DataFrame(map(self._decide, bags_of(acts, self.layer).split()))
         if isinstance(acts, TokenActivations):
             decided["word"] = words_at(acts, decided["token"].tolist())
-        return acts.clips.table.assign(**decided.drop(columns="token"))
+        fitted_on = is_seen(acts.clips, acts._marks, self.fitted_on)
+        return acts.clips.table.assign(**decided.drop(columns="token"), fitted_on=fitted_on)
 
     def _require_reads(self, acts: Activations | TokenActivations) -> None:
         self.require_fits(acts.model)

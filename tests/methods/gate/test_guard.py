@@ -39,6 +39,7 @@ def test_a_saved_gate_decides_alike_on_recordings_in_a_gated_model_and_in_a_guar
     replace(gate, threshold=scores[5:7].mean(), _domain=replace(gate._domain, limit=1e9)).save(tmp_path / "gate")
     gate = interp.Gate.load(tmp_path / "gate")
     expected = gate.decisions(recorded(model, fresh, words))
+    assert not expected.fitted_on.any() and gate.decisions(recorded(model, known, words)).fitted_on.all()
     plain, gated = (interp.ask(each, fresh, max_new_tokens=4) for each in (model, interp.gated(model, gate)))
     shutil.rmtree(cache)
     guard = interp.guard(tmp_path / "gate")

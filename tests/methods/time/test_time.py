@@ -172,10 +172,12 @@ def test_the_best_frame_is_the_one_that_tells():
     assert by_frame.tolist() == [0.5, 0.5, 0.5, 1, 0.5]
 
 
+@pytest.mark.filterwarnings("error:.*shown twice")
 @pytest.mark.parametrize(("fps", "levels"), [(None, [0, 3, 6, 9]), (0.2, [0, 0, 9, 9])])
 def test_a_lone_frame_gives_the_activations_of_that_frame_as_a_photo(tiny_folder, fps, levels):
     model, video = interp.load(tiny_folder, frames=4, fps=fps), noise_video(0, 10)
-    alone = lone_frames(interp.ClipSet(interp.Clip("a", video, question="Why?")), model.identity)
+    simulated = interp.Clip("a", video, question="Why?", extra={"scene_type": "noise"})
+    alone = lone_frames(interp.ClipSet(simulated), model.identity)
     for clips, at in zip(alone, levels, strict=True):
         photo = interp.Clip("a", Image.fromarray(video[at]), question="Why?")
         np.testing.assert_array_equal(interp.record(model, clips, cache=False)[4], interp.record(model, photo)[4])
