@@ -110,15 +110,21 @@ def transfer() -> Iterator[Workload]:
     )
 
 
-def probe_command(layers: int = 37, draws: int = 1000) -> Iterator[Workload]:
+def probe_command() -> Iterator[Workload]:
+    yield from probed_noise(list(PAIRS))
+    yield from probed_noise(["occlusion", "chaotic"])
+
+
+def probed_noise(datasets: list[str], layers: int = 37, draws: int = 1000) -> Iterator[Workload]:
     """A whole process, with its nulls, directions and report, against a loop that gives only AUROCs and intervals.
 
     The loop pools a cell's folds, so that a draw is one call. Its time leaves out imports and reading.
     """
-    names = np.repeat(list(PAIRS), 200)
+    size = 800 // len(datasets)
+    names = np.repeat(datasets, size)
     columns = {
         "dataset": names,
-        "scene": [f"{name[0]}{row % 200 // 2}" for row, name in enumerate(names)],
+        "scene": [f"{name[0]}{row % size // 2}" for row, name in enumerate(names)],
         "condition": np.tile(["control", "void"], 400),
     }
     values = np.random.default_rng(0).standard_normal((layers, len(names), D_MODEL), np.float32)
@@ -139,7 +145,7 @@ def probe_command(layers: int = 37, draws: int = 1000) -> Iterator[Workload]:
         path = Path(folder, "noise.npz")
         np.savez(path, activations=values, **columns)
         yield Workload(
-            f"`interp probe` on noise, {layers} × 800 × 4,096; the baseline is one layer's time × {layers}",
+            f"`interp probe` on noise, {layers} × 800 × 4,096, in {len(datasets)} datasets",
             25,
             lambda cache: run(["probe", str(path), "--cache", cache]),
             first_layer,

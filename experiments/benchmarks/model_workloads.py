@@ -37,9 +37,9 @@ def pairs(count: int) -> interp.ClipSet:
 
 
 @cache
-def smolvlm(frames: int = FRAMES, resolution: int = RESOLUTION) -> Model:
+def smolvlm(frames: int = FRAMES, resolution: int = RESOLUTION, dtype: str = "float32") -> Model:
     """Give the model with its weights loaded, which recording one clip brings about."""
-    model = interp.load(SMOLVLM, frames=frames, resolution=resolution)
+    model = interp.load(SMOLVLM, frames=frames, resolution=resolution, dtype=dtype)
     interp.record(model, pairs(1)[:1], cache=SCRATCH.name)
     return model
 

@@ -88,6 +88,21 @@ def one_prompt_a_video(count: int, frames: int, resolution: int) -> Workload:
     )
 
 
+def bfloat16() -> Iterator[Workload]:
+    """It runs only where the processor has bfloat16. Elsewhere it could take hours."""
+    if "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+        clips = distinct_videos(4, 2)
+        half, full = (
+            partial(recorded, smolvlm(2, 512, each), clips, ("standard",)) for each in ("bfloat16", "float32")
+        )
+
+        def in_float32() -> Float[np.ndarray, "regime layer clip d"]:
+            with tempfile.TemporaryDirectory() as cache:
+                return full(cache)
+
+        yield Workload("record 4 videos in bfloat16, against float32", 1, half, in_float32, close(0.1))
+
+
 def questions() -> Iterator[Workload]:
     model = smolvlm(6, 256)
     video = distinct_videos(1, 6)[0].video

@@ -20,6 +20,7 @@ GROUPS = {
     "recording": ("recording_workloads", 0),
     "crossed": ("recording_workloads", 0),
     "distinct": ("recording_workloads", 1),
+    "bfloat16": ("recording_workloads", 1),
     "questions": ("recording_workloads", 1),
     "lone_prompt": ("recording_workloads", 5),
     "every_token": ("recording_workloads", 1),
