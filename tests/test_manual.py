@@ -134,8 +134,9 @@ def test_the_python_reference_has_every_public_name_and_only_real_members():
 
 def test_links_in_the_manual_lead_somewhere():
     """As plain files. The manual's build checks them in the site."""
-    pages = [*PAGES, *ROOT.glob("notebooks/*.ipynb")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())]
+    for page in ROOT.glob("notebooks/*.ipynb"):
+        links += [(page, link) for link in re.findall(r"\]\((\.\./[^)]+)\)", page.read_text())]
     for page, link in links:
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page

@@ -1,12 +1,15 @@
 """Real worker processes on loopback, job arrays, and running out of memory."""
 
 import dataclasses
+import inspect
+import operator
 import os
 import shutil
 import signal
 import threading
 import time
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import psutil
@@ -20,6 +23,19 @@ from interp.media.scenes import share_of
 from interp.models.sources import checkpoints
 from validation.testbed.grid import run_step
 from validation.testbed.videos import Configuration
+
+
+@pytest.fixture(autouse=True)
+def nested_functions_sent_unchecked(monkeypatch):
+    """jaxtyping's wrapper cannot be pickled, so a nested function goes to a worker without it."""
+    reduce = cloudpickle.Pickler.reducer_override
+
+    def unwrapped(pickler, thing):
+        if inspect.isfunction(thing) and "<locals>" in thing.__qualname__ and hasattr(thing, "__wrapped__"):
+            return operator.getitem, ([inspect.unwrap(thing)], 0)
+        return reduce(pickler, thing)
+
+    monkeypatch.setattr(cloudpickle.Pickler, "reducer_override", unwrapped)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from interp.core.digests import source_digest
+from interp.core.digests import digest, file_digest, source_digest
 from interp.core.files import publish
 from interp.core.progress import tracked
 from interp.core.sharing import CLIENT, Share, on_workers
@@ -19,7 +19,7 @@ from validation.testbed.videos import FEATURES, Configuration, FrameEncoder
 STRENGTHS = (0.7, 0.8, 0.9, 0.95)
 LENGTHS = (2, 3, 5, 10)
 # Results are kept under a digest of these files, so a change to any of them starts the study afresh.
-_DECISIVE_CODE = ("validation/testbed/*.py", "methods/trove/*.py", "models/classifiers/tuning.py")
+_DECISIVE_CODE = ("methods/trove/*.py", "models/classifiers/tuning.py")
 
 
 def grid(seed: int) -> list[Configuration]:
@@ -86,7 +86,8 @@ def run_step(
     out: Path, step: Callable[[Configuration], Result], configs: Sequence[Configuration], description: str
 ) -> list[Result]:
     """Run a step on each configuration that has no result in `out` yet, and read all their results."""
-    folder = out.absolute() / source_digest(*_DECISIVE_CODE)[:12] / step.__name__
+    code = digest([source_digest(*_DECISIVE_CODE), *map(file_digest, sorted(Path(__file__).parent.glob("*.py")))])
+    folder = out.absolute() / code[:12] / step.__name__
     paths = {config: folder / _file_name(config) for config in configs}
     missing = [(step, config, path) for config, path in paths.items() if not path.exists()]
     if CLIENT.get() is not None:

@@ -28,10 +28,10 @@ def test_tables_are_kept_until_a_label_or_a_setting_changes(model, clips, monkey
 @pytest.mark.slow
 def test_a_model_that_always_abstains_costs_only_the_confabulated_matrix(model, clips, monkeypatch):
     plan = ProbeOptions(c=0.01, draws=7, confabulated=True, max_new_tokens=1, tokens=True)
-    monkeypatch.setattr(model, "_text", lambda *_: "red")
+    monkeypatch.setattr("interp.models.generative.replies._text", lambda *_: "red")
     tables = probe_study(model, clips, plan, None).tables
     pd.testing.assert_frame_equal(tables["confabulated_transfer"], tables["transfer"])
-    monkeypatch.setattr(model, "_text", lambda *_: "I don't know")
+    monkeypatch.setattr("interp.models.generative.replies._text", lambda *_: "I don't know")
     with pytest.warns(interp.InterpWarning, match="no confabulated-only matrix"):
         tables = probe_study(model, clips, replace(plan, max_new_tokens=2), None).tables
     assert "confabulated_transfer" not in tables and len(tables["tokens"]) == 40
