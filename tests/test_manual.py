@@ -14,10 +14,8 @@ import pytest
 import reference
 import torch
 from PIL import Image
-from typer.main import get_command
 
 import interp
-from interp.cli.main import app
 from interp.core import edits
 from interp.core.sites import HookPoint
 
@@ -25,9 +23,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "notebooks/README.md", *sorted(ROOT.glob("docs/*.md"))]
 MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 README = PAGES[0].read_text()
-_TOP = get_command(app).commands
-COMMANDS = {name: each for name, each in _TOP.items() if name != "cache"}
-COMMANDS |= {f"cache {name}": each for name, each in _TOP["cache"].commands.items()}
+COMMANDS = reference.all_commands()
 
 
 def shell_lines(text):

@@ -115,10 +115,14 @@ def _flag_row(flag: Any) -> tuple[str, str]:
     return spelt, words.replace("|", r"\|")
 
 
-def command_reference() -> str:
+def all_commands() -> dict[str, Any]:
     top = get_command(app).commands
     commands = {name: each for name, each in top.items() if name != "cache"}
-    commands |= {f"cache {name}": each for name, each in top["cache"].commands.items()}
+    return commands | {f"cache {name}": each for name, each in top["cache"].commands.items()}
+
+
+def command_reference() -> str:
+    commands = all_commands()
     rows = {
         name: [_flag_row(each) for each in command.params if each.opts[0].startswith("--")]
         for name, command in commands.items()

@@ -35,7 +35,7 @@ class Options:
 
     def __post_init__(self) -> None:
         for name, _, option in self.declared():
-            if option.minimum is not None:
+            if option.minimum is not None and getattr(self, name) is not None:
                 require_at_least(name, getattr(self, name), option.minimum)
 
     @classmethod

@@ -17,7 +17,9 @@ class TimeOptions(Options):
         Sequence[str] | None, Option("A contrastive model's text for a class, with {}.", "--template", "the model's")
     ] = None
     each_frame: Annotated[bool, Option("Also show each frame alone, and report the best.")] = False
-    scenes: Annotated[int | None, Option("Test at most this many scenes of each dataset.", by_default="all")] = None
+    scenes: Annotated[
+        int | None, Option("Test at most this many scenes of each dataset.", by_default="all", minimum=1)
+    ] = None
     max_new_tokens: Annotated[int, Option("The longest response.", minimum=1)] = MAX_NEW_TOKENS
     judges: Judges = (RULES,)
     tolerance: Tolerance = None

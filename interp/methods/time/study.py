@@ -23,7 +23,7 @@ from interp.core.arguments import public
 from interp.core.classes import Classes, label_numbers
 from interp.core.clips import Clip, ClipSet, at_most_scenes, scene_marks
 from interp.core.duplicates import merged_scenes
-from interp.core.errors import InterpError, listing, require_at_least
+from interp.core.errors import InterpError, listing
 from interp.core.files import Cache
 from interp.core.model import Generates, Model
 from interp.methods.abstention.asking import ask
@@ -121,7 +121,6 @@ def _scored_clips(model: Model, clips: ClipSet, options: TimeOptions) -> tuple[C
         raise InterpError(f"{listing(lacking, 3)}: each clip needs {wanted}")
     clips = merged_scenes(scored := ClipSet(own), scene_marks(scored))
     if options.scenes is not None:
-        require_at_least("scenes", options.scenes, 1)
         drawn = (at_most_scenes(clips.where(dataset=name), options.scenes, options.seed) for name in clips.datasets)
         clips = ClipSet(clip for own in drawn for clip in own)
     if not by_label:
