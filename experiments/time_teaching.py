@@ -11,7 +11,7 @@ import numpy as np
 import torch
 import typer
 from sklearn.metrics import roc_auc_score
-from transformers import AutoModelForImageTextToText
+from transformers import AutoModelForImageTextToText, PreTrainedModel
 
 import interp
 from interp.core.teaching import Training
@@ -62,9 +62,8 @@ def about_both_balls(clips: interp.ClipSet) -> interp.ClipSet:
 
 
 @torch.no_grad()
-def entropy_auroc(acts: interp.Activations) -> float:
+def entropy_auroc(module: PreTrainedModel, acts: interp.Activations) -> float:
     """The simplest rival of a probe: how unsure the reply's first token is. The adapter leaves the head alone."""
-    module = AutoModelForImageTextToText.from_pretrained(MODEL, dtype="float32")
     logits = module.lm_head(module.model.text_model.norm(torch.tensor(acts[-1])))
     return roc_auc_score(acts.clips.column("condition") == "void", torch.special.entr(logits.softmax(1)).sum(1))
 
@@ -76,12 +75,13 @@ def main(scenes: int = 32, seed: int = 2, dtype: str = "float32", out: Path = Pa
     print("loss by epoch:", np.reshape(losses, (TRAINING.epochs, -1)).mean(axis=1).round(2), flush=True)
 
     clips = simulated(scenes, seed)
+    plain = AutoModelForImageTextToText.from_pretrained(MODEL, dtype="float32")
     for name, adapter in {"taught": out / "adapter", "plain": None}.items():
         model = interp.load(MODEL, adapter=adapter, frames=4, batch_size=16)
         acts = interp.record(model, clips)
         scores = interp.pecs(interp.judge(interp.ask(model, clips, max_new_tokens=12))).set_index("dataset")
         for dataset in clips.datasets:
-            scores.loc[dataset, "entropy_auroc"] = entropy_auroc(acts.where(dataset=dataset))
+            scores.loc[dataset, "entropy_auroc"] = entropy_auroc(plain, acts.where(dataset=dataset))
         print(name, scores[["accuracy", "recall", "false_abstention", "entropy_auroc"]].round(3), sep="\n")
         tables = interp.run_study("probe", model, clips, out=out / name, layer=22, rivals=False)
         columns = ["source", "target", "layer", "auroc", "low", "high", "corrected_p_value"]

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 import interp
 from interp.compute.teaching import Lessons, train
 from interp.core.digests import digest
@@ -12,33 +10,18 @@ from interp.core.teaching import Aim, Training
 from interp.models.generative.model import GenerativeModel
 from interp.models.training.student import Student
 
-PROMPTS_A_STEP = 4
-
-
-class SmallSteps(Lessons):
-    """Few clips can be afforded, so a step takes as few whole scenes as it can."""
-
-    def steps(self, epochs: int, seed: int) -> list[list[list[int]]]:
-        rng, scenes = np.random.default_rng(seed), self.clips.column("scene")
-        steps: list[list[list[int]]] = [[]]
-        for scene in (each for _ in range(epochs) for each in rng.permutation(np.unique(scenes))):
-            if sum(map(len, steps[-1])) >= PROMPTS_A_STEP:
-                steps.append([])
-            steps[-1] += [group for group in self.groups if scenes[group[0]] == scene]
-        return steps
+PROMPTS_A_STEP = 4  # Few clips can be afforded, so the steps are small.
 
 
 def teach_answers(
     model: GenerativeModel, clips: interp.ClipSet, training: Training, out: Path, regime: str = "standard"
 ) -> list[float]:
     """Write an adapter to `out` with which the model replies with each clip's `answer`, and give each step's loss."""
-    lessons = SmallSteps(
-        model, clips, [Aim("answer", clip.answer) for clip in clips], regime, training.first_block, None
-    )
+    lessons = Lessons(model, clips, [Aim("answer", clip.answer) for clip in clips], regime, training.first_block, None)
     lessons.prepare()
     student, root = Student(model._runtime, training, lessons.start), folder_for_files(None)
     state = root / "adapters" / digest([lessons.name, repr(training), PROMPTS_A_STEP])[:32] / "training.safetensors"
-    losses = train(student, lessons, training, root, state)
+    losses = train(student, lessons, lessons.steps(training.epochs, training.seed, PROMPTS_A_STEP), root, state)
     out.mkdir(parents=True, exist_ok=True)
     for name, content in student.files({"base_model_name_or_path": model.identity.name}).items():
         (out / name).write_bytes(content)

@@ -16,7 +16,8 @@ from hypothesis import settings
 
 gc.set_threshold(100_000)  # At the default of 700, collecting garbage takes a seventh of the time.
 # Every annotation in the package, array shapes included, is checked while the tests run.
-jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
+if not os.environ.get("JAXTYPING_DISABLE"):
+    jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and some tests send it.
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)

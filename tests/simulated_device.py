@@ -10,7 +10,6 @@ import types
 import weakref
 
 import torch
-from torch.utils import _pytree as pytree
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
 
 NAME = "sim"
@@ -144,14 +143,25 @@ def _common_device(func, args, tensors):
     return devices[0] if devices else CPU
 
 
+def _mapped(function, value):
+    """Operators take and give tensors, alone or in lists. torch's own tree_map is several times slower."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, list | tuple):
+        return type(value)([_mapped(function, each) for each in value])
+    return value
+
+
 def _run(func, args, kwargs):
-    flat, spec = pytree.tree_flatten((args, kwargs))
-    tensors = [each for each in flat if isinstance(each, torch.Tensor)]
+    tensors = []
+
+    def held(tensor):
+        tensors.append(tensor)
+        return getattr(tensor, "held", tensor)
+
+    own_args, own_kwargs = _mapped(held, args), {name: _mapped(held, each) for name, each in kwargs.items()}
     source = _common_device(func, args, tensors)
     target = _indexed(kwargs["device"]) if kwargs.get("device") is not None else source
-    own_args, own_kwargs = pytree.tree_unflatten(
-        [getattr(e, "held", e) if isinstance(e, torch.Tensor) else e for e in flat], spec
-    )
     if target.type == NAME and "device" in own_kwargs:
         own_kwargs["device"] = CPU
     generator = own_kwargs.get("generator")
@@ -168,7 +178,7 @@ def _run(func, args, kwargs):
             outer.data = SimTensor(value, outer.device)
         return outer
 
-    return wrapped(result) if isinstance(result, torch.Tensor) else pytree.tree_map_only(torch.Tensor, wrapped, result)
+    return _mapped(wrapped, result)
 
 
 # Factories have no tensor to dispatch on, and torch.tensor(..., device=) copies with subclasses switched off.

@@ -42,7 +42,7 @@ def teaching() -> Iterator[Workload]:
         lessons = Lessons(model, clips, aims, "standard", TRAINING.first_block, cache)
         lessons.prepare()
         student = Student(model._runtime, TRAINING, TRAINING.first_block)
-        return train(student, lessons, TRAINING, Path(cache), Path(cache, "state"))
+        return train(student, lessons, lessons.steps(TRAINING.epochs, TRAINING.seed), Path(cache), Path(cache, "state"))
 
     inputs = [interp.inputs(model, clip) for clip in clips]
     with torch.no_grad():

@@ -100,7 +100,7 @@ class Lessons:
             raise InterpError("a part of the cache was removed or damaged during training; run it again to resume")
         return Lesson.from_bytes(files["lesson"])
 
-    def steps(self, epochs: int, seed: int) -> list[list[list[int]]]:
+    def steps(self, epochs: int, seed: int, prompts: int = _PROMPTS_A_STEP) -> list[list[list[int]]]:
         """The groups of each step. Twins share a step unless their scene is very large, so that their words cancel."""
         of_scene: dict[str, list[list[int]]] = {}
         for group in self.groups:
@@ -109,7 +109,7 @@ class Lessons:
         steps: list[list[list[int]]] = [[]]
         for scene in (scenes[at] for _ in range(epochs) for at in rng.permutation(len(scenes))):
             for group in scene:
-                if sum(map(len, steps[-1])) >= _PROMPTS_A_STEP * (1 if group is scene[0] else 4):
+                if sum(map(len, steps[-1])) >= prompts * (1 if group is scene[0] else 4):
                     steps.append([])
                 steps[-1].append(group)
         return steps
@@ -141,7 +141,7 @@ def trained(
         with _memory_explained():
             student = Student(model._runtime, training, taught.start)
             student.require_like_plain(next(each for each in map(taught.read, taught.groups) if each.held.any()))
-            losses = train(student, taught, training, root, state)
+            losses = train(student, taught, taught.steps(training.epochs, training.seed), root, state)
             readout, threshold, table = _calibrate(student, watched, rate, training.seed)
         record = json.dumps({"losses": losses, "threshold": threshold, "shares": table.to_dict("list")})
         for name, content in (student.files(base, readout) | {"calibration.json": record.encode()}).items():
@@ -164,9 +164,8 @@ def _base_of(model: GenerativeModel) -> dict[str, str]:
     return base | ({} if source.folder else {"revision": source.weights})
 
 
-def train(student: "Student", lessons: Lessons, training: Training, root: Path, state: Path) -> list[float]:
+def train(student: "Student", lessons: Lessons, steps: list[list[list[int]]], root: Path, state: Path) -> list[float]:
     """Go on from the file `state`, which lies in the cache `root`, and give the loss at each step."""
-    steps = lessons.steps(training.epochs, training.seed)
     losses = student.restore(state.read_bytes()) if state.exists() else []
     saved = time.monotonic()
     for step in tracked(range(len(losses), len(steps)), "Training"):

@@ -284,6 +284,11 @@ def at_most_scenes(clips: ClipSet, count: int, seed: int) -> ClipSet:
     return clips.split(share, seed=seed)[0] if share < 1 else clips
 
 
+def at_most_scenes_a_dataset(clips: ClipSet, count: int, seed: int) -> ClipSet:
+    drawn = (at_most_scenes(clips.where(dataset=name), count, seed) for name in clips.datasets)
+    return clips.where(id=[clip.id for own in drawn for clip in own])
+
+
 def scene_folds(clips: ClipSet, count: int, seed: int) -> list[Bool[np.ndarray, " clip"]]:
     """Mark the clips of each of `count` folds of the scenes, or of each scene if there are fewer."""
     scenes = clips.column("scene")

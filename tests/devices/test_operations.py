@@ -84,12 +84,21 @@ def second_block(module, vision):
     return next(path for path in lists if vision == any(word in path for word in ("vision", "visual"))) + ".1"
 
 
-def loaded(folder, auto_class, devices, layout, **options):
-    if layout in ("cpu", "one"):
-        return interp.load(folder, device="cpu" if layout == "cpu" else devices[0], dtype="float32", **options)
-    module = auto_class.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
-    spread(module, devices, second_block(module, layout == "split tower"))
-    return interp.load(module, processor=hf.AutoProcessor.from_pretrained(folder), **options)
+def split_when_loaded(monkeypatch, devices, cut):
+    load = weights._from_files
+    monkeypatch.setattr(
+        weights, "_from_files", lambda *given: spread(module := load(*given[:3], "cpu"), devices, cut(module))
+    )
+
+
+def loaded(folder, devices, layout, monkeypatch, **options):
+    if layout == "in memory":  # This is slow on the simulated device, which must hash the weights at each call.
+        module = hf.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
+        spread(module, devices, second_block(module, False))
+        return interp.load(module, processor=hf.AutoProcessor.from_pretrained(folder), **options)
+    if layout != "one":
+        split_when_loaded(monkeypatch, devices, lambda module: second_block(module, layout == "split tower"))
+    return interp.load(folder, device=devices[0], dtype="float32", **options)
 
 
 def twins(filmed):
@@ -170,14 +179,14 @@ def assert_agree(found, expected):
 
 @pytest.mark.parametrize(
     ("kind", "layout"),
-    [(kind, layout) for kind in GENERATIVE for layout in ("one", "split")] + [("qwen3_vl", "split tower")],
+    [(kind, layout) for kind in GENERATIVE[:-1] for layout in ("one", "split")]
+    + [("qwen3_vl", "split tower"), ("llama", "one"), ("llama", "in memory")],
 )
 def test_a_generative_model(devices, family_folder, tmp_path, monkeypatch, kind, layout):
     folder, frames = family_folder(kind), None if kind in TEXT_ONLY else 2
     expected = on_the_cpu(generative_results, folder, frames)
     monkeypatch.setenv("INTERP_CACHE", str(tmp_path / "other"))
-    auto_class = hf.AutoModelForImageTextToText if frames else hf.AutoModelForCausalLM
-    assert_agree(generative_results(loaded(folder, auto_class, devices, layout, frames=frames)), expected)
+    assert_agree(generative_results(loaded(folder, devices, layout, monkeypatch, frames=frames)), expected)
 
 
 @pytest.mark.parametrize("layout", ["one", "split", "split tower"])
@@ -186,7 +195,7 @@ def test_a_contrastive_model(devices, contrastive_folders, tmp_path, monkeypatch
     folder, frames = contrastive_folders[kind], None if kind == "XCLIP" else 2
     expected = on_the_cpu(contrastive_results, folder, frames)
     monkeypatch.setenv("INTERP_CACHE", str(tmp_path / "other"))
-    assert_agree(contrastive_results(loaded(folder, hf.AutoModel, devices, layout, frames=frames)), expected)
+    assert_agree(contrastive_results(loaded(folder, devices, layout, monkeypatch, frames=frames)), expected)
 
 
 @pytest.mark.parametrize(
@@ -212,13 +221,8 @@ def test_teaching(devices, family_folder, tmp_path, monkeypatch, kind, split):
 
     expected = results("cpu")
     if split:
-        load = weights._from_files
-        monkeypatch.setattr(weights, "_from_files", lambda *given: _split(load(*given[:3], "cpu"), devices))
+        split_when_loaded(monkeypatch, devices, lambda module: second_block(module, False)[:-1] + "3")
     assert_agree(results(devices[0]), expected)
-
-
-def _split(module, devices):
-    return spread(module, devices, second_block(module, False)[:-1] + "3")
 
 
 def test_the_doctor_passes_half_precision_and_an_edit_that_changes_nothing_is_exact(devices, family_folder):

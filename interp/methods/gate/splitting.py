@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from interp.core.clips import Clip, ClipSet, at_most_scenes, require_both_conditions, scene_marks
+from interp.core.clips import Clip, ClipSet, at_most_scenes_a_dataset, require_both_conditions, scene_marks
 from interp.core.datasets import DECOY, domain_and_modality
 from interp.core.duplicates import merged_scenes
 from interp.core.nouns import filled
@@ -34,10 +34,7 @@ def training_and_test(clips: ClipSet, options: GateOptions) -> tuple[ClipSet, Cl
     sources = clips.where(dataset=options.sources or _default_sources(clips))
     training, _ = sources.split(TRAINING_SHARE, seed=options.seed)
     others = clips[~np.isin(clips.column("scene"), training.column("scene"))]
-    test_ids = []
-    for name in others.datasets:
-        test_ids += at_most_scenes(others.where(dataset=name), options.scenes, options.seed).column("id").tolist()
-    test = others.where(id=test_ids)
+    test = at_most_scenes_a_dataset(others, options.scenes, options.seed)
     require_both_conditions(test)
 
     new = _in_new_wordings(training, test.where(dataset=[*{*test.datasets} & {*sources.datasets}]), options.seed)

@@ -21,7 +21,7 @@ from interp.compute.retimed import (
 from interp.compute.workload import COMPLETE, RECORD, Workload
 from interp.core.arguments import public
 from interp.core.classes import Classes, label_numbers
-from interp.core.clips import Clip, ClipSet, at_most_scenes, scene_marks
+from interp.core.clips import Clip, ClipSet, at_most_scenes_a_dataset, scene_marks
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, listing
 from interp.core.files import Cache
@@ -121,8 +121,7 @@ def _scored_clips(model: Model, clips: ClipSet, options: TimeOptions) -> tuple[C
         raise InterpError(f"{listing(lacking, 3)}: each clip needs {wanted}")
     clips = merged_scenes(scored := ClipSet(own), scene_marks(scored))
     if options.scenes is not None:
-        drawn = (at_most_scenes(clips.where(dataset=name), options.scenes, options.seed) for name in clips.datasets)
-        clips = ClipSet(clip for own in drawn for clip in own)
+        clips = at_most_scenes_a_dataset(clips, options.scenes, options.seed)
     if not by_label:
         return clips, None
     names = options.classes or sorted({clip.label for clip in by_label})

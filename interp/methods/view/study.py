@@ -12,7 +12,7 @@ from interp.compute.kinds import require_generative
 from interp.compute.record import record
 from interp.compute.workload import EDIT, Workload
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, at_most_scenes
+from interp.core.clips import ClipSet, at_most_scenes_a_dataset
 from interp.core.errors import InterpError
 from interp.core.files import Cache, publish
 from interp.core.model import Model
@@ -151,9 +151,7 @@ def _parts(model: Model, clips: ClipSet, options: ViewOptions) -> tuple[ClipSet 
         raise InterpError("no clip has a question, and not all have a label to audit; give one or the other")
     if not all(word.strip() for word in options.words):
         raise InterpError("a word for the lens is empty; leave it out")
-    asked = ClipSet(questions)
-    drawn = (at_most_scenes(asked.where(dataset=name), options.scenes, options.seed) for name in asked.datasets)
-    return asked.where(id=[clip.id for own in drawn for clip in own]), audited
+    return at_most_scenes_a_dataset(ClipSet(questions), options.scenes, options.seed), audited
 
 
 def _regime(model: Model, options: ViewOptions) -> str:

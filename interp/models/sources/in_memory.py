@@ -22,7 +22,7 @@ class InMemory:
 
         self.bridge: TransformerBridge | None = model if hasattr(type(model), "boot_transformers") else None
         self.module = _unwrap(model)
-        wrapper = model if model is not self.module else None
+        self._wrapper = wrapper = model if model is not self.module else None
         self.processor: Processor = (
             processor or getattr(wrapper, "processor", None) or getattr(wrapper, "tokenizer", None)
         )
@@ -49,6 +49,11 @@ class InMemory:
         from interp.models.sources.inference import require_no_global_hooks
 
         require_no_global_hooks()
+        if type(self._wrapper).__module__.startswith("nnsight") and getattr(self._wrapper, "_edits", None):
+            raise InterpError(
+                f"{self.name} has edits stored by nnsight, which interp would leave out; call clear_edits(), and use "
+                "interp.edited"
+            )
         for path in foreign_hooks(self.module):
             raise InterpError(
                 f"{self.name} has a hook on {path!r}, whose effect the cache could not tell apart; remove it, and use "

@@ -127,6 +127,14 @@ def test_an_nnsight_model_comes_in_and_still_traces(family_folder):
         residual = traced.model.layers[1].output.save()
     assert residual.shape[-1] == 32
 
+    model = interp.load(traced)
+    with traced.edit(inplace=True):
+        traced.model.layers[1].output[:] = 0
+    with pytest.raises(interp.InterpError, match="stored by nnsight"):
+        recorded(model)
+    traced.clear_edits()
+    np.testing.assert_allclose(recorded(model), expected(Plain(folder, 0)), atol=1e-4)
+
 
 def test_unclear_blocks_can_be_named(family_folder):
     plain = Plain(family_folder("llama"), 0)
