@@ -115,6 +115,7 @@ def methods(model: Model, tokens: int) -> dict[str, Callable[[], object]]:
         ),
         "patch, vision tower": lambda: interp.patch(model, clips[:2], tower="vision", layers=range(8), **traced),
         "knockout": lambda: interp.knockout(model, clips[0], paths="visual>question", layers=range(8), **traced),
+        "attention": lambda: interp.attention(model, clips[0], tokens="question", cache=False),
         "logit_lens": lambda: interp.logit_lens(model, clips[0], layers=range(8), **traced),
         "lens_map": lambda: interp.lens_map(model, clips[0], words="red", cache=False),
         "teach": teach,

@@ -1,14 +1,18 @@
-"""Recording as a share of the machine's peak, and time and memory at ten times the clips."""
+"""Recording beside the machine's peak, the arithmetic that it saves, and time and memory at ten times the clips."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 
-from harness import matrix_peak, measured
-from model_workloads import distinct_videos, smolvlm
+import torch
+from harness import matrix_speeds, measured
+from model_workloads import SCRATCH, distinct_videos, plain, smolvlm
 from recording_workloads import recorded
 from torch.utils.flop_counter import FlopCounterMode
 
 import interp
+from interp.core.model import Model
+from interp.core.regimes import CHAT_REGIMES, prompt_text
 
 
 def record_and_probe(clips: interp.ClipSet) -> None:
@@ -16,16 +20,34 @@ def record_and_probe(clips: interp.ClipSet) -> None:
         interp.probe(interp.record(smolvlm(), clips, cache=cache))
 
 
-def record(clips: interp.ClipSet) -> None:
+def record(model: Model, clips: interp.ClipSet, regimes: tuple[str, ...] = ("standard",)) -> None:
     with tempfile.TemporaryDirectory() as cache:
-        recorded(smolvlm(), clips, ("standard",), cache)
+        recorded(model, clips, regimes, cache)
 
 
-few, model, peak = distinct_videos(4), smolvlm(), matrix_peak()
-with FlopCounterMode(display=False) as counter:  # It leaves out attention on a CPU, so the share is a floor.
-    record(few)
-rate = counter.get_total_flops() / measured(record, few)[1] / 1e9
-print(f"recording runs at {rate:.0f} GFLOPS, {rate / peak:.0%} of this machine's {peak:.0f}")
+def operations(function: Callable[..., object], *arguments: object) -> int:
+    """Attention is left out on a CPU, so this is a floor."""
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        function(*arguments)
+    return counter.get_total_flops()
+
+
+def plain_passes(clips: interp.ClipSet) -> None:
+    script = plain(4, 256)
+    for clip in clips:
+        for regime in CHAT_REGIMES:
+            script.model(**script.inputs(clip, prompt_text(regime, clip.question)[0]), logits_to_keep=1)
+
+
+few, model, speeds = distinct_videos(4), smolvlm(), matrix_speeds()
+rate = operations(record, model, few) / measured(record, model, few)[1] / 1e9
+for library, speed in speeds.items():
+    print(f"recording runs at {rate:.0f} GFLOPS, {rate / speed:.0%} of {library}'s {speed:.0f} on this machine")
+
+crossed = interp.generate_pairs(2, preset="crossed", cache=SCRATCH.name)
+theirs, ours = 8 * operations(plain_passes, crossed[::8]), operations(record, smolvlm(4, 256), crossed, CHAT_REGIMES)
+print(f"on crossed clips under three regimes, plain passes do {theirs / ours:.1f} times our arithmetic")
+
 for count in (4, 40):
     rows = enumerate(distinct_videos(count))
     clips = interp.ClipSet(replace(c, condition=("control", "void")[n % 2], scene=str(n // 2)) for n, c in rows)

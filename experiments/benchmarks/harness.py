@@ -64,11 +64,12 @@ def close(tolerance: float) -> Callable[[Any, Any], None]:
     return lambda ours, expected: np.testing.assert_allclose(ours, expected, atol=tolerance * np.abs(expected).max())
 
 
-def matrix_peak() -> float:
-    """The best GFLOPS of NumPy and torch at a large float32 product."""
+def matrix_speeds() -> dict[str, float]:
+    """The best GFLOPS of NumPy and of torch at a large float32 product."""
     import torch
 
-    matrix, best = np.ones((2048, 2048), np.float32), np.inf
-    for each in (matrix, torch.from_numpy(matrix)) * 5:
-        best = min(best, measured(lambda square: square @ square, each)[1])
-    return 2 * 2048**3 / best / 1e9
+    matrix = np.ones((2048, 2048), np.float32)
+    return {
+        library: 2 * 2048**3 / min(measured(lambda square: square @ square, each)[1] for _ in range(5)) / 1e9
+        for library, each in {"NumPy": matrix, "torch": torch.from_numpy(matrix)}.items()
+    }

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from importlib import import_module
 
 import typer
-from harness import compare, matrix_peak
+from harness import compare, matrix_speeds
 from threadpoolctl import threadpool_limits
 
 # Each group's module, and how many turns it takes for each of `repeats`. The slowest take one turn in all.
@@ -38,7 +38,7 @@ ON_ONE_THREAD = ("probe_fits", "transfer", "probe_command")
 
 
 def main(only: list[str] | None = None, repeats: int = 3) -> None:
-    print(f"This machine multiplies float32 matrices at {matrix_peak():.0f} GFLOPS.\n")
+    print(f"This machine multiplies float32 matrices at {max(matrix_speeds().values()):.0f} GFLOPS.\n")
     print("| workload | ratio | target | met | ours | baseline |\n|---|---|---|---|---|---|")
     for group in only or GROUPS:
         module, turns = GROUPS[group]

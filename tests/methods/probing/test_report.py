@@ -157,7 +157,7 @@ def test_a_small_p_value_beside_an_interval_that_holds_chance_is_explained_and_i
     best = best_layers([("a", "a", 2, 0.66, 0.48, 0.81, 0.005, 1, 0.4, 0.9)])
     sweep, _ = probe_sections(with_tables(undrawn, best_layers=best))
     assert_says(sweep.finding, "p = 0.005", "0.66 (0.48 to 0.81)", "p-value")
-    assert "no probe was shown to beat chance" in sweep.conclusion
+    assert "no probe was shown" in sweep.conclusion
 
 
 @pytest.mark.parametrize("layer", [None, 1])

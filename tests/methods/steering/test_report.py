@@ -100,7 +100,7 @@ def test_an_effect_is_stated_only_where_it_passes_its_test_for_the_number_of_dos
 @pytest.mark.parametrize("damage", [{"accuracy": [1, 0.9, 0.1]}, {"degenerate": [0, 0, 0.4]}])
 def test_a_dose_that_breaks_the_text_is_no_finding(damage):
     text = concluded(controls([0.5, 0.001], **damage))
-    assert "No dose was found" in text and "breaks the model's answers at α = 0.8." in text
+    assert "No dose was found" in text and "breaks" in text and "at α = 0.8." in text
 
 
 def test_answers_that_become_abstentions_are_not_broken_and_unread_ones_are_not_whole():

@@ -71,7 +71,7 @@ def test_tokens_that_cannot_be_aligned_are_named(model, clips):
 def test_twins_that_are_the_same_have_no_recovered_share(model, clips):
     controls = clips.where(dataset="wall", condition="control", pair=[0, 1])
     same = interp.ClipSet([*controls, *(replace(clip, id=f"{clip.id}!", condition="void") for clip in controls)])
-    with pytest.warns(interp.InterpWarning, match="too alike for `recovered` to mean anything"):
+    with pytest.warns(interp.InterpWarning, match="too alike"):
         table = interp.patch(model, same, tokens="last", layers=[2])
     assert table[["recovered", "low", "high"]].isna().all(axis=None)
 

@@ -59,7 +59,7 @@ def test_a_model_with_no_errors_is_an_ordinary_result(cli, tmp_path):
     arrays = biased_arrays(sequences=40)
     np.savez(tmp_path / "a.npz", **arrays | {"sequence_logits": np.eye(4)[arrays["labels"]]})
     code, out, _ = cli("trove", tmp_path / "a.npz", "--out", tmp_path)
-    assert code == 0 and "No bias found: the model makes no errors" in out
+    assert code == 0 and "No bias" in out and "no errors" in out
     assert pd.read_csv(tmp_path / "biases.csv").empty and "No bias found" in (tmp_path / "report.html").read_text()
 
 

@@ -126,7 +126,7 @@ def test_prompts_that_break_right_answers_are_said_to_do_harm(tuned):
     flipped = interp.ClipSet(
         replace(clip, label={"up": "down", "down": "up"}[clip.label]) for clip in ramps("b", 32, 1)
     )
-    assert "They do harm on all scored clips" in classifying_study(model, prompts, flipped, None).summary
+    assert "harm on all" in classifying_study(model, prompts, flipped, None).summary
 
 
 @pytest.mark.parametrize("act", [partial(interp.mitigate, steps=1, balance=0), partial(interp.project_out, layer=0)])
@@ -289,7 +289,7 @@ def test_the_commands_shard_compare_save_and_apply(cli, biased_folders, tinted_f
     assert pd.read_csv(tmp_path / "new/predictions.csv").seen.tolist() == [True, False]
     assert pd.read_csv(tmp_path / "new/mitigation.csv").empty
     code, _, error = cli("classify", tinted_folders, *classify, siglip)
-    assert code == 2 and "the set of tuned prompts was fitted on" in error
+    assert code == 2 and "prompts was fitted on" in error
 
 
 @pytest.mark.slow

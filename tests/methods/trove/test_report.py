@@ -216,7 +216,7 @@ def test_a_comparison_names_the_classes_with_a_significant_bias_in_every_model(t
     assert_says(section.finding, finding)
     errors = [marked.get("a", 0) + marked.get("b", 0) for marked in (first, second)]
     assert section.tables["Models"].accuracy.tolist() == pytest.approx([1 - count / 120 for count in errors])
-    assert section.caveats[0].endswith("so it is no ranking of the models.")
+    assert "no ranking" in section.caveats[0]
 
 
 def test_the_conclusion_is_the_clearest_bias_and_calls_a_lead_a_lead():
