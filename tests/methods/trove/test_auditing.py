@@ -99,7 +99,7 @@ def test_leace_of_the_cause_is_the_packages_eraser(study, monkeypatch):
 
 def test_mitigation_refuses_audited_clips_other_models_and_absent_biases(study):
     model, audit, held_out = study
-    with pytest.raises(interp.InterpError, match="the audit .* the scenes"):
+    with pytest.raises(interp.InterpError, match=r"the audit .* the scenes"):
         interp.mitigate(model, audit, interp.ClipSet(ramps("renamed", 6, 0)))
     with pytest.raises(interp.InterpError, match="has 1 rows"):
         interp.project_out(model, audit, held_out, biases=[1])
@@ -162,5 +162,5 @@ def test_other_stretches_of_audited_videos_are_not_held_out(contrastive_folders,
     audit = interp.find_static_biases(model, clips, classes=np.array(["run", "high_jump"]), clusters=4)
     audit.candidates["reason"] = ""
     later = interp.ClipSet(replace(clip, scene="new", video=replace(clip.video, start=0.5)) for clip in clips)
-    with pytest.raises(interp.InterpError, match="the audit .* the scenes"):
+    with pytest.raises(interp.InterpError, match=r"the audit .* the scenes"):
         interp.project_out(model, audit, later, biases=[0])
