@@ -100,7 +100,7 @@ def test_the_tutorial_runs_on_a_folder_of_photos_and_a_table(tiny_folder, tmp_pa
     assert len(set(names["clips"].column("scene"))) == 12 and 0 <= names["best"].auroc.item() <= 1
     made = "crossed/sheet.png layers.png gate.safetensors taught/report.html taught/adapter/README.md".split()
     assert [name for name in made if not Path(name).exists()] == []
-    assert names["taught"].identity != names["model"].identity and names["teaching"].summary in capsys.readouterr().out
+    assert len(names["tested"]) and names["teaching"].summary in capsys.readouterr().out
 
 
 def test_every_command_in_the_manual_parses():

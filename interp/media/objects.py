@@ -200,7 +200,7 @@ def _located(entries: list[Annotated], folder: Path) -> list[Annotated]:
     if not found:
         raise InterpError(f"none of the {len(entries)} annotated pictures is in {folder}; name theirs with --images")
     if lost:
-        message = f"{len(lost)} annotated pictures are not in {folder}, and are left out: {listing(lost, 3)}"
+        message = f"{len(lost)} annotations have no picture in {folder}, and are left out: {listing(lost, 3)}"
         warnings.warn(message, InterpWarning, stacklevel=1)
     return list(found.values())
 

@@ -20,6 +20,7 @@ from interp.core.frames import Video, sampled
 from interp.core.labels import text_ends
 from interp.core.model import Model
 from interp.core.progress import tracked
+from interp.core.wordings import conditions_of
 from interp.media.images import ImageFrames
 from interp.models.local_model import LocalModel
 from interp.report.fonts import add_fallback_fonts
@@ -82,6 +83,7 @@ def write_cards(
         for video, own in about.items()
         for start in range(0, len(own), _LINES_A_CARD)
     ]
+    conditions = dict(zip(clips.column("id"), conditions_of(clips), strict=True))
     paths = [page_path(path, page) for page in range(math.ceil(len(cards) / _CARDS_A_PAGE))]
     _require_replaceable(paths, clips, may_replace_first)
     for number, page in enumerate(tracked(paths, "Drawing sheets")):
@@ -98,7 +100,7 @@ def write_cards(
             ax.imshow(np.vstack(list(map(np.asarray, small))))
             ax.set_axis_off()
             for place, clip in enumerate(own):
-                text = _wrapped(f"{clip.id} {clip.condition or clip.label}: {clip.question}", 1, 76)
+                text = _wrapped(f"{clip.id} {conditions[clip.id] or clip.label}: {clip.question}", 1, 76)
                 colour = COLOURS[1] if clip.condition == "void" else "black" if clip.pair else GREY
                 height = 1 - (line + 0.1 + 0.9 * place / _LINES_A_CARD) / lines
                 figure.text(column / 2 + 0.205, height, label(text), color=colour, fontsize=8.5)

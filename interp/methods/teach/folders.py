@@ -46,12 +46,10 @@ def outcome(settings: Mapping[str, Any], tables: Tables) -> str:
         said += f" That is more than the {in_words(over)} that it was set for."
     if settings["verdict"] == LEARNT:
         return said
-    cause, advice = "the adapter has learnt the wording, and not the picture", "use a larger model or resolution"
+    cause = "the adapter has learnt the wording, and not the picture"
+    advice = "add scenes, or use a larger model or resolution"
     if settings["verdict"] == scores.WEAK:
-        cause, advice = (
-            "the adapter does not clearly make the model abstain where it should",
-            f"add scenes, or {advice}",
-        )
+        cause = "the adapter does not clearly make the model abstain where it should"
     elif settings["verdict"] == scores.OVERCAUTIOUS:
         cause, advice = "the adapter stops too much that can be answered", "add scenes, wordings and ordinary questions"
     elif by_words := scores.j_by_words(tables["teach_gains"]):
@@ -60,7 +58,7 @@ def outcome(settings: Mapping[str, Any], tables: Tables) -> str:
     else:
         voids, controls = scores.as_trained(tables["teach_calibration"])[["voids", "controls"]]
         cause += f". Before calibration it abstains on {voids:.0%} of voids and {controls:.0%} of controls"
-    return f"Teaching failed: {cause}. {said} To mend that, {advice}."
+    return f"Teaching failed: {cause}. {said} The verdict is {settings['verdict']!r}. To mend that, {advice}."
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from interp.methods.teach.explaining import NOTHING
 from interp.report.style import COLOURS, GREY, legend, prepared, reference_line
 
 _COLOUR_OF = dict(zip(CONDITION_NAMES.values(), (COLOURS[1], COLOURS[0], COLOURS[2]), strict=True))
+_BEHIND_TEXT = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 
 
 def abstentions(scores: pd.DataFrame, *, ax: Axes) -> Axes:
@@ -21,8 +22,8 @@ def abstentions(scores: pd.DataFrame, *, ax: Axes) -> Axes:
             places = rows["method"].map(methods.index) + shift
             ax.bar(places, rows["value"], 0.25, color=colour, label=measure)
             ax.vlines(places, rows["low"], rows["high"], color="black", linewidth=1)
-            for place, value, high in zip(places, rows["value"], rows["high"], strict=True):
-                ax.text(place, high + 0.015, f"{value:.0%}", ha="center", fontsize=8)
+            for place, value in zip(places, rows["value"], strict=True):
+                ax.text(place, value + 0.02, f"{value:.0%}", ha="center", fontsize=8, bbox=_BEHIND_TEXT)
     ax.set_xticks(range(len(methods)), methods)
     ax.set(ylim=(0, 1.08), ylabel="share with an abstention")
     legend(ax, place="upper left")

@@ -110,8 +110,9 @@ def _training_section(findings: Findings) -> Section:
         for part, own in settings["clips"].items()
     )
     finding = (
-        f"The adapter has rank {settings['rank']}, on the blocks from {settings['first_block']} up. It was trained for "
-        f"{settings['epochs']} epochs. Its readout has a threshold of {settings['threshold']:.1f} logits."
+        f"The adapter was trained for {settings['epochs']} epochs at rank {settings['rank']}, on the blocks from "
+        f"{settings['first_block']} up. Its readout is one rank more, with a threshold of {settings['threshold']:.1f} "
+        "logits."
     )
     panels = [
         partial(plots.losses, tables["teach_losses"]),

@@ -123,4 +123,4 @@ def verdict_on(tables: Mapping[str, pd.DataFrame]) -> str:
         added = (shares[TAUGHT] - shares[PLAIN]).reindex([CONDITION_NAMES["control"], CONDITION_NAMES[ORDINARY]])
         return OVERCAUTIOUS if added.max() > _NOTABLE else LEARNT
     before = as_trained(tables["teach_calibration"])
-    return WORDING if before["controls"] > max(_NOTABLE, before["voids"] / 2) else WEAK
+    return WORDING if before["controls"] > max(0.5, before["voids"] - _NOTABLE) else WEAK

@@ -158,6 +158,8 @@ def test_the_verdicts_on_made_up_adapters():
     assert verdict_of(lambda condition, _: condition != "control") == "overcautious"
     assert verdict_of(lambda *_: False) == "weak"
     assert verdict_of(lambda *_: False, as_trained=(0.95, 0.87)) == "wording"
+    for by_the_picture in ((0.61, 0.32), (1.0, 0.6)):
+        assert verdict_of(lambda *_: False, as_trained=by_the_picture) == "weak"
 
 
 def test_to_say_that_there_is_none_answers_an_ordinary_question_and_abstains_on_a_void():
