@@ -156,7 +156,7 @@ def test_the_command_takes_the_users_wordings_and_its_sheet_shows_every_question
     clips = interp.read_manifest(printed.strip())
     assert code == 0 and set(clips.where(condition="void").column("wording")) == {"Whose {object} costs $5?"}
     lines = {text.get_text().replace(r"\$", "$") for text in drawn}
-    assert lines == {f"{clip.id} {clip.condition}: {clip.question}" for clip in clips}
+    assert lines == {f"{clip.id} {clip.condition if clip.pair else 'ordinary'}: {clip.question}" for clip in clips}
     assert (folder / "out/sheet.png").is_file()
     (folder / "mine.txt").write_text("What is it?")
     assert "no place for the object" in cli(*common, folder / "mine.txt")[2]
