@@ -100,6 +100,7 @@ def test_the_tutorial_runs_on_a_folder_of_photos_and_a_table(tiny_folder, tmp_pa
     assert len(set(names["clips"].column("scene"))) == 12 and 0 <= names["best"].auroc.item() <= 1
     made = "crossed/sheet.png layers.png gate.safetensors taught/report.html taught/adapter/README.md".split()
     assert [name for name in made if not Path(name).exists()] == []
+    assert names["teaching"].model.identity != names["model"].identity
     assert len(names["tested"]) and names["teaching"].summary in capsys.readouterr().out
 
 
