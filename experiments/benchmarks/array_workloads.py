@@ -4,6 +4,7 @@ import io
 import os
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import faiss
@@ -18,6 +19,7 @@ from study_workloads import Ran, run
 
 import interp
 from interp.core.identity import ModelIdentity
+from interp.core.model import Generates
 from interp.core.sites import Site
 from interp.methods.trove.clusters import k_sweep
 from interp.stats.folds import plan_paths
@@ -195,13 +197,14 @@ def trove() -> Iterator[Workload]:
     )
 
 
-class Noise:
+class Noise(Generates):
     """Stands in for a generative model with 37 layers."""
 
-    sites, batch_size, templates, template_version, complete = (Site(),), 64, ("{}",), "1", NotImplemented
+    sites, batch_size, templates, template_version = (Site(),), 64, ("{}",), "1"
+    identity = ModelIdentity("noise", "noise", 37, D_MODEL)
 
     def __init__(self, d_model: int = D_MODEL) -> None:
-        self.identity, self._rng = ModelIdentity("noise", "noise", 37, d_model), np.random.default_rng(0)
+        self.identity, self._rng = replace(self.identity, d_model=d_model), np.random.default_rng(0)
 
     def render(self, prompt: object) -> str:
         return repr(prompt)

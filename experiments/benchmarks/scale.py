@@ -21,7 +21,7 @@ def forget(cache: str) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def main(d_model: int = 4096, sweep: bool = True) -> None:
+def main(d_model: int = 4096) -> None:
     clips = paper_clips(times=10)
     with tempfile.TemporaryDirectory() as cache:
         interp.record(Noise(d_model), clips, cache=cache)
@@ -33,12 +33,6 @@ def main(d_model: int = 4096, sweep: bool = True) -> None:
         size = acts[18].nbytes / 1e6
         read = megabytes("io", "read_bytes") - before
         print(f"a layer of {size:.0f} MB: {read:.0f} MB from the disk, in {time.perf_counter() - started:.2f} s")
-        if not sweep:
-            return
-        Path("/proc/self/clear_refs").write_text("5")
-        before = megabytes("status", "VmRSS")
-        interp.probe(acts, classifier="centroid")
-        print(f"a sweep of every layer adds {megabytes('status', 'VmHWM') - before:.0f} MB at its peak")
         for count in (3500, 7000, 14000, 28000):
             features, started = acts[18][:count, :512].copy(), time.perf_counter()
             fit_logistic(features, np.arange(count) % 2 == 1, 1.0)
