@@ -14,10 +14,23 @@ import matplotlib
 import pytest
 from hypothesis import settings
 
+
+def jaxtyped_if_shaped(typechecker, jaxtyped=jaxtyping.jaxtyped):
+    """Check only what has an array's shape in its annotations, and is not nested in a function.
+
+    mypy checks the rest. Doing that here too would take a quarter of the tests' time.
+    """
+
+    def decorate(thing):
+        shaped = "jaxtyping." in repr(thing.__annotations__) and "<locals>" not in thing.__qualname__
+        return jaxtyped(thing, typechecker=typechecker) if shaped else thing
+
+    return decorate
+
+
+jaxtyping.jaxtyped = jaxtyped_if_shaped  # The hook puts this on every function and class of the package.
+jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
 gc.set_threshold(100_000)  # At the default of 700, collecting garbage takes a seventh of the time.
-# Every annotation in the package, array shapes included, is checked while the tests run.
-if not os.environ.get("JAXTYPING_DISABLE"):
-    jaxtyping.install_import_hook("interp", "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it, and some tests send it.
 matplotlib.use("Agg")
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)

@@ -1,15 +1,12 @@
 """Real worker processes on loopback, job arrays, and running out of memory."""
 
 import dataclasses
-import inspect
-import operator
 import os
 import shutil
 import signal
 import threading
 import time
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import psutil
@@ -24,18 +21,9 @@ from interp.models.sources import checkpoints
 from validation.testbed.grid import run_step
 from validation.testbed.videos import Configuration
 
+STEER = "steer --max-new-tokens 1 --target wall --alphas 0.3 --random-directions 1"
 
-@pytest.fixture(autouse=True)
-def nested_functions_sent_unchecked(monkeypatch):
-    """jaxtyping's wrapper cannot be pickled, so a nested function goes to a worker without it."""
-    reduce = cloudpickle.Pickler.reducer_override
-
-    def unwrapped(pickler, thing):
-        if inspect.isfunction(thing) and "<locals>" in thing.__qualname__ and hasattr(thing, "__wrapped__"):
-            return operator.getitem, ([inspect.unwrap(thing)], 0)
-        return reduce(pickler, thing)
-
-    monkeypatch.setattr(cloudpickle.Pickler, "reducer_override", unwrapped)
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 @pytest.fixture(scope="module")
@@ -149,7 +137,7 @@ def test_shards_cover_every_clip_once_and_keep_shared_frames_together(clips):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ["evaluate --max-new-tokens 2", "steer --max-new-tokens 1 --target wall", "trove"])
+@pytest.mark.parametrize("command", ["evaluate --max-new-tokens 2", STEER, "trove"])
 def test_after_a_job_array_the_last_run_needs_no_model(
     cli, command, manifest, class_folders, tiny_folder, tmp_path, monkeypatch
 ):
@@ -173,7 +161,7 @@ def test_a_copied_cache_reproduces_the_analyses_with_no_weights_and_no_network(
     cli, manifest, tiny_folder, tmp_path, cache, monkeypatch
 ):
     folder = shutil.copytree(tiny_folder, tmp_path / "model")
-    commands = [["probe"], ["steer", "--max-new-tokens", 1, "--target", "wall"]]
+    commands = [["probe"], STEER.split()]
     common = [manifest, "--model", folder, "--frames", 2]
     assert [cli(*each, *common, "--dtype", "bfloat16", "--out", tmp_path / "a")[0] for each in commands] == [0, 0]
     shutil.rmtree(folder)
