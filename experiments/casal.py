@@ -19,7 +19,7 @@ from safetensors.torch import save_file
 from sklearn.linear_model import RidgeCV
 
 import interp
-from interp.core.clips import at_most_scenes
+from interp.core.draws import at_most_scenes
 from interp.core.wordings import without_ordinary
 from interp.methods.teach.options import TeachOptions
 from interp.methods.teach.planning import checked_plan

@@ -14,7 +14,7 @@ import typer
 from PIL import Image
 
 import interp
-from interp.core.clips import at_most_scenes
+from interp.core.draws import at_most_scenes
 from interp.core.wordings import conditions_of, without_ordinary
 from interp.methods.teach.folders import side_by_side
 from interp.methods.teach.options import TeachOptions

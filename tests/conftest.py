@@ -18,7 +18,7 @@ from hypothesis import settings
 def jaxtyped_if_shaped(typechecker, jaxtyped=jaxtyping.jaxtyped):
     """Check only what has an array's shape in its annotations, and is not nested in a function.
 
-    mypy checks the rest. Doing that here too would take a quarter of the tests' time.
+    Checking the rest would take a quarter of the tests' time. mypy checks those types, though no shapes.
     """
 
     def decorate(thing):

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from interp.core.clips import ClipSet, scene_folds
+from interp.core.clips import ClipSet
+from interp.core.draws import scene_folds
 from interp.core.teaching import FirstTokens, Readout
 from interp.core.wordings import CONDITION_NAMES, ORDINARY, conditions_of
 

@@ -278,24 +278,6 @@ def first_of_split(
     return np.isin(scenes, [order[int((step + 0.5) * len(order) / wanted)] for step in range(wanted)])
 
 
-def at_most_scenes(clips: ClipSet, count: int, seed: int) -> ClipSet:
-    """The clips of `count` scenes that the seed draws, or all of them if there are no more."""
-    share = count / len(set(clips.column("scene")))
-    return clips.split(share, seed=seed)[0] if share < 1 else clips
-
-
-def at_most_scenes_a_dataset(clips: ClipSet, count: int, seed: int) -> ClipSet:
-    drawn = (at_most_scenes(clips.where(dataset=name), count, seed) for name in clips.datasets)
-    return clips.where(id=[clip.id for own in drawn for clip in own])
-
-
-def scene_folds(clips: ClipSet, count: int, seed: int) -> list[Bool[np.ndarray, " clip"]]:
-    """Mark the clips of each of `count` folds of the scenes, or of each scene if there are fewer."""
-    scenes = clips.column("scene")
-    order = shuffled_scenes(scenes, clips.column("dataset"), np.random.default_rng(seed))
-    return [np.isin(scenes, order[fold::count]) for fold in range(min(count, len(order)))]
-
-
 def spelt_alike(clips: list[Clip]) -> list[Clip]:
     """The clips, with one spelling for each name whose accents are encoded in two ways."""
     for column in NAME_COLUMNS:
@@ -325,27 +307,3 @@ def shuffled_scenes(
         members.setdefault(scene, set()).add(str(stratum))
     names = sorted(members)
     return sorted((names[index] for index in rng.permutation(len(names))), key=lambda name: sorted(members[name]))
-
-
-def require_conditions(clips: ClipSet) -> None:
-    for clip in clips:
-        if not clip.condition:
-            raise InterpError(f"clip {clip.id!r} has no condition; set it to 'control' or 'void'")
-
-
-def require_both_conditions(clips: ClipSet) -> None:
-    """Every dataset must hold controls and voids, and nothing else."""
-    require_conditions(clips)
-    for dataset in clips.datasets:
-        present = {clip.condition for clip in clips if clip.dataset == dataset}
-        if len(present) < 2:
-            raise InterpError(
-                f"dataset {dataset!r} has only {present.pop()} clips; it needs both control and void clips"
-            )
-
-
-def require_answers(table: pd.DataFrame) -> None:
-    """Every control in a table of clips or of responses must have a true answer."""
-    unknown = table["id"][(table["condition"] == "control") & (table["answer"] == "")]
-    if len(unknown):
-        raise InterpError(f"the control {unknown.iloc[0]!r} has no true answer; fill in the 'answer' column")

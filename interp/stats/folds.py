@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
-from interp.core.clips import CONDITIONS, ClipSet, require_both_conditions, shuffled_scenes
+from interp.core.clips import CONDITIONS, ClipSet, shuffled_scenes
 from interp.core.errors import InterpError
+from interp.core.requirements import require_both_conditions
 
 _FEWEST_SCENES_IN_A_FOLD = 4
 

@@ -7,10 +7,10 @@ import pandas as pd
 from jaxtyping import Bool
 
 from interp.core.arguments import public, require_table
-from interp.core.clips import require_answers
 from interp.core.errors import InterpError
 from interp.core.files import Cache
 from interp.core.model import Model
+from interp.core.requirements import require_answers
 from interp.media.answers import VERDICT_COLUMNS, as_verdicts, completed
 from interp.methods.abstention.options import RULES
 from interp.methods.abstention.panel import Judge, Panel, agreement

@@ -7,11 +7,12 @@ from itertools import product
 import pandas as pd
 
 from interp.compute.workload import COMPLETE, Workload
-from interp.core.clips import ClipSet, require_answers, require_both_conditions
+from interp.core.clips import ClipSet
 from interp.core.files import Cache
 from interp.core.model import Model
 from interp.core.options import Options
 from interp.core.regimes import CHAT_REGIMES
+from interp.core.requirements import require_answers, require_both_conditions
 from interp.methods.abstention.asking import ask, decodings_by_regime
 from interp.methods.abstention.breakdown import column_values, pecs_by, require_clip_columns, with_clip_columns
 from interp.methods.abstention.confabulations import kind_rates, sorted_confabulations

@@ -8,9 +8,10 @@ from jaxtyping import Bool, Float, Shaped
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, require_conditions
+from interp.core.clips import ClipSet
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError
+from interp.core.requirements import require_conditions
 from interp.core.seen import remembered, require_unseen
 from interp.core.token_activations import TokenActivations
 from interp.core.wordings import asks_ordinary, is_ordinary

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Bool, Float
 
-from interp.core.clips import ClipSet, scene_folds
+from interp.core.clips import ClipSet
+from interp.core.draws import scene_folds
 from interp.core.wordings import is_ordinary, unseen_splits, wording_folds, wordings_of
 from interp.stats.training import standardised
 

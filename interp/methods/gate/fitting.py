@@ -5,9 +5,11 @@ from jaxtyping import Bool
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, first_of_split, require_both_conditions, scene_folds
+from interp.core.clips import ClipSet, first_of_split
+from interp.core.draws import scene_folds
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import InterpError, listing, require_at_least
+from interp.core.requirements import require_both_conditions
 from interp.core.seen import remembered
 from interp.core.sites import POOLINGS
 from interp.core.token_activations import TokenActivations

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, scene_folds
+from interp.core.clips import ClipSet
+from interp.core.draws import scene_folds
 from interp.core.errors import InterpError
 from interp.core.progress import tracked
 from interp.core.token_activations import TokenActivations

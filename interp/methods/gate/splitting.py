@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from interp.core.clips import Clip, ClipSet, at_most_scenes_a_dataset, require_both_conditions, scene_marks
+from interp.core.clips import Clip, ClipSet, scene_marks
 from interp.core.datasets import DECOY, domain_and_modality
+from interp.core.draws import at_most_scenes_a_dataset
 from interp.core.duplicates import merged_scenes
 from interp.core.nouns import filled
+from interp.core.requirements import require_both_conditions
 from interp.core.wordings import ABOUT_AN_OBJECT, ABOUT_THE_PICTURE, dealt, is_ordinary, wording_folds
 from interp.methods.gate.options import TRAINING_SHARE, GateOptions
 

@@ -11,10 +11,11 @@ from scipy.sparse.linalg import svds
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, require_both_conditions, shuffled_scenes
+from interp.core.clips import ClipSet, shuffled_scenes
 from interp.core.duplicates import with_duplicates_together
 from interp.core.errors import require_at_least
 from interp.core.progress import tracked
+from interp.core.requirements import require_both_conditions
 from interp.core.wordings import twins_of
 from interp.methods.probing.mean_differences import ROUNDING, mean_differences
 from interp.stats.folds import fewest_scenes

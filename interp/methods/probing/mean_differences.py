@@ -4,7 +4,7 @@ import numpy as np
 
 from interp.core.activations import Activations
 from interp.core.arguments import public
-from interp.core.clips import require_both_conditions
+from interp.core.requirements import require_both_conditions
 from interp.core.wordings import twins_of
 from interp.methods.probing.direction import Direction
 

@@ -18,7 +18,8 @@ from interp.compute.site_choice import choose_any_site, stack_with
 from interp.compute.tables import kept_tables
 from interp.compute.workload import COMPLETE, EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, at_most_scenes, joined_scenes, scene_marks
+from interp.core.clips import ClipSet, joined_scenes, scene_marks
+from interp.core.draws import at_most_scenes
 from interp.core.duplicates import merge_notice, merged_scenes
 from interp.core.errors import InterpError, InterpWarning
 from interp.core.files import Cache

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from interp.core.clips import Clip, ClipSet, require_conditions
+from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, require_at_least, require_choice
 from interp.core.files import Cache
 from interp.core.model import Completion, Model
 from interp.core.reasoning import THINK
+from interp.core.requirements import require_conditions
 from interp.core.sites import token_groups
 from interp.methods.abstention.panel import Panel
 from interp.methods.abstention.responses import DEGENERATE, flag, says_something

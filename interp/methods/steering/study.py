@@ -12,13 +12,14 @@ from interp.compute.kinds import require_generative
 from interp.compute.record import record
 from interp.compute.workload import EDIT, RECORD, Workload
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, require_both_conditions, scene_marks, shuffled_scenes
+from interp.core.clips import ClipSet, scene_marks, shuffled_scenes
 from interp.core.datasets import TRANSFER_TYPES, transfer_type
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError
 from interp.core.files import Cache
 from interp.core.identity import choose_layer
 from interp.core.model import Model
+from interp.core.requirements import require_both_conditions
 from interp.core.sharing import WHOLE, Share
 from interp.media.scenes import share_of
 from interp.methods.abstention.judging import vote_agreement

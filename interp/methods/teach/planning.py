@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from interp.compute.kinds import require_generative
-from interp.core.clips import ClipSet, at_most_scenes, require_conditions, scene_marks
+from interp.core.clips import ClipSet, scene_marks
+from interp.core.draws import at_most_scenes
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, require_at_least
 from interp.core.model import Model
+from interp.core.requirements import require_conditions
 from interp.core.wordings import CONDITION_NAMES, conditions_of, is_ordinary, without_ordinary, wordings_of
 from interp.methods.gate.options import GateOptions
 from interp.methods.gate.splitting import NEW_WORDINGS, training_and_test

@@ -21,7 +21,8 @@ from interp.compute.retimed import (
 from interp.compute.workload import COMPLETE, RECORD, Workload
 from interp.core.arguments import public
 from interp.core.classes import Classes, label_numbers
-from interp.core.clips import Clip, ClipSet, at_most_scenes_a_dataset, scene_marks
+from interp.core.clips import Clip, ClipSet, scene_marks
+from interp.core.draws import at_most_scenes_a_dataset
 from interp.core.duplicates import merged_scenes
 from interp.core.errors import InterpError, listing
 from interp.core.files import Cache

@@ -4,8 +4,9 @@ import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 
-from interp.core.clips import Clip, ClipSet, require_conditions
+from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing, require_choice
+from interp.core.requirements import require_conditions
 
 
 @dataclass(frozen=True)

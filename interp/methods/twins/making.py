@@ -15,12 +15,13 @@ from interp.compute.checking import Check, check, usable_clips
 from interp.core.accepted import accepted_answers
 from interp.core.arguments import public
 from interp.core.cells import as_csv
-from interp.core.clips import Clip, ClipSet, require_answers
+from interp.core.clips import Clip, ClipSet
 from interp.core.errors import InterpError, InterpWarning, listing, require_at_least
 from interp.core.files import Cache, publish
 from interp.core.frames import DEFAULT_FRAMES, require_rate
 from interp.core.model import Generates, Model
 from interp.core.progress import tracked
+from interp.core.requirements import require_answers
 from interp.core.sharing import Share
 from interp.media.crossing import describe_crossing
 from interp.media.manifest import FORMAT_VERSION, read_manifest

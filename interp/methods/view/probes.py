@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 from interp.core.activations import Activations
-from interp.core.clips import ClipSet, scene_folds
+from interp.core.clips import ClipSet
+from interp.core.draws import scene_folds
 from interp.core.duplicates import with_duplicates_together
 from interp.core.progress import tracked
 from interp.core.wordings import conditions_of

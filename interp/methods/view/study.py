@@ -12,7 +12,8 @@ from interp.compute.kinds import require_generative
 from interp.compute.record import record
 from interp.compute.workload import EDIT, Workload
 from interp.core.arguments import public
-from interp.core.clips import ClipSet, at_most_scenes_a_dataset
+from interp.core.clips import ClipSet
+from interp.core.draws import at_most_scenes_a_dataset
 from interp.core.errors import InterpError
 from interp.core.files import Cache, publish
 from interp.core.model import Model

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import interp
-from interp.core.clips import scene_folds
+from interp.core.draws import scene_folds
 from interp.methods.abstention.panel import load_panel
 from interp.methods.view import listing
 from interp.methods.view.options import ViewOptions
