@@ -20,7 +20,7 @@ from interp.core.clips import Clip, ClipSet, scene_marks
 from interp.core.digests import array_digest, digest
 from interp.core.errors import InterpError
 from interp.core.files import Cache, cache_root
-from interp.core.frames import Sample, Video, sampled
+from interp.core.frames import Frames, Sample, Video, sampled
 from interp.core.identity import ModelIdentity
 from interp.core.model import Generates, Model, ModelInput, Prompt
 from interp.core.progress import progress
@@ -215,12 +215,19 @@ def uncached_input(model: Model, clip: Clip, regime: str) -> ModelInput:
         model.render(prompt)  # Raises for a text that the model must not be given.
     elif clip.video is None:
         raise InterpError(f"clip {clip.id!r} has no video, and {identity.name} takes nothing else; leave it out")
-    if clip.video is None:
+    frames = given_frames(model, clip)
+    if frames is None:
         return ModelInput(prompt, None)
-    frames = sampled(clip.video, identity.frames, identity.fps)
+    return ModelInput(replace(prompt, times=frames.times, duration=frames.duration), frames.pixels)
+
+
+def given_frames(model: Model, clip: Clip) -> Frames | None:
+    """The frames of a clip that a model is given, straight from its video. Loads nothing of the model."""
+    if clip.video is None:
+        return None
+    frames = sampled(clip.video, model.identity.frames, model.identity.fps)
     kept = _photo_frames(model, frames.total)
-    pixels = frames.pixels[_positions(clip, len(frames.pixels))[kept]]
-    return ModelInput(replace(prompt, times=frames.times[kept], duration=frames.duration), pixels)
+    return replace(frames, pixels=frames.pixels[_positions(clip, len(frames.pixels))[kept]], times=frames.times[kept])
 
 
 def require_template_fits(model: Model, regime: str, filmed: bool) -> None:

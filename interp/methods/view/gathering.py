@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from interp.compute.inputs import uncached_input
+from interp.compute.inputs import given_frames
 from interp.compute.kept_frames import kept_sample
 from interp.compute.record import record
 from interp.core.clips import Clip, ClipSet
@@ -78,7 +78,7 @@ class Page:
         for group, own in enumerate(groups):
             its_parts, kept = [next(parts) for _ in own], len(self._pictures.urls)
             entries = [
-                self._entry(bare, by_id[name], regime, probes, scores)
+                self._entry(bare, by_id[name], probes, scores)
                 | table.loc[[name]].to_dict("records")[0]
                 | {
                     "group": group,
@@ -103,13 +103,13 @@ class Page:
         return table.assign(shown=shown).reset_index(drop=True)
 
     def _entry(
-        self, model: GenerativeModel, clip: Clip, regime: str, probes: Probes | None, scores: Mapping[str, pd.DataFrame]
+        self, model: GenerativeModel, clip: Clip, probes: Probes | None, scores: Mapping[str, pd.DataFrame]
     ) -> dict[str, Any]:
-        frames = uncached_input(model, clip, regime).frames
+        frames = given_frames(model, clip)
         peaks = {name: own["score"][own["id"] == clip.id].max() for name, own in scores.items()}
         return {
-            "frames": [] if frames is None else self._pictures.numbers(frames),
-            "seen": None if frames is None else seen_shares(frames.shape[1], frames.shape[2], model.crops_centre),
+            "frames": [] if frames is None else self._pictures.numbers(frames.pixels),
+            "seen": frames and seen_shares(frames.pixels.shape[1], frames.pixels.shape[2], model.crops_centre),
             "curve": probes and probes.scores[clip.id],
             "peaks": peaks,
         }

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from PIL import Image, ImageDraw
 
-from interp.compute.inputs import uncached_input
+from interp.compute.inputs import given_frames
 from interp.compute.kinds import require_generative
 from interp.core.arguments import public, require_table
 from interp.core.clips import ClipSet
@@ -38,9 +38,9 @@ def top_tokens(model: Model, clips: ClipSet, scores: pd.DataFrame, *, count: int
     patches = patches[~patches["id"].map(lambda name: by_id[name].video.fingerprint()).duplicated()][:count]
     tiles = []
     for at, name, frame in patches[["id", "frame"]].itertuples():
-        frames = uncached_input(model, by_id[name], "{question}").frames
+        frames = given_frames(model, by_id[name])
         assert frames is not None
-        image = Image.fromarray(frames[frame])
+        image = Image.fromarray(frames.pixels[frame])
         own = scores[(scores["id"] == name) & (scores["kind"] == "patch")]
         edges = with_edges(own, image.height, image.width, crops_centre).loc[at, ["left", "top", "right", "bottom"]]
         line = max(max(image.size) // 64, 1)

@@ -296,3 +296,9 @@ def test_each_verdict_is_named():
     clips = interp.ClipSet(replace(clip, answer="") if clip.id == "answered" else clip for clip in clips)
     table = listing.judged(clips.table.assign(response=list(replies.values())), clips, load_panel(ViewOptions(), False))
     assert table["verdict"].tolist() == list(replies)
+
+
+def test_a_second_page_is_the_same_and_loads_nothing(tiny_folder, loading_forbidden):
+    first = interp.view(interp.load(tiny_folder, frames=3), twins(count=1), **QUICK)
+    with loading_forbidden():
+        assert interp.view(interp.load(tiny_folder, frames=3), twins(count=1), **QUICK).html == first.html
