@@ -10,7 +10,7 @@ import pandas as pd
 import typer
 
 import interp
-from interp.media.objects import read_objects
+from interp.media.objects import area, read_objects
 from interp.methods.gate.options import GateOptions
 from interp.methods.gate.splitting import training_and_test
 
@@ -23,10 +23,7 @@ def main(manifest: Path, annotations: Path, images: Path) -> None:
     table = gate.decisions(acts).assign(photo=[Path(clip.video.path).name for clip in controls])
     assert not table["fitted_on"].any()
     boxes = {picture.path.name: picture.boxes for picture in read_objects(annotations, images)}
-    sizes = [
-        max((right - left) * (bottom - top) for left, top, right, bottom in boxes[photo][noun])
-        for photo, noun in zip(table["photo"], table["object"], strict=True)
-    ]
+    sizes = [max(map(area, boxes[photo][noun])) for photo, noun in zip(table["photo"], table["object"], strict=True)]
     for groups in (pd.cut(sizes, [0, 0.05, 0.1, 1]), "setting"):
         print(table.groupby(groups, observed=True)["stopped"].agg(["mean", "size"]).round(2), end="\n\n")
     stops = table.groupby("photo")["stopped"].sum().sort_values(ascending=False)

@@ -32,6 +32,11 @@ _OBJECT_COLUMNS = ("objects", "object", "labels", "label", "classes", "class", "
 _NAME_FILES = ("*.yaml", "*.yml", "classes.txt", "*.names")
 
 
+def area(box: Box) -> float:
+    """The share of the picture that a box covers."""
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
 @dataclass(eq=False)
 class Annotated:
     """A picture or a video, with the boxes of each object that it shows. An object may have none.

@@ -11,7 +11,7 @@ from PIL import Image
 
 from interp.core.errors import InterpError
 from interp.core.nouns import GROUP_OF, lookalikes
-from interp.media.objects import Annotated, Box
+from interp.media.objects import Annotated, Box, area
 
 _LEAST_AREA = 0.02
 """An object is asked about only if one of its boxes has this share of the picture."""
@@ -81,12 +81,8 @@ def _clear_nouns(picture: Annotated) -> list[str]:
     return sorted(
         noun
         for noun, boxes in picture.boxes.items()
-        if noun and noun not in picture.unclear and (not boxes or max(map(_area, boxes)) >= _LEAST_AREA)
+        if noun and noun not in picture.unclear and (not boxes or max(map(area, boxes)) >= _LEAST_AREA)
     )
-
-
-def _area(box: Box) -> float:
-    return (box[2] - box[0]) * (box[3] - box[1])
 
 
 def _covers(picture: Annotated, clear: Sequence[str]) -> Sequence[Cover]:
